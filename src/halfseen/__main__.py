@@ -1,0 +1,3 @@
+from halfseen.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""What every estimator shares: the input schema, threads, and the model file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import halfseen
+from halfseen.archive import write_archive
+from halfseen.arrays import State
+from halfseen.errors import InputError, ModelFileError
+from halfseen.linear.design import Design
+from halfseen.linear.encoder import Encoder
+from halfseen.partitions import use_threads
+
+
+class Estimator(BaseEstimator):
+    """Base of all halfseen estimators.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only where ``X`` had column names.
+    identifiers_ : list of str
+        Columns that were left out because they number or name the rows.
+    """
+
+    n_jobs: int | None
+    baseline: Any
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that :func:`halfseen.load` opens.
+
+        The file holds the column schema and no training rows. A model that wraps a learner
+        from another library cannot be saved this way: use ``pickle``.
+        """
+        check_is_fitted(self)
+        settings = self.get_params(deep=False)
+        foreign = [value for value in settings.values() if hasattr(value, "fit")]
+        if foreign or not type(self).__module__.startswith("halfseen."):
+            raise ModelFileError(
+                f"This model depends on {type(foreign[0] if foreign else self).__name__}, "
+                "code from outside halfseen, which a model file cannot hold.",
+                "Save it with pickle instead, or use halfseen's own learner.",
+            )
+        state = {
+            "kind": type(self).__name__,
+            "written_by": halfseen.__version__,
+            "settings": {name: _plain(value) for name, value in settings.items()},
+            "encoder": self._encoder.state(),
+            "fitted": self._state(),
+        }
+        write_archive(path, state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = inputs.string = True
+        return tags
+
+    def _state(self) -> State:
+        """Everything learned, apart from the encoder."""
+        raise NotImplementedError
+
+    def _restore(self, state: State) -> None:
+        """Undo :meth:`_state`, raising ValueError or the like where the state does not fit."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        model = cls(**state["settings"])
+        model._set_encoder(Encoder.from_state(state["encoder"]))
+        model._restore(state["fitted"])
+        return model
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Fit on this estimator's threads; a fit that fails leaves the earlier one whole."""
+        before = dict(self.__dict__)
+        try:
+            with use_threads(self.n_jobs):
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    @contextmanager
+    def _reading(self, X: Any) -> Iterator[Design]:
+        """The design of new rows, with this estimator's threads in force."""
+        check_is_fitted(self)
+        with use_threads(self.n_jobs):
+            yield self._encoder.design(X)
+
+    def _set_encoder(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self.n_features_in_ = len(encoder.schema.names)
+        self.identifiers_ = encoder.schema.identifiers
+        self.__dict__.pop("feature_names_in_", None)
+        if encoder.schema.has_names:
+            self.feature_names_in_ = np.array(encoder.schema.names, dtype=object)
+
+
+def require_count(name: str, value: Any, least: int, *words: Any) -> None:
+    """Check that a setting is a whole number of at least ``least``, or one of ``words``."""
+    if not ((isinstance(value, Integral) and int(value) >= least) or value in words):
+        others = "".join(f", or {word!r}" for word in words)
+        raise InputError(f"{name} is {value!r}.", f"Give a whole number from {least} up{others}.")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    return value

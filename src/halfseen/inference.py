@@ -1,0 +1,139 @@
+"""The one estimate type, and its interval from per-row influence values."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with its uncertainty.
+
+    Attributes
+    ----------
+    estimate, std_error : float
+    low, high : float
+        The confidence interval.
+    p_value : float
+        Two-sided, against zero. A small value with a negative estimate is evidence of harm,
+        or of a ranking worse than random: see ``is_positive``.
+    level : float
+        The interval's confidence level.
+    n_effective : float
+        How many equally weighted rows would carry as much information as the weighted ones.
+    """
+
+    estimate: float
+    std_error: float
+    low: float
+    high: float
+    p_value: float
+    level: float
+    n_effective: float
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether the whole interval lies above zero."""
+        return self.low > 0
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields by name."""
+        return asdict(self)
+
+    def __float__(self) -> float:
+        return self.estimate
+
+    def __str__(self) -> str:
+        interval = f"{100 * self.level:g}% interval {self.low:.4g} to {self.high:.4g}"
+        return f"{self.estimate:.4g} ({interval})"
+
+
+def from_influence(
+    estimate: float,
+    influence: Array,
+    groups: Array | None,
+    level: float,
+    n_effective: float,
+    strata: Array | None = None,
+) -> Estimate:
+    """The estimate whose error is, to first order, the sum of ``influence`` over rows."""
+    variance, freedom = variance_of_sum(influence, groups, strata)
+    return from_std_error(estimate, float(np.sqrt(variance)), level, n_effective, freedom)
+
+
+def variance_of_sum(
+    influence: Array, groups: Array | None, strata: Array | None = None
+) -> tuple[float, float]:
+    """The variance of the summed influence, and its degrees of freedom.
+
+    Parameters
+    ----------
+    influence : (n,) array
+        Each row's share of the error, weights included. It sums to zero.
+    groups : (n,) array of codes, optional
+        Clusters, whose rows may be correlated.
+    strata : (n,) array of bool, optional
+        The arm of each row. The arms' variances are estimated apart, so that a small arm
+        gets the few degrees of freedom it has (Welch).
+    """
+    sides = [np.ones(len(influence), bool)] if strata is None else [strata, ~strata]
+    parts = [_variance(influence[side], None if groups is None else groups[side]) for side in sides]
+    variance = sum(part for part, _ in parts)
+    freedom = np.inf
+    if variance > 0:
+        freedom = 1 / sum((part / variance) ** 2 / (units - 1) for part, units in parts)
+    if groups is not None and strata is not None:
+        joint, units = _variance(influence, groups)
+        if units < sum(count for _, count in parts):  # some clusters span both arms
+            variance, freedom = joint, min(freedom, units - 1)
+    return variance, freedom
+
+
+def from_std_error(
+    estimate: float, std_error: float, level: float, n_effective: float, freedom: float = np.inf
+) -> Estimate:
+    """The estimate with Student's interval on ``freedom`` degrees of freedom."""
+    margin = critical_value(level, freedom) * std_error
+    if std_error > 0:
+        p_value = 2 * float(special.stdtr(min(freedom, 1e9), -abs(estimate) / std_error))
+    else:
+        p_value = float(estimate == 0)
+    value = float(estimate)
+    return Estimate(
+        value, std_error, value - margin, value + margin, p_value, level, float(n_effective)
+    )
+
+
+def critical_value(level: float, freedom: float = np.inf) -> float:
+    """How many standard errors a two-sided interval at this level reaches to each side."""
+    if not 0 < level < 1:
+        raise InputError(f"level is {level!r}.", "Give a share between 0 and 1, such as 0.95.")
+    return float(special.stdtrit(min(freedom, 1e9), (1 + level) / 2))
+
+
+def effective_size(weight: Array) -> float:
+    """Kish's effective number of rows."""
+    relative = weight / np.abs(weight).max()
+    return float(relative.sum() ** 2 / (relative @ relative))
+
+
+def _variance(influence: Array, groups: Array | None) -> tuple[float, int]:
+    """The variance of the sum, and the number of independent units behind it."""
+    units = len(influence)
+    if groups is not None:
+        units = np.count_nonzero(np.bincount(groups))
+        influence = np.bincount(groups, influence)
+    if units < 2:
+        raise InputError(
+            f"An interval needs two or more {'rows' if groups is None else 'groups'} "
+            "in each arm or sample, and there is only one.",
+            "Give more data.",
+        )
+    return float(influence @ influence) * units / (units - 1), units

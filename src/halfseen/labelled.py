@@ -1,0 +1,103 @@
+"""The checked per-row facts of positive-unlabeled data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError, warn
+from halfseen.inference import Estimate, effective_size, from_influence
+from halfseen.tables.labels import read_labelled
+from halfseen.tables.vectors import (
+    read_groups,
+    read_label_propensity,
+    read_weights,
+    require_same_index,
+)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Labels of 0 or 1 with their weights, clusters and, where known, propensities."""
+
+    labelled: Array
+    weight: Array
+    groups: Array | None
+    propensity: Array
+    """NaN where unknown."""
+    pos_label: Any
+
+    def __len__(self) -> int:
+        return len(self.labelled)
+
+    @cached_property
+    def positive(self) -> Array:
+        """s / e: how many positives each row stands for. It counts 1 - s / e as a negative."""
+        is_labelled = self.labelled == 1
+        return np.divide(1, self.propensity, out=np.zeros(len(self)), where=is_labelled)
+
+    @property
+    def n_effective(self) -> float:
+        """The number of equally weighted labelled rows that the labelled ones are worth."""
+        return effective_size(self.weight * self.positive)
+
+    def mean(self, per_row: Array, level: float = 0.95) -> Estimate:
+        """The weighted mean of a value a row, with its interval."""
+        share = self.weight / self.weight.sum()
+        value = float(share @ per_row)
+        size = effective_size(self.weight)
+        return from_influence(value, share * (per_row - value), self.groups, level, size)
+
+    def take(self, rows: Array) -> Labelled:
+        groups = None if self.groups is None else self.groups[rows]
+        parts = (self.labelled[rows], self.weight[rows], groups, self.propensity[rows])
+        return Labelled(*parts, self.pos_label)
+
+    def require_both_labels(self) -> None:
+        for side, cause in ((self.labelled, "No"), (1 - self.labelled, "Every")):
+            if not (self.weight * side).any():
+                raise InputError(
+                    f"{cause} row is labelled, so there is only one class.",
+                    "Labelled positives and unlabelled rows from the same sample are needed.",
+                )
+
+
+def read_labelling(s: Any, pos_label: Any, sample_weight: Any, groups: Any) -> Labelled:
+    """Labels whose propensities are unknown."""
+    require_same_index(s=s, sample_weight=sample_weight, groups=groups)
+    labels = read_labelled(s, pos_label)
+    n_rows = len(labels.values)
+    weight, unknown = read_weights(sample_weight, n_rows), np.broadcast_to(np.nan, n_rows)
+    rows = Labelled(labels.values, weight, read_groups(groups, n_rows), unknown, labels.positive)
+    rows.require_both_labels()
+    return rows
+
+
+def read_known_labelling(
+    s: Any, propensity: Any, pos_label: Any, sample_weight: Any, groups: Any
+) -> Labelled:
+    """Labels with their propensities, checked for rows that would swamp the rest."""
+    require_same_index(s=s, propensity=propensity, sample_weight=sample_weight, groups=groups)
+    rows = read_labelling(s, pos_label, sample_weight, groups)
+    chance = read_label_propensity(propensity, rows.labelled)
+    rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.pos_label)
+    count = np.count_nonzero(rows.weight * rows.labelled)
+    finding = (
+        f"Some propensities are near 0 (the least is {chance[rows.labelled == 1].min():.2g}): "
+        f"the {count:,} labelled rows have an effective sample size of {rows.n_effective:,.1f}."
+    )
+    if rows.n_effective < 2 <= count / 5:
+        raise InputError(finding, "Check them, or leave out the rows that are hardly ever labelled.")
+    if rows.n_effective < 0.1 * count:
+        warn(finding)
+    prior = rows.mean(rows.positive)
+    if prior.estimate - 4 * prior.std_error > 1:
+        raise InputError(
+            f"By these propensities, {prior.estimate:.0%} of the rows would be positive.",
+            "They are too small: each must be the chance that a positive row is labelled.",
+        )
+    return rows

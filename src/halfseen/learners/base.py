@@ -1,0 +1,32 @@
+"""What estimators ask of a base learner and of the model that it returns."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from halfseen.arrays import Array
+from halfseen.linear.design import Design
+from halfseen.objectives import Objective
+
+
+class Model(Protocol):
+    def predict(self, design: Design) -> Array:
+        """The mean of the target: a probability, unless the loss was the squared one."""
+
+    def margins(self, design: Design) -> Array:
+        """The logit of that probability."""
+
+
+class Learner(Protocol):
+    def fit(
+        self,
+        design: Design,
+        objective: Objective,
+        groups: Array | None = None,
+        previous: Any = None,
+    ) -> Model:
+        """Fit the objective's target with its weights; rows of weight zero take no part.
+
+        ``previous`` is this learner's model of a similar objective on the same design. A
+        learner may start from it, and keeps any settings that it chose for it.
+        """

@@ -1,0 +1,103 @@
+"""Our linear engine as a base learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.linear.design import Design
+from halfseen.linear.fitting import check_penalty, fit_linear, warn_if_unconverged
+from halfseen.linear.problem import Inverse, Problem
+from halfseen.linear.solver import minimise
+from halfseen.objectives import Objective, Squared, sigmoid
+
+# Below this share of rows in use, copying them costs less than passing over the others.
+_SHARE_WORTH_COPYING = 0.6
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """An intercept and a coefficient for each standardised design column."""
+
+    parameters: Array
+    penalty: Array
+    is_logistic: bool
+    inverse: Inverse | None = field(default=None, repr=False)
+    """The solver's last curvature, for warm starts. It is neither saved nor pickled."""
+
+    def margins(self, design: Design) -> Array:
+        return design.margins(self.parameters)
+
+    def predict(self, design: Design) -> Array:
+        margins = self.margins(design)
+        return sigmoid(margins) if self.is_logistic else margins
+
+    def state(self) -> State:
+        return {
+            "kind": "logistic" if self.is_logistic else "linear",
+            "parameters": self.parameters,
+            "penalty": self.penalty,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "inverse": None}
+
+
+def models_from_state(states: list[State], width: int, count: int) -> list[Any]:
+    """Read ``count`` models for a design of this width."""
+    if len(states) != count:
+        raise ValueError(f"it holds {len(states)} models where {count} belong")
+    models = []
+    for state in states:
+        if not state["parameters"].shape == state["penalty"].shape == (1 + width,):
+            raise ValueError("a model's coefficients do not fit the columns")
+        is_logistic = {"logistic": True, "linear": False}[state["kind"]]
+        models.append(LinearModel(state["parameters"], state["penalty"], is_logistic))
+    return models
+
+
+@dataclass(frozen=True)
+class LinearLearner:
+    """Ridge-penalised logistic or least-squares regression.
+
+    ``warm_tolerance`` is the solver's tolerance for fits that start from a previous model.
+    """
+
+    penalty: Any = "auto"
+    warm_tolerance: float = 1e-9
+
+    def __post_init__(self) -> None:
+        check_penalty(self.penalty)
+
+    def fit(
+        self,
+        design: Design,
+        objective: Objective,
+        groups: Array | None = None,
+        previous: Any = None,
+    ) -> LinearModel:
+        unit = origin = None
+        if isinstance(objective, Squared):  # the solver's tolerances assume margins of size 1
+            origin = objective.mean_target()
+            centred = objective.target - origin
+            unit = float(np.abs(centred).mean()) or 1.0
+            objective, previous = replace(objective, target=centred / unit), None
+        problem = Problem([design], objective)
+        if previous is not None:
+            start, penalty = previous.parameters, previous.penalty
+            solution = minimise(problem, penalty, start, previous.inverse, self.warm_tolerance)
+            warn_if_unconverged(solution)
+        else:
+            in_use = objective.weight != 0
+            if np.count_nonzero(in_use) < _SHARE_WORTH_COPYING * len(design):
+                rows = np.flatnonzero(in_use)
+                problem, groups = problem.take(rows), None if groups is None else groups[rows]
+            solution = fit_linear(problem, self.penalty, groups)
+        parameters = solution.parameters
+        if unit is not None:
+            parameters = parameters * unit
+            parameters[0] += origin
+        return LinearModel(parameters, solution.penalty, unit is None, solution.inverse)

@@ -1,0 +1,217 @@
+"""The design matrix: dense and sparse columns side by side, standardised implicitly."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from halfseen.arrays import Array, Rows
+from halfseen.partitions import add_up, run_all, split_rows
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What each design column is. Its standardised value is ``(stored - centre) * scale``.
+
+    Attributes
+    ----------
+    centre, scale : (width,) arrays
+        The scale of a constant column is 0.
+    source : (width,) array
+        The position of the input column from which it comes.
+    family : (width,) array
+        Columns of one family share a penalty. Each large category is a family of its own.
+    n_exact : int
+        The first so many columns get exact curvature, the others its diagonal.
+    is_wide : bool
+        Whether numeric columns are among the others.
+    """
+
+    centre: Array
+    scale: Array
+    source: Array
+    family: Array
+    n_exact: int
+    is_wide: bool
+
+    def select(self, columns: Array) -> Layout:
+        n_exact = int(np.count_nonzero(columns < self.n_exact))
+        parts = (self.centre, self.scale, self.source, self.family)
+        is_wide = self.is_wide and n_exact < len(columns)
+        return Layout(*(part[columns] for part in parts), n_exact, is_wide)  # type: ignore[call-arg]
+
+    def unstandardise(self, parameters: Array) -> tuple[float, Array]:
+        """The intercept and coefficients that act on the stored columns."""
+        coefficients = parameters[1:] * self.scale
+        return parameters[0] - coefficients @ self.centre, coefficients
+
+    def standardise_sums(self, sums: Array) -> Array:
+        """Turn :meth:`Design.sums` into the sums over the standardised columns."""
+        sums[1:] -= sums[0] * self.centre
+        sums[1:] *= self.scale
+        return sums
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows of a design matrix. ``dense`` is often the user's own array, and is never changed.
+
+    Parameters for it are an intercept followed by a coefficient for each standardised column.
+    """
+
+    dense: Array
+    sparse: Any
+    """CSR columns that follow the dense ones, or None."""
+    layout: Layout
+    frame: Any = None
+    """The same rows of the user's data frame, for learners that want it."""
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def width(self) -> int:
+        return len(self.layout.centre)
+
+    @property
+    def cells_per_row(self) -> float:
+        return self.dense.shape[1] + (0 if self.sparse is None else 2 * self.sparse.nnz / len(self))
+
+    def partitions(self) -> list[slice]:
+        # Each partition returns sums as wide as the design, so it must hold more work than that.
+        at_least = max(256, int(8 * self.width / max(self.cells_per_row, 1)))
+        return split_rows(len(self), self.cells_per_row, at_least)
+
+    def take(self, rows: Rows) -> Design:
+        """These rows; a slice shares the dense memory."""
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
+        dense = self.dense[rows] if isinstance(rows, slice) else _gather_rows(self.dense, rows)
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return Design(dense, sparse, self.layout, None if self.frame is None else self.frame[rows])
+
+    def of_features(self, positions: list[int]) -> Design:
+        """The columns that come from these input columns."""
+        chosen = self.of_columns(np.flatnonzero(np.isin(self.layout.source, positions)))
+        if self.frame is None or not positions:
+            return chosen
+        return replace(chosen, frame=self.frame[:, positions])
+
+    def of_columns(self, columns: Array) -> Design:
+        """These design columns, given in rising order."""
+        split = self.dense.shape[1]
+        within, beyond = columns[columns < split], columns[columns >= split] - split
+        dense = self.dense if len(within) == split else self.dense[:, within]
+        sparse = self.sparse[:, beyond] if len(beyond) else None
+        return Design(dense, sparse, self.layout.select(columns))
+
+    def margins(self, parameters: Array) -> Array:
+        """Each row's margin, in double precision whatever the columns are stored in."""
+        intercept, coefficients = self.layout.unstandardise(parameters)
+        split = self.dense.shape[1]
+        parts = split_rows(len(self), split)
+        result = np.concatenate(run_all(lambda rows: self.dense[rows] @ coefficients[:split], parts))
+        if self.sparse is not None:
+            result += self.sparse @ coefficients[split:]
+        return result + intercept
+
+    def stored_margins(self, intercept: float, coefficients: Array) -> Array:
+        """Margins from unstandardised coefficients, in one step: for a single partition."""
+        split = self.dense.shape[1]
+        result = self.dense @ coefficients[:split].astype(self.dense.dtype, copy=False)
+        result = result.astype(float, copy=False)
+        result += intercept
+        if self.sparse is not None:
+            result += self.sparse @ coefficients[split:]
+        return result
+
+    def sums(self, per_row: Array) -> Array:
+        """The total of ``per_row``, then its product with each stored column."""
+        split = 1 + self.dense.shape[1]
+        result = np.empty(1 + self.width)
+        result[0] = per_row.sum()
+        result[1:split] = per_row.astype(self.dense.dtype, copy=False) @ self.dense
+        if self.sparse is not None:
+            result[split:] = self._transposed @ per_row
+        return result
+
+    def products(self, per_row: Array) -> Array:
+        """The total of ``per_row``, then its product with each standardised column."""
+        (sums,) = add_up(lambda rows: (self.take(rows).sums(per_row[rows]),), self.partitions())
+        return self.layout.standardise_sums(sums)
+
+    def group_squares(self, per_row: Array, groups: Array | None) -> Array:
+        """For each standardised column, the sum over groups of its product with ``per_row``, squared."""
+        if groups is None:
+            parts = self.partitions()
+            return add_up(lambda rows: (self.take(rows).squares(per_row[rows] ** 2),), parts)[0]  # type: ignore[no-any-return]
+        member = scipy.sparse.csr_array((per_row, (groups, np.arange(len(groups)))))
+        totals, centre, split = member.sum(axis=1), self.layout.centre, self.dense.shape[1]
+        squares = [
+            [np.square(member @ (self.dense[:, j] - centre[j])).sum() for j in range(split)]
+        ]
+        if self.sparse is not None:
+            sums, middle = member @ self.sparse, centre[split:]
+            cross = sums.T @ totals
+            squares.append(sums.power(2).sum(axis=0) - 2 * middle * cross + middle**2 * (totals @ totals))
+        return np.concatenate(squares).clip(0) * self.layout.scale**2
+
+    def write_exact(self, per_row: Array, out: Array) -> None:
+        """Fill ``out`` with ``per_row`` times the intercept and the exact columns, centred."""
+        layout = self.layout
+        count, split = layout.n_exact, min(layout.n_exact, self.dense.shape[1])
+        out[:, 0] = 1
+        np.subtract(self.dense[:, :split], layout.centre[:split], out=out[:, 1 : 1 + split])
+        if count > split:
+            head = self.sparse if count == self.width else self.sparse[:, : count - split]
+            np.subtract(head.toarray(), layout.centre[split:count], out=out[:, 1 + split :])
+        out *= per_row.astype(out.dtype)[:, None]
+
+    def squares(self, per_row: Array, first: int = 0) -> Array:
+        """Products of ``per_row`` with the standardised columns squared, from ``first`` on."""
+        if first == self.width:
+            return np.empty(0)
+        centre, split = self.layout.centre, self.dense.shape[1]
+        parts = [per_row @ np.square(self.dense[:, first:] - centre[first:split])]
+        if self.sparse is not None:
+            middle = centre[split:]
+            plain, squared = self._transposed @ per_row, self._transposed.power(2) @ per_row
+            about_centre = squared - 2 * middle * plain + middle**2 * per_row.sum()
+            parts.append(np.maximum(about_centre, 0)[max(first - split, 0) :])
+        return np.concatenate(parts) * self.layout.scale[first:] ** 2
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.sparse.T
+
+
+def plain_design(numbers: Array) -> Design:
+    """A design of a few columns that are used as they are."""
+    width = numbers.shape[1]
+    zeros = np.zeros(width, int)
+    layout = Layout(np.zeros(width), np.ones(width), np.arange(width), zeros, width, False)
+    return Design(numbers, None, layout)
+
+
+def _gather_rows(dense: Array, rows: Array) -> Array:
+    by_column = dense.strides[0] < dense.strides[1]
+    result = np.empty((len(rows), dense.shape[1]), dense.dtype, order="F" if by_column else "C")
+
+    def copy_column(column: int) -> None:
+        dense[:, column].take(rows, out=result[:, column], mode="clip")
+
+    def copy_rows(part: slice) -> None:
+        if dense.flags.c_contiguous:
+            dense.take(rows[part], axis=0, out=result[part], mode="clip")
+        else:  # take() would first copy the whole array
+            result[part] = dense[rows[part]]
+
+    if by_column:
+        run_all(copy_column, range(dense.shape[1]))
+    else:
+        run_all(copy_rows, split_rows(len(rows), dense.shape[1]))
+    return result

@@ -1,0 +1,219 @@
+"""From a user's table to a design matrix, the same way at fit and at predict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from halfseen.arrays import Array, State
+from halfseen.errors import InputError, row_name
+from halfseen.linear.design import Design, Layout
+from halfseen.linear.moments import dense_moments, sparse_moments
+from halfseen.partitions import add_up, split_rows
+from halfseen.tables.schema import Features, Schema, learn_schema
+from halfseen.tables.vectors import require_length
+
+# Exact curvature costs rows x columns^2, so it is kept to so many columns of each kind.
+MOST_EXACT_DENSE = 1000
+MOST_EXACT_SPARSE = 256
+# A category with more levels than this gets a penalty of its own, as a random effect would.
+_LEVELS_FOR_OWN_PENALTY = 16
+# Up to this size a double-precision copy costs nothing worth saving.
+_SMALL_TABLE_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Builds the design: the numbers, a flag for each one with gaps, then one column a level.
+
+    Attributes
+    ----------
+    fill : (numeric columns,) array
+        The training mean, which stands in for a missing number.
+    shift, divisor : (numeric columns,) arrays
+        Numbers are stored as ``(value - shift) / divisor``. That changes awkward columns only.
+    flagged : array
+        The numeric columns that had missing values.
+    centre, scale : (width,) arrays
+        See :class:`Layout`.
+    is_sparse : bool
+        Whether the numbers came as a sparse matrix.
+    """
+
+    schema: Schema
+    fill: Array
+    shift: Array
+    divisor: Array
+    flagged: Array
+    centre: Array
+    scale: Array
+    is_sparse: bool
+
+    def design(self, X: Any) -> Design:
+        """The design of new rows."""
+        features = self.schema.read(X)
+        return self._build(features, _columns_with_gaps(features.numbers))
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    @cached_property
+    def layout(self) -> Layout:
+        numeric = np.array(self.schema.numeric, dtype=int)
+        source = [numeric, numeric[self.flagged]]
+        family = [np.zeros(len(numeric) + len(self.flagged), int)]
+        is_wide = len(family[0]) > (MOST_EXACT_SPARSE if self.is_sparse else MOST_EXACT_DENSE)
+        n_exact, level_count = 0 if is_wide else len(family[0]), 0
+        for _, position, width in _category_order(self.schema):
+            source.append(np.full(width, position))
+            family.append(np.full(width, 1 + position if width > _LEVELS_FOR_OWN_PENALTY else 0))
+            level_count += width
+            n_exact += width if level_count <= MOST_EXACT_SPARSE and not is_wide else 0
+        columns = (np.concatenate(source), np.concatenate(family))
+        return Layout(self.centre, self.scale, *columns, n_exact, is_wide)
+
+    def state(self) -> State:
+        arrays = ("fill", "shift", "divisor", "flagged", "centre", "scale")
+        parts = {name: getattr(self, name) for name in arrays}
+        return {"schema": self.schema.state(), "is_sparse": self.is_sparse, **parts}
+
+    @classmethod
+    def from_state(cls, state: State) -> Encoder:
+        schema = Schema.from_state(state["schema"])
+        count, flagged = len(schema.numeric), state["flagged"].astype(int, casting="safe")
+        width = count + len(flagged) + sum(size for _, _, size in _category_order(schema))
+        per_number = [state[name] for name in ("fill", "shift", "divisor")]
+        per_column = [state[name] for name in ("centre", "scale")]
+        if (
+            any(part.shape != (count,) for part in per_number)
+            or any(part.shape != (width,) for part in per_column)
+            or not np.array_equal(flagged, np.intersect1d(flagged, np.arange(count)))
+            or not (state["divisor"] > 0).all()
+        ):
+            raise ValueError("the encoder's arrays do not fit its schema")
+        fill, shift, divisor = per_number
+        return cls(schema, fill, shift, divisor, flagged, *per_column, bool(state["is_sparse"]))  # type: ignore[call-arg]
+
+    def _build(self, features: Features, gaps: Array) -> Design:
+        numbers, n_rows = features.numbers, features.numbers.shape[0]
+        _refuse_infinite(numbers, gaps, self.schema)
+        blocks = [self._flags(numbers)] if len(self.flagged) else []
+        if features.codes:
+            blocks.append(_one_hot(features.codes, self.schema))
+        if sparse.issparse(numbers) and not self.shift.any():
+            blocks.insert(0, self._stored_sparse(numbers, gaps))
+            dense = np.empty((n_rows, 0))
+        elif sparse.issparse(numbers):  # the model was fitted on dense, off-centre columns
+            dense = self._stored_dense(numbers.toarray(), gaps, True)
+        else:
+            dense = self._stored_dense(numbers, gaps, features.is_copy)
+        rest = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None)
+        return Design(dense, rest, self.layout, features.frame)
+
+    def _stored_dense(self, numbers: Array, gaps: Array, is_copy: bool) -> Array:
+        changed = np.union1d(gaps, np.flatnonzero((self.shift != 0) | (self.divisor != 1)))
+        if numbers.dtype == np.float32 and numbers.size <= _SMALL_TABLE_CELLS:
+            numbers = numbers.astype(float)
+        elif (len(changed) and not is_copy) or numbers.itemsize not in numbers.strides:
+            numbers = numbers.copy(order="K")
+        if len(changed):
+            fill, shift, divisor = self.fill[changed], self.shift[changed], self.divisor[changed]
+            for rows in split_rows(len(numbers), len(changed)):
+                block = numbers[rows, changed]
+                numbers[rows, changed] = (np.where(np.isnan(block), fill, block) - shift) / divisor
+        return numbers
+
+    def _stored_sparse(self, numbers: Any, gaps: Array) -> Any:
+        if len(gaps) == 0 and (self.divisor == 1).all():
+            return numbers
+        values = np.where(np.isnan(numbers.data), self.fill[numbers.indices], numbers.data)
+        values /= self.divisor[numbers.indices]
+        return sparse.csr_array((values, numbers.indices, numbers.indptr), shape=numbers.shape)
+
+    def _flags(self, numbers: Any) -> Any:
+        if sparse.issparse(numbers):
+            flags = numbers[:, self.flagged]
+            flags.data = np.isnan(flags.data).astype(float)
+            flags.eliminate_zeros()
+            return flags
+        blocks = [
+            sparse.csr_array(np.isnan(numbers[rows, self.flagged]))
+            for rows in split_rows(len(numbers), len(self.flagged))
+        ]
+        return sparse.vstack(blocks, format="csr")
+
+
+def learn_encoder(X: Any, weight: Array, baseline: Any = None) -> tuple[Encoder, Design]:
+    """The encoder of the training rows, and their design. ``baseline`` columns are always kept."""
+    schema, features = learn_schema(X, baseline)
+    numbers = features.numbers
+    require_length(numbers.shape[0], len(weight), "X")
+    is_sparse = sparse.issparse(numbers)
+    if is_sparse:
+        _refuse_infinite(numbers, _columns_with_gaps(numbers), schema)
+        moments = sparse_moments(numbers, weight, numbers.shape[1] > MOST_EXACT_SPARSE)
+    else:
+        moments = dense_moments(numbers, weight)
+    mean, spread, gap_share = moments.mean, moments.spread, moments.missing_share
+    shift = np.where(moments.is_awkward & (not is_sparse), mean, 0)
+    divisor = np.where(moments.is_awkward & (spread > 0), spread, 1)
+    flagged = np.flatnonzero((gap_share > 0) & (gap_share < 1))
+    shares = [gap_share[flagged]]
+    for slot, _, width in _category_order(schema):
+        shares.append(np.bincount(features.codes[slot] + 1, weight, width) / weight.sum())
+    share = np.concatenate(shares)
+    centre = np.concatenate([(mean - shift) / divisor, share])
+    number_scale = np.divide(divisor, spread, out=np.zeros(len(mean)), where=spread > 0)
+    scale = np.concatenate([number_scale, (share > 0) & (share < 1 - 1e-12)])
+    encoder = Encoder(schema, mean, shift, divisor, flagged, centre, scale, is_sparse)
+    gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
+    return encoder, encoder._build(features, gaps)
+
+
+def _category_order(schema: Schema) -> list[tuple[int, int, int]]:
+    """Each category's slot in the codes, input position and width, narrowest first."""
+    entries = [
+        (slot, position, 1 + len(levels))  # the first column is for missing or unseen
+        for slot, (position, levels) in enumerate(schema.categories.items())
+    ]
+    return sorted(entries, key=lambda entry: (entry[2], schema.names[entry[1]]))
+
+
+def _one_hot(codes: list[Array], schema: Schema) -> Any:
+    n_rows, offset = len(codes[0]), 0
+    index_type = np.int32 if n_rows * len(codes) < 2**31 else np.int64
+    columns = np.empty((n_rows, len(codes)), index_type)
+    for place, (slot, _, width) in enumerate(_category_order(schema)):
+        columns[:, place] = codes[slot] + (offset + 1)
+        offset += width
+    starts = np.arange(0, columns.size + 1, len(codes), dtype=index_type)
+    return sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (n_rows, offset))
+
+
+def _columns_with_gaps(numbers: Any) -> Array:
+    """The columns that may hold NaN or infinity."""
+    if sparse.issparse(numbers):
+        return np.unique(numbers.indices[~np.isfinite(numbers.data)])
+
+    def sums(rows: slice) -> tuple[Array]:
+        with np.errstate(all="ignore"):
+            return (np.ones(rows.stop - rows.start, numbers.dtype) @ numbers[rows],)
+
+    with np.errstate(all="ignore"):
+        return np.flatnonzero(~np.isfinite(add_up(sums, split_rows(*numbers.shape))[0]))
+
+
+def _refuse_infinite(numbers: Any, gaps: Array, schema: Schema) -> None:
+    for column in gaps:
+        values = numbers[:, [column]].toarray() if sparse.issparse(numbers) else numbers[:, column]
+        if np.isinf(values).any():
+            raise InputError(
+                f"Column {schema.names[schema.numeric[column]]!r} is infinite in "
+                f"{row_name(int(np.isinf(values).argmax()))}.",
+                "Replace such values by a number, or mark them as missing.",
+            )

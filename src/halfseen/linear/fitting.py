@@ -1,0 +1,77 @@
+"""Fitting a linear problem from start to finish."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError, warn
+from halfseen.linear.penalty import by_evidence, by_validation, uniform_penalty
+from halfseen.linear.problem import Problem
+from halfseen.linear.solver import Solution, minimise
+from halfseen.objectives import PropensityWeightedLogistic
+
+
+def fit_linear(
+    problem: Problem, penalty: Any, groups: Array | None = None, start: Array | None = None
+) -> Solution:
+    """Fit with a penalty that is a number, one for each parameter, or "auto".
+
+    With "auto" the scale of the weights does not matter. With a number, a weight of 2 counts
+    as two rows.
+    """
+    if not isinstance(penalty, np.ndarray):
+        check_penalty(penalty)
+    objective = problem.objective
+    if isinstance(penalty, str):
+        unit = float(np.abs(objective.weight).sum() / np.count_nonzero(objective.weight))
+        scaled = problem
+        if abs(unit - 1) > 1e-9:
+            scaled = replace(problem, objective=replace(objective, weight=objective.weight / unit))
+        # The evidence needs the full curvature, and a loss that is a likelihood.
+        needs_validation = isinstance(objective, PropensityWeightedLogistic) or any(
+            design.layout.is_wide for design in problem.designs
+        )
+        choose = by_validation if needs_validation else by_evidence
+        penalty, start = choose(scaled, _rough_start(scaled, 1.0, start), groups)
+        penalty = unit * penalty
+    elif not isinstance(penalty, np.ndarray):
+        start = _rough_start(problem, penalty, start)
+        penalty = uniform_penalty(problem, penalty)
+    solution = minimise(problem, penalty, problem.start() if start is None else start)
+    warn_if_unconverged(solution)
+    return solution
+
+
+def warn_if_unconverged(solution: Solution) -> None:
+    if not solution.converged:
+        warn_unconverged(
+            f"The linear fit stopped after {solution.n_steps} steps with its loss still falling. "
+            "The data leave some coefficients almost free, as when classes separate or weights "
+            "are extreme. Use a larger penalty."
+        )
+
+
+def check_penalty(penalty: Any) -> None:
+    is_number = isinstance(penalty, Real) and 0 <= float(penalty) < np.inf
+    if not (is_number or (isinstance(penalty, str) and penalty == "auto")):
+        raise InputError(f"penalty is {penalty!r}.", 'Give "auto" or a number that is 0 or more.')
+
+
+def warn_unconverged(message: str) -> None:
+    from sklearn.exceptions import ConvergenceWarning  # slow to import, and seldom needed
+
+    warn(message, ConvergenceWarning)
+
+
+def _rough_start(problem: Problem, strength: float, start: Array | None) -> Array:
+    """The fit to a sample of the rows, where there are so many that it saves passes."""
+    start = problem.start() if start is None else start
+    if (sample := problem.sample) is None:
+        return start
+    penalty = uniform_penalty(sample, max(strength * len(sample) / len(problem), 1.0))
+    return minimise(sample, penalty, start, tolerance=1e-4).parameters

@@ -1,0 +1,144 @@
+"""Ridge penalties chosen from the data: by the evidence, or on held-out rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import assign_folds
+from halfseen.linear.problem import Curvature, Problem
+from halfseen.linear.solver import Solution, minimise
+
+# Keeps an intercept finite where an arm has no events; too weak to matter otherwise.
+INTERCEPT_PENALTY = 1e-3
+ROUGH_TOLERANCE = 1e-5
+# Even with no sign of signal, coefficients keep their order, so that rows can still be ranked.
+_MOST_SHRINKAGE = 1e3
+_LEAST_PENALTY = 1e-2
+_PATH_RATIO = 10**0.5
+_ROWS_FOR_ONE_FOLD = 10_000
+
+
+def families(problem: Problem) -> Array:
+    """For each parameter the number of its penalty, and -1 for the intercepts."""
+    parts, count = [], 0
+    for design in problem.designs:
+        distinct, family = np.unique(design.layout.family, return_inverse=True)
+        parts.append(np.append(-1, family + count))
+        count += len(distinct)
+    return np.concatenate(parts)
+
+
+def uniform_penalty(problem: Problem, strength: float) -> Array:
+    """The same strength on every coefficient."""
+    penalty = np.full(problem.n_parameters, max(strength, 1e-8))
+    penalty[[span.start for span in problem.spans]] = _intercept_penalty(problem)
+    return penalty
+
+
+def by_evidence(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:
+    """The penalties that maximise the Laplace approximation to the marginal likelihood.
+
+    Each round settles MacKay's update on the quadratic model around the present fit, which
+    takes no pass over the rows, and then refits. Also returns the last fit's parameters.
+    """
+    family = families(problem)
+    penalty = uniform_penalty(problem, 1.0)
+    solution = minimise(problem, penalty, start, tolerance=ROUGH_TOLERANCE)
+    if family.max() < 0:
+        return penalty, solution.parameters
+    inflation = 1.0 if groups is None else design_effect(problem, solution.parameters, groups)
+    for _ in range(12):
+        curvature = problem.curvature(solution.parameters, may_sample=family.max() < 2)
+        penalty, parameters = _settle(problem, curvature, solution, family, inflation)
+        moved = parameters - solution.parameters
+        if moved @ curvature.times(moved) < 0.1 * curvature.noise:  # a third of a standard error
+            return penalty, parameters
+        inverse = curvature.inverse(penalty)
+        solution = minimise(problem, penalty, parameters, inverse, ROUGH_TOLERANCE)
+    return penalty, solution.parameters
+
+
+def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:
+    """The one strength with the least held-out loss, along a warm-started path."""
+    design, objective = problem.designs[0], problem.objective
+    n_folds = 5 if groups is None else min(5, len(np.unique(groups)))
+    if n_folds < 2 or len(problem) < 2 * n_folds:
+        return uniform_penalty(problem, 1.0), start
+    # Dealing rows out by their own values makes the folds independent of the rows' order.
+    order = design.margins(np.ones(1 + design.width))
+    folds = assign_folds(objective.target, groups, n_folds, order)
+    used = range(1 if len(problem) >= _ROWS_FOR_ONE_FOLD else n_folds)
+    training = [
+        replace(problem, objective=replace(objective, weight=objective.weight * (folds != fold)))
+        for fold in used
+    ]
+    held_out = [problem.take(np.flatnonzero(folds == fold)) for fold in used]
+    fits = [start] * len(training)
+    strength = 3 * problem.curvature(start, may_sample=True).total
+    best_loss, best, rises = np.inf, (strength, start), 0
+    while rises < 2 and strength >= _LEAST_PENALTY:
+        penalty = uniform_penalty(problem, strength)
+        fits = [
+            minimise(part, penalty, fit, tolerance=10 * ROUGH_TOLERANCE).parameters
+            for part, fit in zip(training, fits, strict=True)
+        ]
+        loss = sum(
+            part.objective.validation_loss(part.margins(fit))
+            for part, fit in zip(held_out, fits, strict=True)
+        )
+        rises = 0 if loss < best_loss else rises + 1
+        if loss < best_loss:
+            best_loss, best = loss, (strength, fits[0])
+        strength /= _PATH_RATIO
+    return uniform_penalty(problem, best[0]), best[1]
+
+
+def _settle(
+    problem: Problem, curvature: Curvature, solution: Solution, family: Array, inflation: float
+) -> tuple[Array, Array]:
+    """Iterate MacKay's update, strength = noise * freedom / |coefficients|^2, for each family."""
+    penalised = family >= 0
+    member = family[penalised]
+    penalty, parameters = solution.penalty.copy(), solution.parameters
+    pull = curvature.times(parameters) + penalty * parameters
+    weight = problem.objective.weight
+    weight_noise = float(weight @ weight / np.abs(weight).sum())
+    n_effective = float(np.abs(weight).sum()) / weight_noise
+    inverse = curvature.inverse(penalty)
+    for _ in range(30):
+        freedom = np.bincount(member, np.maximum(1 - penalty * inverse.diagonal(), 0)[penalised])
+        size = np.bincount(member, parameters[penalised] ** 2)
+        if problem.objective.is_likelihood:
+            noise = weight_noise
+        else:
+            noise = curvature.noise * n_effective / max(n_effective - 1 - freedom.sum(), 0.5)
+        strength = inflation * noise * freedom / np.maximum(size, 1e-300)
+        strength = strength.clip(_LEAST_PENALTY, max(_MOST_SHRINKAGE * curvature.total, 1))[member]
+        change = np.abs(np.log(strength / penalty[penalised])).max()
+        penalty[penalised] = strength
+        inverse = curvature.inverse(penalty)
+        parameters = inverse.times(pull)
+        if change < 0.03:
+            break
+    return penalty, parameters
+
+
+def design_effect(problem: Problem, parameters: Array, groups: Array) -> float:
+    """How much clustering inflates the gradient's variance, averaged over random directions."""
+    design = problem.designs[0]
+    slope = problem.objective.terms(problem.margins(parameters))[1][0]
+    directions = np.random.default_rng(0).standard_normal((8, 1 + design.width))
+    directions[:, 0] = 0
+    together = apart = 0.0
+    for direction in directions:
+        terms = slope * design.margins(direction)
+        together += np.square(np.bincount(groups, terms)).sum()
+        apart += terms @ terms
+    return max(1.0, together / apart) if apart > 0 else 1.0
+
+
+def _intercept_penalty(problem: Problem) -> float:
+    return INTERCEPT_PENALTY if problem.objective.is_likelihood else 1e-12

@@ -1,0 +1,131 @@
+"""The propensity-weighted risk of a classifier, from positive and unlabelled rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError, nearest
+from halfseen.inference import Estimate, from_influence
+from halfseen.labelled import read_known_labelling
+from halfseen.tables.labels import read_labelled
+from halfseen.tables.vectors import (
+    read_label_propensity,
+    read_probabilities,
+    read_weights,
+    require_same_index,
+)
+
+LOSSES = ("absolute", "squared", "log")
+_SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class RiskEstimate(Estimate):
+    """An :class:`Estimate` of the population's risk, with a bound for these rows.
+
+    Attributes
+    ----------
+    bound : float
+        With probability ``level``, the estimate lies within this distance of the risk that the
+        true classes of these same rows would show. It holds at any sample size and is loose.
+        It is infinite where an unlabelled row has no positive propensity.
+    """
+
+    bound: float
+
+
+def pu_risk(
+    s: Any,
+    probability: Any,
+    propensity: Any,
+    *,
+    loss: str = "squared",
+    n_models: int = 1,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    level: float = 0.95,
+) -> RiskEstimate:
+    """An unbiased estimate of the mean loss against the hidden classes.
+
+    Labelled and unlabelled rows must come from one sample, and the predictions must have been
+    made without them. Being unbiased, the estimate can fall below zero in a small sample.
+
+    Parameters
+    ----------
+    s : (n,) labels; 1 marks a labelled positive
+    probability : (n,) predicted P(y=1|x), or the (n, 2) result of ``predict_proba``
+    propensity : number or (n,), each row's chance of a label if it is positive
+    loss : {"absolute", "squared", "log"}
+    n_models : int
+        How many models were compared on these rows. ``bound`` then holds for all at once,
+        taking the largest of their bounds, and so for the one that looks best.
+    """
+    if not n_models >= 1:
+        raise InputError(f"n_models is {n_models!r}.", "Give 1 or more.")
+    require_same_index(s=s, probability=probability, propensity=propensity)
+    rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups)
+    if_negative, change = _losses(probability, len(rows.labelled), loss)
+    share = rows.weight / rows.weight.sum()
+    terms = if_negative + rows.positive * change
+    risk = float(share @ terms)
+    estimate = from_influence(risk, share * (terms - risk), rows.groups, level, rows.n_effective)
+    # Hoeffding's inequality, with each independent unit's true range.
+    reach = np.abs(share * change)
+    known = rows.propensity > 0
+    reach = np.divide(reach, rows.propensity, out=np.where(reach > 0, np.inf, 0), where=known)
+    reach = reach if rows.groups is None else np.bincount(rows.groups, reach)
+    bound = np.sqrt(0.5 * np.log(2 * n_models / (1 - level)) * np.square(reach).sum())
+    return RiskEstimate(**estimate.to_dict(), bound=float(bound))
+
+
+def pu_risk_bias(
+    y: Any,
+    probability: Any,
+    propensity: Any,
+    assumed_propensity: Any,
+    *,
+    loss: str = "squared",
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """The true risk minus the expected :func:`pu_risk`, when that uses wrong propensities.
+
+    It is ``mean(y * (1 - e / assumed e) * (loss if positive - loss if negative))``, and needs
+    the true classes ``y`` and propensities, so it serves simulations and what-if questions.
+    """
+    require_same_index(
+        y=y,
+        probability=probability,
+        propensity=propensity,
+        assumed_propensity=assumed_propensity,
+        sample_weight=sample_weight,
+    )
+    positive = read_labelled(y, pos_label).values
+    true, assumed = (read_label_propensity(e, positive) for e in (propensity, assumed_propensity))
+    ratio = np.divide(true, assumed, out=np.ones(len(positive)), where=positive == 1)
+    change = _losses(probability, len(positive), loss)[1]
+    weight = read_weights(sample_weight, len(positive))
+    return float(np.average((1 - ratio) * change, weights=weight))
+
+
+def read_class_probability(probability: Any, n_rows: int) -> Array:
+    """P(y=1|x), from one column or from the two of ``predict_proba``."""
+    if np.ndim(probability) == 2 and np.shape(probability)[1] == 2:
+        probability = np.asarray(probability)[:, 1]
+    return read_probabilities(probability, n_rows, "probability")
+
+
+def _losses(probability: Any, n_rows: int, loss: str) -> tuple[Array, Array]:
+    """Each row's loss if it is negative, and how much more it is if it is positive."""
+    if loss not in LOSSES:
+        raise InputError(f"There is no loss {loss!r}.", nearest(loss, LOSSES))
+    p = read_class_probability(probability, n_rows)
+    if loss == "log":
+        if_positive, if_negative = (-np.log(q.clip(_SMALLEST_PROBABILITY)) for q in (p, 1 - p))
+        return if_negative, if_positive - if_negative
+    return p if loss == "absolute" else p * p, 1 - 2 * p

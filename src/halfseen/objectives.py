@@ -1,0 +1,163 @@
+"""Losses, as per-row terms. They know nothing of the models that produce the margins."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from halfseen.arrays import Array, Rows
+
+# exp() of a margin beyond this neither overflows when squared nor changes a probability.
+_LARGEST_MARGIN = 300.0
+
+
+def sigmoid(margin: Array) -> Array:
+    """The logistic function; several times faster than ``scipy.special.expit``."""
+    odds_against = np.exp(np.minimum(-margin, _LARGEST_MARGIN))
+    odds_against += 1
+    return np.reciprocal(odds_against, out=odds_against)
+
+
+def logit(probability: float) -> float:
+    """The margin of a probability, kept finite."""
+    kept = min(max(probability, 1e-6), 1 - 1e-6)
+    return float(np.log(kept / (1 - kept)))
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """A weighted sum over rows of a loss that depends on one or more margins a row.
+
+    Attributes
+    ----------
+    target : (n,) array
+    weight : (n,) array
+        Entries may be negative.
+    """
+
+    target: Array
+    weight: Array
+
+    is_likelihood: ClassVar[bool] = True
+    """Whether the loss fixes the noise level itself, as for outcomes that are 0 or 1."""
+
+    @abstractmethod
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        """The summed loss, and each row's derivative by each margin."""
+
+    @abstractmethod
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        """For each margin, u such that a row's Fisher information is the outer product of u.
+
+        Negative weights count by their size, which keeps the curvature positive.
+        """
+
+    @abstractmethod
+    def intercepts(self) -> list[float]:
+        """The constant margins from which a fit starts."""
+
+    def validation_loss(self, margins: Sequence[Array]) -> float:
+        """The loss by which held-out rows compare fits."""
+        return self.terms(margins)[0]
+
+    def take(self, rows: Rows) -> Self:
+        """The objective of these rows alone."""
+        return replace(self, target=self.target[rows], weight=self.weight[rows])
+
+    def mean_target(self) -> float:
+        return float(self.weight @ self.target / self.weight.sum())
+
+
+class Squared(Objective):
+    """Half the squared error."""
+
+    is_likelihood = False
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        residual = margins[0] - self.target
+        gradient = self.weight * residual
+        return 0.5 * float(gradient @ residual), [gradient]
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        return [np.sqrt(np.abs(self.weight))]
+
+    def intercepts(self) -> list[float]:
+        return [self.mean_target()]
+
+
+class Logistic(Objective):
+    """Log loss, softplus(z) - z * target. The target may be soft."""
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        (margin,) = margins
+        capped = np.maximum(margin, -_LARGEST_MARGIN)
+        inverse = np.exp(-capped)
+        inverse += 1  # now 1 / probability, whose logarithm is softplus(z) - z
+        loss = np.log(inverse)
+        loss += capped
+        loss -= margin * self.target
+        gradient = np.reciprocal(inverse, out=inverse)
+        gradient -= self.target
+        gradient *= self.weight
+        return float(self.weight @ loss), [gradient]
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        probability = sigmoid(margins[0])
+        return [np.sqrt(np.abs(self.weight) * probability * (1 - probability))]
+
+    def intercepts(self) -> list[float]:
+        return [logit(self.mean_target())]
+
+
+class PropensityWeightedLogistic(Logistic):
+    """Log loss with the target s / e, which can pass 1.
+
+    That loss has no lower bound, so held-out rows judge by the squared error, which has.
+    """
+
+    def validation_loss(self, margins: Sequence[Array]) -> float:
+        probability = sigmoid(margins[0])
+        return float(self.weight @ (probability * (probability - 2 * self.target)))
+
+
+class Labelling(Objective):
+    """Minus the log-likelihood of labels s with P(s=1) = f * e.
+
+    The margins are the logits of the class probability f and of the propensity e. Everything
+    is written in their odds against, A and B, for which 1 / (f e) = 1 + A + B + AB: no
+    difference of nearly equal numbers is taken.
+    """
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        not_f, not_e, odds = self._odds(margins)
+        unlabelled = 1 - self.target
+        loss = np.log1p(odds) - unlabelled * np.log(odds)
+        slope = self.weight * (unlabelled / odds - self.target)
+        return float(self.weight @ loss), [slope * not_f, slope * not_e]
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        not_f, not_e, odds = self._odds(margins)
+        root = np.sqrt(np.abs(self.weight) / odds)
+        return [root * not_f, root * not_e]
+
+    def intercepts(self) -> list[float]:
+        labelled = self.mean_target()
+        propensity = (1 + labelled) / 2
+        return [logit(labelled / propensity), logit(propensity)]
+
+    @staticmethod
+    def _odds(margins: Sequence[Array]) -> tuple[Array, Array, Array]:
+        """1 - f, 1 - e, and the odds against a label."""
+        a, b = (np.exp(-margin.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)) for margin in margins)
+        return a / (1 + a), b / (1 + b), a + b + a * b
+
+
+def hidden_probability(positive: Array, propensity: Array, labelled: Array) -> Array:
+    """P(y=1 | x, s): 1 for a labelled row, else f(1 - e) / (1 - f e)."""
+    missed = positive * (1 - propensity)
+    hidden = missed / np.maximum(missed + (1 - positive), np.finfo(float).tiny)
+    return np.where(labelled == 1, 1.0, hidden)

@@ -1,0 +1,133 @@
+"""Sums over partitions of the rows, in an order that does not depend on the threads."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from halfseen.errors import InputError
+
+Part = TypeVar("Part")
+Totals = tuple[Any, ...]
+
+# A partition this size stays in cache between the two products that a pass makes of it.
+_CELLS_PER_PARTITION = 500_000
+# Partitions are added up within lanes, then lanes are added: the same order for any thread count.
+_LANES = 32
+
+_threads: ContextVar[int] = ContextVar("threads", default=1)
+
+
+def split_rows(n_rows: int, cells_per_row: float, at_least: int = 256) -> list[slice]:
+    """Consecutive partitions of nearly equal size that cover the rows."""
+    size = max(at_least, min(32_768, int(_CELLS_PER_PARTITION / max(cells_per_row, 1))))
+    count = max(1, -(-n_rows // size))
+    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+def add_up(function: Callable[[Part], Totals], parts: Sequence[Part]) -> Totals:
+    """Add the tuples that ``function`` gives for each part, entry by entry."""
+    if len(parts) == 1:
+        return function(parts[0])
+    count = min(_LANES, len(parts))
+    lanes = [parts[len(parts) * i // count : len(parts) * (i + 1) // count] for i in range(count)]
+    return _total(iter(run_all(lambda lane: _total(map(function, lane)), lanes)))
+
+
+def run_all(function: Callable[[Part], Any], parts: Sequence[Part]) -> list[Any]:
+    """``function`` of each part, on the threads allowed by :func:`use_threads`."""
+    count = min(_threads.get(), len(parts))
+    if count <= 1:
+        return [function(part) for part in parts]
+    results: list[Any] = [None] * len(parts)
+    waiting = iter(range(len(parts)))
+
+    def work() -> None:
+        for position in waiting:
+            results[position] = function(parts[position])
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(count - 1)]
+    token = _threads.set(1)
+    try:
+        work()
+    finally:
+        _threads.reset(token)
+    for helper in helpers:
+        helper.result()
+    return results
+
+
+@contextmanager
+def use_threads(n_jobs: int | None) -> Iterator[None]:
+    """Run sums on ``n_jobs`` threads (None is 1, -1 is all), with BLAS held to one each.
+
+    Threaded BLAS adds in an order that depends on its thread count, and would fight ours.
+    """
+    if n_jobs == 0 or not (n_jobs is None or hasattr(n_jobs, "__index__")):
+        raise InputError(f"n_jobs is {n_jobs!r}.", "Give a number of threads, or -1 for all.")
+    wanted = 1 if n_jobs is None else n_jobs
+    token = _threads.set(wanted if wanted > 0 else max(1, _cores() + 1 + wanted))
+    _blas.hold()
+    try:
+        yield
+    finally:
+        _blas.release()
+        _threads.reset(token)
+
+
+class _BlasLimit:
+    """The process-wide BLAS limit, counted so that overlapping fits restore it once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit: Any = None
+
+    def hold(self) -> None:
+        with self._lock:
+            if self._holders == 0:
+                self._limit = _blas_libraries().limit(limits=1)
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._limit.restore_original_limits()
+
+
+_blas = _BlasLimit()
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be found)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process: a forked child inherits no threads."""
+    return ThreadPoolExecutor(max(_LANES, _cores()), thread_name_prefix=f"halfseen-{process}")
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _total(terms: Iterator[Totals]) -> Totals:
+    total = next(terms)
+    for term in terms:
+        total = tuple(a + b for a, b in zip(total, term, strict=True))
+    return total

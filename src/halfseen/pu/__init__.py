@@ -1,0 +1,8 @@
+"""Learning from positive and unlabelled rows, where labelling may depend on the features."""
+
+from halfseen.pu.em import SAREM
+from halfseen.pu.linear_sar import LinearSAR
+from halfseen.pu.stratified import StratifiedSCAR
+from halfseen.pu.weighted import PropensityWeighted
+
+__all__ = ["SAREM", "LinearSAR", "PropensityWeighted", "StratifiedSCAR"]

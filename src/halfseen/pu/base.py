@@ -1,0 +1,173 @@
+"""What every positive-unlabeled estimator shares."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from halfseen.arrays import Array, State
+from halfseen.errors import warn
+from halfseen.estimator import Estimator
+from halfseen.inference import Estimate
+from halfseen.labelled import Labelled, read_labelling
+from halfseen.learners import models_from_state
+from halfseen.linear.design import Design
+from halfseen.linear.encoder import learn_encoder
+from halfseen.objectives import hidden_probability
+from halfseen.tables.labels import read_labelled
+from halfseen.tables.schema import positions_of
+from halfseen.tables.vectors import read_weights, require_length, require_same_index
+
+
+class PUEstimator(ClassifierMixin, Estimator):
+    """Base of the PU estimators, which model the class f(x) and the propensity e(x).
+
+    Labelled and unlabelled rows must come from one sample, and a labelled row is a positive.
+
+    Parameters
+    ----------
+    penalty : "auto" or float
+        The linear engine's ridge penalty on standardised features; scikit-learn's 1 / C.
+    pos_label : the value of ``s`` that marks a labelled row; needed unless that is clear
+    baseline : names or positions of columns to keep although they look like identifiers
+    random_state : int, None or generator
+    n_jobs : int or None
+        Threads; -1 is all. The result does not depend on it.
+
+    Attributes
+    ----------
+    prior_ : float
+        The share of positives.
+    prior_estimate_ : Estimate
+        The same with its 95% interval. Unless the propensities are known, the interval holds
+        only if the models have the right form: the data alone fix just the product f * e.
+    classes_ : array
+        0 and 1, the negative and the positive class.
+    """
+
+    pos_label: Any
+    prior_estimate_: Estimate
+
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from features ``X`` (n, features) and labels ``y`` (n,), written s in the docs.
+
+        ``sample_weight`` holds sampling weights, and ``groups`` clusters or repeated people.
+        """
+        with self._fitting():
+            rows = read_labelling(y, self.pos_label, sample_weight, groups)
+            require_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
+            self._fit(self._learn_design(X, rows), rows)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The chances of the true class being negative and positive, (n, 2)."""
+        with self._reading(X) as design:
+            positive = self._positive(design)
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier true class, 0 or 1, (n,)."""
+        return (self.predict_proba(X)[:, 1] > 0.5).astype(int)
+
+    def predict_propensity(self, X: Any) -> Array:
+        """Each row's chance of a label if it is positive, (n,)."""
+        with self._reading(X) as design:
+            return self._propensity(design)
+
+    def predict_hidden(self, X: Any, s: Any) -> Array:
+        """P(y=1 | x, s), (n,): 1 for labelled rows, else the chance of a hidden positive."""
+        return hidden_probability(*self._predict_with_labels(X, s))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of the labels; accuracy would count hidden positives as wrong."""
+        require_same_index(X=X, sample_weight=sample_weight)
+        positive, propensity, labelled = self._predict_with_labels(X, y)
+        weight = read_weights(sample_weight, len(labelled))
+        return float(np.average(log_likelihoods(positive * propensity, labelled), weights=weight))
+
+    @property
+    def prior_(self) -> float:
+        return self.prior_estimate_.estimate
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _fit(self, design: Design, rows: Labelled) -> None:
+        raise NotImplementedError
+
+    def _positive(self, design: Design) -> Array:
+        raise NotImplementedError
+
+    def _propensity(self, design: Design) -> Array:
+        raise NotImplementedError
+
+    def _learn_design(self, X: Any, rows: Labelled) -> Design:
+        encoder, design = learn_encoder(X, rows.weight, self.baseline)
+        self._set_encoder(encoder)
+        self.classes_, self.pos_label_ = np.array([0, 1]), rows.pos_label
+        return design
+
+    def _predict_with_labels(self, X: Any, s: Any) -> tuple[Array, Array, Array]:
+        require_same_index(X=X, s=s)
+        with self._reading(X) as design:
+            labelled = read_labelled(s, self.pos_label_, may_lack_positives=True).values
+            require_length(len(labelled), len(design), "s")
+            return self._positive(design), self._propensity(design), labelled
+
+    def _state(self) -> State:
+        return {"pos_label": self.pos_label_, "prior": self.prior_estimate_.to_dict()}
+
+    def _restore(self, state: State) -> None:
+        self.classes_, self.pos_label_ = np.array([0, 1]), state["pos_label"]
+        self.prior_estimate_ = Estimate(**{k: float(v) for k, v in state["prior"].items()})
+
+
+class ModelPair(PUEstimator):
+    """A PU estimator that holds one model of the class and one of the propensity."""
+
+    _class_model: Any
+    _propensity_model: Any
+    _propensity_columns: list[int]
+
+    def _positive(self, design: Design) -> Array:
+        return self._class_model.predict(design)  # type: ignore[no-any-return]
+
+    def _propensity(self, design: Design) -> Array:
+        return self._propensity_model.predict(design.of_features(self._propensity_columns))  # type: ignore[no-any-return]
+
+    def _propensity_design(self, design: Design, features: Any) -> Design:
+        """Settle the propensity's columns, and return them."""
+        names = self._encoder.schema.names
+        self._propensity_columns = positions_of(features, names, "propensity_features")
+        chosen = design.of_features(self._propensity_columns)
+        if 0 < chosen.width == design.width:
+            warn(
+                "Every feature is a propensity feature, so the data cannot tell the class from "
+                "the propensity, and the two may be swapped. Name only the features that "
+                "labelling depends on."
+            )
+        return chosen
+
+    def _state(self) -> State:
+        return super()._state() | {
+            "propensity_columns": self._propensity_columns,
+            "class_model": self._class_model.state(),
+            "propensity_model": self._propensity_model.state(),
+        }
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        columns = positions_of(state["propensity_columns"], self._encoder.schema.names, "it")
+        width = int(np.isin(self._encoder.layout.source, columns).sum())
+        self._propensity_columns = columns
+        (self._class_model,) = models_from_state([state["class_model"]], self._encoder.width, 1)
+        (self._propensity_model,) = models_from_state([state["propensity_model"]], width, 1)
+
+
+def log_likelihoods(chance: Array, labelled: Array) -> Array:
+    """Each row's log-likelihood, given its chance of a label."""
+    return np.log(np.where(labelled == 1, chance, 1 - chance).clip(1e-300))

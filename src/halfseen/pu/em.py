@@ -1,0 +1,176 @@
+"""SAR-EM: expectation maximisation over the hidden classes, with any pair of learners."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.estimator import require_count
+from halfseen.labelled import Labelled
+from halfseen.learners import Learner, LinearLearner, LinearModel, make_learner
+from halfseen.linear.design import Design
+from halfseen.linear.fitting import fit_linear, warn_unconverged
+from halfseen.objectives import Logistic, hidden_probability
+from halfseen.pu.base import ModelPair, log_likelihoods
+from halfseen.pu.likelihood import label_problem, prior_of, split_models, unidentified_prior
+from halfseen.pu.weighted import fit_weighted_risk
+
+_WINDOW = 10
+# The refit divides by estimated propensities, and one near zero would swamp the other rows.
+_LEAST_REFIT_PROPENSITY = 0.01
+
+
+class SAREM(ModelPair):
+    """The EM algorithm of Bekker, Robberechts and Davis (2019).
+
+    Each round works out every row's chance of being positive, fits the class to those soft
+    labels, and fits the propensity to the labels with them as weights. With halfseen's own
+    learners, :class:`LinearSAR` reaches the same optimum much sooner.
+
+    Parameters
+    ----------
+    propensity_features : names or positions, optional
+        The features on which labelling depends. With none, the propensity is a constant.
+    estimator, propensity_estimator : scikit-learn classifiers or regressors, optional
+        The learners of the class and of the propensity; halfseen's linear engine by default.
+        With any other, the prior's interval is the range that needs no model: from the share
+        of labelled rows to 1.
+    refit : bool
+        Whether to refit the class by the propensity-weighted risk at the end, as the authors do.
+    max_iter : int
+    tol : float
+        It stops once, over ten rounds, the gain in mean log-likelihood and the mean absolute
+        slope of the unlabelled rows' propensities are both below this.
+
+    The other parameters are those of :class:`~halfseen.pu.base.PUEstimator`.
+
+    Attributes
+    ----------
+    n_iter_ : int
+    converged_ : bool
+    log_likelihood_ : (n_iter_ + 1,) array
+        The mean log-likelihood of the labels at the start and after each round, less the
+        penalty of halfseen's own learners. With those it never falls.
+    """
+
+    def __init__(
+        self,
+        propensity_features: Any = None,
+        *,
+        estimator: Any = None,
+        propensity_estimator: Any = None,
+        refit: bool = False,
+        max_iter: int = 500,
+        tol: float = 1e-4,
+        penalty: float | str = "auto",
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.propensity_features = propensity_features
+        self.estimator = estimator
+        self.propensity_estimator = propensity_estimator
+        self.refit = refit
+        self.max_iter = max_iter
+        self.tol = tol
+        self.penalty = penalty
+        self.pos_label = pos_label
+        self.baseline = baseline
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, design: Design, rows: Labelled) -> None:
+        require_count("max_iter", self.max_iter, 1)
+        columns = self._propensity_design(design, self.propensity_features)
+        estimators = self.estimator, self.propensity_estimator if columns.width else None
+        learners = [make_learner(each, self.penalty, self.random_state) for each in estimators]
+        is_linear = all(isinstance(learner, LinearLearner) for learner in learners)
+        problem = label_problem(design, columns, rows)
+        models: list[Any] = [None, None]
+        if is_linear and self.penalty == "auto":
+            # Soft labels look more certain than they are, so the penalties come from the
+            # likelihood of the labels. EM still starts where the paper starts it.
+            penalty = fit_linear(problem, "auto", rows.groups).penalty
+            models = list(split_models(problem, problem.start(), penalty))
+        models = self._iterate(learners, models, design, columns, rows)
+        self._class_model, self._propensity_model = models
+        if is_linear:
+            parameters = np.concatenate([model.parameters for model in models])
+            penalty = np.concatenate([model.penalty for model in models])
+            self.prior_estimate_ = prior_of(problem, parameters, penalty, rows)
+        if self.refit:
+            chance = self._propensity_model.predict(columns).clip(_LEAST_REFIT_PROPENSITY)
+            known = replace(rows, propensity=chance)
+            self._class_model = fit_weighted_risk(learners[0], design, known)
+        prior = float(np.average(self._positive(design), weights=rows.weight))
+        found = self.prior_estimate_ if is_linear else unidentified_prior(prior, rows)
+        reach = {"low": min(found.low, prior), "high": max(found.high, prior)}
+        self.prior_estimate_ = replace(found, estimate=prior, **reach)
+
+    def _iterate(
+        self,
+        learners: list[Learner],
+        models: list[Any],
+        design: Design,
+        columns: Design,
+        rows: Labelled,
+    ) -> list[Any]:
+        s, weight = rows.labelled, rows.weight
+        unlabelled = np.flatnonzero(weight * (1 - s))
+
+        def update(which: int, target: Array, row_weight: Array) -> Array:
+            features, objective = (design, columns)[which], Logistic(target, row_weight)
+            models[which] = learners[which].fit(features, objective, rows.groups, models[which])
+            return models[which].predict(features)  # type: ignore[no-any-return]
+
+        def log_likelihood() -> float:
+            linear = [model for model in models if isinstance(model, LinearModel)]
+            penalty = sum(model.penalty @ model.parameters**2 for model in linear) / 2
+            return float(weight @ log_likelihoods(f * e, s) - penalty) / weight.sum()
+
+        labelled_share = np.average(s, weights=weight)
+        f = update(0, s, weight / (2 * np.where(s == 1, labelled_share, 1 - labelled_share)))
+        e = update(1, s, weight * (s + (1 - s) * f))
+        history, recent = [log_likelihood()], deque([e[unlabelled]], maxlen=_WINDOW)
+        self.converged_ = False
+        while len(history) <= self.max_iter and not self.converged_:
+            hidden = hidden_probability(f, e, s)
+            f, e = update(0, hidden, weight), update(1, s, weight * hidden)
+            history.append(log_likelihood())
+            recent.append(e[unlabelled])
+            self.converged_ = (
+                len(history) > _WINDOW
+                and max(history[-_WINDOW:]) - history[-_WINDOW] < self.tol
+                and np.average(_slopes(recent), weights=weight[unlabelled]) < self.tol
+            )
+        self._set_history(np.array(history), bool(self.converged_))
+        if not self.converged_:
+            warn_unconverged(
+                f"SAR-EM was still moving after {self.max_iter} rounds. It crawls where the "
+                "data barely separate the class from the propensity, and never settles with "
+                "learners that fit at random. Raise max_iter or tol, or use LinearSAR."
+            )
+        return models
+
+    def _set_history(self, log_likelihood: Array, converged: bool) -> None:
+        self.log_likelihood_, self.converged_ = log_likelihood, converged
+        self.n_iter_ = len(log_likelihood) - 1
+
+    def _state(self) -> State:
+        history = {"log_likelihood": self.log_likelihood_, "converged": self.converged_}
+        return super()._state() | history
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self._set_history(state["log_likelihood"], bool(state["converged"]))
+
+
+def _slopes(recent: deque[Array]) -> Array:
+    """The size of each row's least-squares slope over the rounds."""
+    time = np.arange(len(recent)) - (len(recent) - 1) / 2
+    return np.abs(sum(t * values for t, values in zip(time, recent, strict=True)) / (time @ time))

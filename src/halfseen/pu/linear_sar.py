@@ -1,0 +1,51 @@
+"""Logistic models of the class and the propensity, fitted together."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from halfseen.labelled import Labelled
+from halfseen.linear.design import Design
+from halfseen.linear.fitting import fit_linear
+from halfseen.pu.base import ModelPair
+from halfseen.pu.likelihood import label_problem, prior_of, split_models
+
+
+class LinearSAR(ModelPair):
+    """Maximises the likelihood of the labels directly: SAR-EM's optimum, in a few steps.
+
+    It assumes that the class is logistic in the features, and the propensity in the propensity
+    features. The split of P(s=1|x) into the two, and so the prior, rests on that form.
+
+    Parameters
+    ----------
+    propensity_features : names or positions, optional
+        The features on which labelling depends. With none, the propensity is a constant.
+
+    The other parameters and the attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
+    """
+
+    def __init__(
+        self,
+        propensity_features: Any = None,
+        *,
+        penalty: float | str = "auto",
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.propensity_features = propensity_features
+        self.penalty = penalty
+        self.pos_label = pos_label
+        self.baseline = baseline
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, design: Design, rows: Labelled) -> None:
+        columns = self._propensity_design(design, self.propensity_features)
+        problem = label_problem(design, columns, rows)
+        solution = fit_linear(problem, self.penalty, rows.groups)
+        found = solution.parameters, solution.penalty
+        self._class_model, self._propensity_model = split_models(problem, *found)
+        self.prior_estimate_ = prior_of(problem, *found, rows)

@@ -1,0 +1,104 @@
+"""PU learning with known propensities."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.labelled import Labelled, read_known_labelling
+from halfseen.learners import Learner, LinearLearner, Model, make_learner
+from halfseen.linear.design import Design
+from halfseen.objectives import Logistic, PropensityWeightedLogistic, hidden_probability
+from halfseen.pu.base import ModelPair
+from halfseen.tables.vectors import read_probabilities, require_same_index
+
+
+class PropensityWeighted(ModelPair):
+    """Minimises the propensity-weighted risk of Bekker, Robberechts and Davis (2019).
+
+    A labelled row counts as a positive of weight 1/e and a negative of weight 1 - 1/e. That is
+    below zero, so a classifier that drops such weights is refused; a regressor is fitted to s/e.
+    ``predict_propensity`` comes from a logistic model of the propensities given to ``fit``.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier or regressor, optional
+        The base learner; halfseen's linear engine by default.
+
+    The other parameters and the attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
+    """
+
+    __metadata_request__fit: ClassVar = {"propensity": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        penalty: float | str = "auto",
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self.penalty = penalty
+        self.pos_label = pos_label
+        self.baseline = baseline
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        propensity: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Learn from labels ``y`` and each row's chance of a label if it is positive.
+
+        ``propensity`` is a number or (n,); it may be missing for unlabelled rows.
+        """
+        with self._fitting():
+            rows = read_known_labelling(y, propensity, self.pos_label, sample_weight, groups)
+            require_same_index(
+                X=X, y=y, propensity=propensity, sample_weight=sample_weight, groups=groups
+            )
+            self._fit(self._learn_design(X, rows), rows)
+        return self
+
+    def predict_hidden(self, X: Any, s: Any, propensity: Any = None) -> Array:
+        """P(y=1 | x, s), (n,), with these rows' own propensities where they are given."""
+        require_same_index(X=X, s=s, propensity=propensity)
+        positive, chance, labelled = self._predict_with_labels(X, s)
+        if propensity is not None:
+            known = read_probabilities(propensity, len(chance), "propensity", allow_missing=True)
+            chance = np.where(np.isnan(known), chance, known)
+        return hidden_probability(positive, chance, labelled)
+
+    def _fit(self, design: Design, rows: Labelled) -> None:
+        learner = make_learner(self.estimator, self.penalty, self.random_state)
+        self._class_model = fit_weighted_risk(learner, design, rows)
+        is_known = ~np.isnan(rows.propensity)
+        is_constant = np.ptp(rows.propensity[is_known]) == 0
+        self._propensity_columns = [] if is_constant else list(range(self.n_features_in_))
+        given = Logistic(np.nan_to_num(rows.propensity), rows.weight * is_known / rows.weight.mean())
+        columns = design if self._propensity_columns else design.of_features([])
+        self._propensity_model = LinearLearner(1.0).fit(columns, given)
+        prior = replace(rows.mean(rows.positive), n_effective=rows.n_effective)
+        bounded = {key: min(max(getattr(prior, key), 0.0), 1.0) for key in ("estimate", "low", "high")}
+        self.prior_estimate_ = replace(prior, **bounded)
+
+
+def fit_weighted_risk(learner: Learner, design: Design, rows: Labelled) -> Model:
+    """The class model with the least propensity-weighted log loss."""
+    objective = PropensityWeightedLogistic(rows.positive, rows.weight)
+    # By chance s/e can average 1 or more, and then the loss falls without end as f goes to 1.
+    most = 1 - 0.5 / len(rows)
+    if (mean := objective.mean_target()) > most:
+        objective = replace(objective, target=objective.target * (most / mean))
+    return learner.fit(design, objective, rows.groups)

@@ -1,0 +1,1 @@
+"""The input layer: users' tables and vectors in, plain checked arrays out."""

@@ -1,0 +1,46 @@
+"""Recognising columns that number or name the rows, from which nothing should be learned."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from halfseen.arrays import Array
+
+_FEWEST_ROWS = 20
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row[\W_]?(names?|number)?|unnamed: \d+)"
+    r"|.*[a-z](Id|ID)"
+)
+
+
+def may_be_identifiers(matrix: Array) -> Array:
+    """Which columns begin with whole numbers that mostly differ: a quick first look."""
+    head = np.sort(matrix[:64], axis=0)
+    whole = ~(head > np.floor(head)).any(axis=0)
+    return whole & ((np.diff(head, axis=0) > 0).sum(axis=0) >= len(head) // 8)
+
+
+def numbers_identify(name: str, values: Array) -> bool:
+    """Whether a column of numbers is a row number or an identifier."""
+    values = values[np.isfinite(values)]
+    count = len(values)
+    if count < _FEWEST_ROWS or (values != np.floor(values)).any():
+        return False
+    ordered = np.sort(values)
+    distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
+    if _ID_NAME.fullmatch(name):
+        return 10 * distinct >= count
+    if distinct < count:
+        return False
+    # A measurement this tightly packed would be expected to repeat itself this often.
+    expected_repeats = count * count / (2 * (float(ordered[-1]) - float(ordered[0]) + 1))
+    is_sorted = np.array_equal(values, ordered) or np.array_equal(values[::-1], ordered)
+    return expected_repeats >= 10 or is_sorted
+
+
+def categories_identify(codes: Array, n_levels: int) -> bool:
+    """Whether nearly every row has a value of its own."""
+    present = np.count_nonzero(codes >= 0)
+    return bool(present >= _FEWEST_ROWS and n_levels > 0.9 * present)

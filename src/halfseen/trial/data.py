@@ -1,0 +1,170 @@
+"""The checked per-row facts of a trial, and the comparison of one arm with the control."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.inference import Estimate, effective_size, from_influence, variance_of_sum
+from halfseen.objectives import Logistic, Objective, Squared
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Everything but the features.
+
+    Attributes
+    ----------
+    outcome, weight : (n,) arrays
+    positive : the outcome value that counts as 1, or None where the outcome is continuous
+    arm : (n,) array
+        Codes into ``arms``; the control is 0.
+    groups : (n,) array of codes, or None
+    propensity : (n, arms) array, or None
+        Each row's chance of each arm. None stands for the observed shares.
+    """
+
+    outcome: Array
+    positive: Any
+    arm: Array
+    arms: list[Any]
+    weight: Array
+    groups: Array | None
+    propensity: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    @property
+    def is_binary(self) -> bool:
+        return self.positive is not None
+
+    @property
+    def treated_arms(self) -> range:
+        return range(1, len(self.arms))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The total weight of each arm."""
+        sizes = self.arm_totals(self.weight)
+        if not sizes.all():
+            raise InputError(
+                f"The arm {self.arms[int(sizes.argmin())]!r} has no rows of positive weight, "
+                "or too few to hold some out.",
+                "Give more rows of that arm, or leave it out.",
+            )
+        return sizes
+
+    @cached_property
+    def share(self) -> Array:
+        """Each row's share of its arm, once the arm is weighted to resemble everyone."""
+        if self.propensity is None:
+            return self.weight * (1 / self.sizes).take(self.arm)
+        inverse = self.weight / self.propensity[np.arange(len(self)), self.arm]
+        return inverse / self.arm_totals(inverse).take(self.arm)
+
+    def chance(self, arm: int) -> Array:
+        """Each row's chance of being in this arm."""
+        if self.propensity is None:
+            return np.broadcast_to(self.sizes[arm] / self.sizes.sum(), len(self))
+        return self.propensity[:, arm]
+
+    def arm_totals(self, per_row: Array) -> Array:
+        if per_row.strides == (0,):  # the same value in every row
+            return per_row[0] * np.array([np.count_nonzero(self.arm == a) for a in range(len(self.arms))])
+        return np.bincount(self.arm, per_row, len(self.arms))
+
+    def arm_objective(self, arm: int) -> Objective:
+        """The loss of a model of this arm's outcome."""
+        weight = self.share * (self.arm == arm)
+        weight *= self.sizes[arm]
+        return (Logistic if self.is_binary else Squared)(self.outcome, weight)
+
+    def pair_rows(self, arm: int) -> Any:
+        """The rows of this arm and of the control that carry weight."""
+        if len(self.arms) == 2 and self.weight.min() > 0:
+            return slice(None)
+        return np.flatnonzero(((self.arm == arm) | (self.arm == 0)) & (self.weight > 0))
+
+    def pair(self, arm: int) -> Trial:
+        """The two-arm trial of :meth:`pair_rows`, weighted so that it stands for everyone."""
+        rows = self.pair_rows(arm)
+        if isinstance(rows, slice):
+            return self
+        part = self.take(rows)
+        weight, chances = part.weight, None
+        if part.propensity is not None:
+            either = part.propensity[:, 0] + part.propensity[:, arm]
+            weight, chances = weight / either, part.propensity[:, [0, arm]] / either[:, None]
+            weight *= part.weight.sum() / weight.sum()
+        codes, arms = (part.arm == arm).view(np.int8), [self.arms[0], self.arms[arm]]
+        return replace(part, arm=codes, arms=arms, weight=weight, propensity=chances)
+
+    def take(self, rows: Any) -> Trial:
+        return replace(
+            self,
+            outcome=self.outcome[rows],
+            arm=self.arm[rows],
+            weight=self.weight[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            propensity=None if self.propensity is None else self.propensity[rows],
+        )
+
+    def strata(self) -> Array:
+        """What folds should balance: the arms and, where it is binary, the outcome."""
+        return 2 * self.arm.astype(np.int16) + (self.is_binary & (self.outcome > 0))
+
+    def contrast(self, arm: int, expected: Array | None = None) -> Contrast:
+        """This arm against the control.
+
+        ``expected`` is (n, arms): each row's predicted outcome in each arm, made without that
+        row. The arms' means stand in for it by default.
+        """
+        rows, pair = self.pair_rows(arm), self.pair(arm)
+        treated, weight = pair.arm == 1, pair.weight / pair.sizes.sum()
+        if expected is None:
+            without, with_arm = pair.arm_totals(pair.share * pair.outcome)
+        else:
+            without, with_arm = expected[rows, 0], expected[rows, arm]
+        surprise = np.where(treated, pair.outcome - with_arm, without - pair.outcome)
+        effect = with_arm - without + surprise * pair.share / weight
+        return Contrast(rows, effect, weight, treated, pair.groups, effective_size(pair.share))
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The rows of one arm and the control, each with an unbiased, noisy estimate of its effect.
+
+    Attributes
+    ----------
+    rows : where they lie in the trial
+    effect : the doubly robust score, written as Gamma in the docs
+    weight : sums to 1
+    """
+
+    rows: Any
+    effect: Array
+    weight: Array
+    treated: Array
+    groups: Array | None
+    n_effective: float
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.weight @ self.effect)
+
+    @cached_property
+    def freedom(self) -> float:
+        """Degrees of freedom for intervals: those of the average effect."""
+        influence = self.weight * (self.effect - self.mean)
+        return variance_of_sum(influence, self.groups, self.treated)[1]
+
+    def estimate(self, value: float, influence: Array, level: float) -> Estimate:
+        """The estimate with this influence a row, before weighting."""
+        weighted = self.weight * influence
+        return from_influence(value, weighted, self.groups, level, self.n_effective, self.treated)

@@ -1,0 +1,7 @@
+"""Uplift models: how much a treatment changes each person's outcome."""
+
+from halfseen.uplift.class_transform import ClassTransform
+from halfseen.uplift.cotraining import CoTraining
+from halfseen.uplift.two_model import TwoModel
+
+__all__ = ["ClassTransform", "CoTraining", "TwoModel"]

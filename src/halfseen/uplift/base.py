@@ -1,0 +1,205 @@
+"""What every uplift estimator shares: fit, predict and score around a few lines of method."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import asdict
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.errors import InputError, listed
+from halfseen.estimator import Estimator
+from halfseen.learners import Learner, make_learner
+from halfseen.linear.design import Design
+from halfseen.metrics import qini
+from halfseen.tables.labels import label_key, read_arms
+from halfseen.tables.vectors import require_same_index
+from halfseen.trial.data import Trial
+from halfseen.trial.overlap import Overlap, overlap_of
+from halfseen.trial.study import Study, StudyOptions, read_study
+
+_NO_TREATMENT = (
+    "score needs the treatment. In a search or cross-validation, first call "
+    "sklearn.set_config(enable_metadata_routing=True) so that scikit-learn passes it on."
+)
+
+
+class UpliftEstimator(Estimator):
+    """Base of the uplift estimators.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier or regressor, optional
+        The base learner; halfseen's linear engine by default.
+    penalty : "auto" or float
+        The linear engine's ridge penalty on standardised features; scikit-learn's 1 / C.
+    control : the control arm; needed unless the arms are 0/1 or false/true
+    pos_label : the outcome that counts as 1; needed unless that is clear
+    baseline : names or positions of columns vouched for as real features known beforehand
+    random_state : int, None or generator
+    n_jobs : int or None
+        Threads; -1 is all. The result does not depend on it.
+
+    Attributes
+    ----------
+    arms_ : array
+        The treated arms, in the order of the columns of ``predict``.
+    control_ : the control arm
+    pos_label_ : the outcome that counts as 1, or None where the outcome is continuous
+    overlap_ : list of Overlap
+        For each arm, the control first: its effective sample size and range of propensities.
+    """
+
+    __metadata_request__fit: ClassVar = {"treatment": True, "propensity": True}
+    __metadata_request__score: ClassVar = {"treatment": True, "propensity": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        penalty: float | str = "auto",
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self.penalty = penalty
+        self.control = control
+        self.pos_label = pos_label
+        self.baseline = baseline
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        propensity: Any = None,
+    ) -> Self:
+        """Learn the effect of each arm against the control.
+
+        Parameters
+        ----------
+        X : (n, features) array, sparse matrix or table, known before treatment
+        y : (n,) outcomes, binary or continuous
+        treatment : (n,) arms
+        sample_weight, groups, propensity : see :class:`halfseen.trial.study.StudyOptions`
+        """
+        with self._fitting():
+            self._fit_study(self._read_study(X, y, treatment, sample_weight, groups, propensity))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The effect on the chance of ``pos_label_``, or on the amount, be that good or bad.
+
+        Returns (n,) for two arms, and (n, k) in the order of ``arms_`` for more.
+        """
+        with self._reading(X) as design:
+            effects = self._predict(design)
+        return effects[:, 0] if len(self.arms_) == 1 else effects
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        *,
+        sample_weight: Any = None,
+        propensity: Any = None,
+    ) -> float:
+        """The Qini of the predictions on these rows, averaged over the treated arms."""
+        if treatment is None:
+            return _refuse_scoring()
+        require_same_index(X=X, y=y)
+        options = self._scoring_options(X, propensity)
+        arms = read_arms(treatment, self.control_).values[1:]
+        columns = [self._column_of(arm) for arm in arms]
+        effects = self.predict(X).reshape(-1, len(self.arms_))[:, columns]
+        found = qini(y, effects, treatment, sample_weight=sample_weight, **options)
+        return float(np.mean([e.estimate for e in (found.values() if len(arms) > 1 else [found])]))
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        raise NotImplementedError
+
+    def _predict(self, design: Design) -> Array:
+        """The effects, (n, treated arms)."""
+        raise NotImplementedError
+
+    def _read_study(
+        self, X: Any, y: Any, treatment: Any, sample_weight: Any, groups: Any, propensity: Any
+    ) -> Study:
+        if X is None:
+            raise InputError("X is None.", "Give the features known before treatment.")
+        options = StudyOptions(
+            X=X,
+            control=self.control,
+            pos_label=self.pos_label,
+            sample_weight=sample_weight,
+            groups=groups,
+            propensity=propensity,
+            baseline=self.baseline,
+            random_state=self.random_state,
+        )
+        return read_study(y, treatment, options)
+
+    def _fit_study(self, study: Study) -> Self:
+        assert study.encoder is not None and study.design is not None
+        trial = study.trial
+        self._set_encoder(study.encoder)
+        self._set_design_facts(trial.arms, trial.positive, overlap_of(trial))
+        self._fit(study.design, trial)
+        return self
+
+    def _learner(self) -> Learner:
+        return make_learner(self.estimator, self.penalty, self.random_state)
+
+    def _scoring_options(self, X: Any, propensity: Any) -> Any:
+        options = {"control": self.control_, "pos_label": self.pos_label_, "propensity": propensity}
+        return options | ({"X": X, "baseline": self.baseline} if isinstance(propensity, str) else {})
+
+    def _column_of(self, arm: Any) -> int:
+        known = [label_key(known) for known in self.arms_.tolist()]
+        if label_key(arm) not in known:
+            cause = f"The model has not seen the arm {arm!r}."
+            raise InputError(cause, f"Keep to {listed([self.control_, *self.arms_.tolist()])}.")
+        return known.index(label_key(arm))
+
+    def _set_design_facts(self, arms: list[Any], positive: Any, overlap: list[Overlap]) -> None:
+        self.control_, self.pos_label_, self.overlap_ = arms[0], positive, overlap
+        is_text = any(isinstance(arm, str) for arm in arms[1:])
+        self.arms_ = np.array(arms[1:], dtype=object if is_text else None)
+
+    def _state(self) -> State:
+        return {"pos_label": self.pos_label_, "arms": [asdict(entry) for entry in self.overlap_]}
+
+    def _restore(self, state: State) -> None:
+        overlap = [Overlap(**entry) for entry in state["arms"]]
+        if len(overlap) < 2:
+            raise ValueError("it has fewer than two arms")
+        self._set_design_facts([entry.arm for entry in overlap], state["pos_label"], overlap)
+
+
+class _MissingTreatment:
+    """Not a number, so that scikit-learn stops and shows this message."""
+
+    def __repr__(self) -> str:
+        return f"no score: {_NO_TREATMENT}"
+
+
+def _refuse_scoring() -> Any:
+    # A search turns any error raised in scoring into NaN and picks the first candidate. The one
+    # thing that it does not swallow is a score that is not a number.
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").startswith("sklearn.model_selection"):
+            return _MissingTreatment()
+        frame = frame.f_back
+    raise InputError(_NO_TREATMENT)

@@ -1,0 +1,50 @@
+"""Uplift from a single classifier, by flipping the control arm's outcomes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.learners import models_from_state
+from halfseen.linear.design import Design
+from halfseen.objectives import Logistic, Objective, Squared
+from halfseen.trial.data import Trial
+from halfseen.uplift.base import UpliftEstimator
+
+
+class ClassTransform(UpliftEstimator):
+    """The class transformation of Jaskowski and Jaroszewicz (2012).
+
+    With z = 1 for treated successes and control failures, and the two arms weighted to equal
+    totals, the uplift is ``2 * P(z=1|x) - 1``. Each treated arm is paired with the control. A
+    continuous outcome is centred, doubled and negated in the control arm, and then regressed.
+    The parameters and attributes are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+    """
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        learner = self._learner()
+        objectives = (transformed_objective(trial, arm) for arm in trial.treated_arms)
+        self._models: list = [learner.fit(design, each, trial.groups) for each in objectives]
+
+    def _predict(self, design: Design) -> Array:
+        means = np.column_stack([model.predict(design) for model in self._models])
+        return means if self.pos_label_ is None else 2 * means - 1
+
+    def _state(self) -> State:
+        return super()._state() | {"models": [model.state() for model in self._models]}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self._models = models_from_state(state["models"], self._encoder.width, len(self.arms_))
+
+
+def transformed_objective(trial: Trial, arm: int) -> Objective:
+    """The loss of a model of z, with this arm and the control weighted to equal totals."""
+    treated = trial.arm == arm
+    weight = trial.share * ((trial.sizes[0] + trial.sizes[arm]) / 2)
+    if len(trial.arms) > 2:
+        weight *= treated | (trial.arm == 0)
+    if trial.is_binary:
+        return Logistic((treated == (trial.outcome > 0)).astype(float), weight)
+    centred = trial.outcome - np.average(trial.outcome, weights=weight)
+    return Squared(np.where(treated, 2, -2) * centred, weight)

@@ -1,0 +1,232 @@
+"""Semi-supervised uplift: the class transformation and two outcome models teach each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.errors import InputError
+from halfseen.estimator import require_count
+from halfseen.folds import random_folds
+from halfseen.learners import Learner, LinearLearner, models_from_state
+from halfseen.linear.design import Design, plain_design
+from halfseen.objectives import Objective, sigmoid
+from halfseen.trial.data import Trial
+from halfseen.uplift.base import UpliftEstimator
+from halfseen.uplift.class_transform import transformed_objective
+from halfseen.uplift.cotraining_loop import CHOOSERS, WORKING_SETS, Loop
+
+_N_FOLDS = 4
+_ROWS_FOR_ONE_FOLD = 20_000
+_CONVERGED_CHANGE = 1e-6
+# Where held-out rows show no signal, predictions are almost constant but keep their order.
+_LEAST_SLOPE = 1e-4
+
+
+class CoTraining(UpliftEstimator):
+    """The co-training algorithm of Jaskowski and Jaroszewicz (2012), for binary outcomes.
+
+    Each round, the uplift model M_U labels its most confident rows for the outcome models M_T
+    and M_C, and they label theirs for M_U. Made-up labels are overconfident, so by default the
+    number of rounds, zero included, and the size of the predictions are set on held-out real
+    rows. ``CoTraining(n_rounds=k, batch_size=1, recalibrate=False)`` is the paper's plain loop.
+
+    Parameters
+    ----------
+    n_rounds : "auto", int or None
+        None goes on until M_U stops changing or no row is left.
+    batch_size : "auto" or int
+        Rows added to each set in a round; "auto" is a tenth of the arm.
+    recalibrate : bool
+        Whether to rescale M_U's margin on real rows, after one round or more.
+
+    The other parameters are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    Attributes
+    ----------
+    n_rounds_ : int, or an array in the order of ``arms_`` where there are several
+    history_ : dict of equally long arrays, ready for a data frame
+        One entry for each row added: ``arm``, ``round``, ``chooser``, ``added_to``, ``row`` (its
+        position in ``X``), ``label`` and the chooser's ``probability``. It describes training
+        rows, so model files leave it out.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_rounds: int | str | None = "auto",
+        batch_size: int | str = "auto",
+        recalibrate: bool = True,
+        penalty: float | str = "auto",
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        super().__init__(
+            estimator,
+            penalty=penalty,
+            control=control,
+            pos_label=pos_label,
+            baseline=baseline,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self.n_rounds = n_rounds
+        self.batch_size = batch_size
+        self.recalibrate = recalibrate
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        require_count("n_rounds", self.n_rounds, 0, "auto", None)
+        require_count("batch_size", self.batch_size, 1, "auto")
+        if not trial.is_binary:
+            raise InputError(
+                "Co-training labels rows as 0 or 1, and this outcome is continuous.",
+                "Use TwoModel or ClassTransform.",
+                "Use another --method.",
+            )
+        learner = self._learner()
+        self._models: list = []
+        calibrations, rounds, histories = [], [], []
+        for arm in trial.treated_arms:
+            rows = trial.pair_rows(arm)
+            loop, calibration = self._fit_pair(learner, design.take(rows), trial.pair(arm))
+            self._models.append(loop.models[0])
+            calibrations.append(calibration)
+            rounds.append(len(loop.picks))
+            histories.append(_history(loop, np.arange(len(trial))[rows], trial.arms[arm]))
+        self._calibration = np.array(calibrations)
+        self.n_rounds_ = rounds[0] if len(rounds) == 1 else np.array(rounds)
+        self.history_ = {key: np.concatenate([h[key] for h in histories]) for key in histories[0]}
+
+    def _fit_pair(self, learner: Learner, design: Design, pair: Trial) -> tuple[Loop, list[float]]:
+        """The finished loop, and the intercept and slope that recalibrate its margin."""
+        loop = Loop(learner, design, pair, self.batch_size)
+        start, real = loop.models, transformed_objective(pair, 1)
+        rounds, rehearsal = self.n_rounds, None
+        if rounds == "auto":
+            rehearsal = self._rehearse(learner, design, pair, start)
+            rounds = rehearsal.choose_rounds()
+        while loop.rounds_left and (rounds is None or len(loop.picks) < int(rounds)):
+            before = loop.margins
+            loop.advance()
+            if rounds is None and np.abs(loop.margins - before).mean() < _CONVERGED_CHANGE:
+                break
+        if not (self.recalibrate and loop.picks):
+            return loop, [0.0, 1.0]
+        rehearsal = rehearsal or self._rehearse(learner, design, pair, start)
+        slope = rehearsal.slope(len(loop.picks)) / (_spread(loop.margins, real.weight) or 1.0)
+        return loop, [_intercept(slope * loop.margins, real), slope]
+
+    def _rehearse(self, learner: Learner, design: Design, pair: Trial, start: Any) -> _Rehearsal:
+        folds = random_folds(pair.strata(), pair.groups, _N_FOLDS, self.random_state)
+        used = range(1 if len(pair) >= _ROWS_FOR_ONE_FOLD else _N_FOLDS)
+        training = [replace(pair, weight=pair.weight * (folds != fold)) for fold in used]
+        loops = [Loop(learner, design, part, self.batch_size, start) for part in training]
+        held_out = [np.flatnonzero(folds == fold) for fold in used]
+        return _Rehearsal(loops, held_out, transformed_objective(pair, 1), {})
+
+    def _predict(self, design: Design) -> Array:
+        margins = np.column_stack([model.margins(design) for model in self._models])
+        return 2 * sigmoid(self._calibration[:, 0] + self._calibration[:, 1] * margins) - 1
+
+    def _state(self) -> State:
+        return super()._state() | {
+            "models": [model.state() for model in self._models],
+            "calibration": self._calibration,
+            "n_rounds": np.atleast_1d(self.n_rounds_).tolist(),
+        }
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        count = len(self.arms_)
+        self._models = models_from_state(state["models"], self._encoder.width, count)
+        self._calibration = state["calibration"].reshape(count, 2)
+        rounds = np.array(state["n_rounds"], dtype=int).reshape(count)
+        self.n_rounds_ = int(rounds[0]) if count == 1 else rounds
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    """The loop run without some real rows, which then judge it."""
+
+    loops: list[Loop]
+    held_out: list[Array]
+    real: Objective
+    best: dict[int, Array]
+    """The best round so far, with its held-out margins."""
+
+    def choose_rounds(self) -> int:
+        """The round whose held-out margins go best with the real z."""
+        real = self.real.take(np.concatenate(self.held_out))
+        surprise = real.weight * (real.target - real.mean_target())
+        most = max(loop.rounds_left for loop in self.loops)
+        best_round, best_gain = 0, -np.inf
+        for current in range(most + 1):
+            margins = self._margins_after(current)
+            if (gain := surprise @ margins) > best_gain:
+                best_round, best_gain = current, gain
+                self.best.clear()
+                self.best[current] = margins
+            elif current - best_round >= max(3, 0.3 * most):
+                break
+        return best_round if best_gain > 0 else 0
+
+    def slope(self, rounds: int) -> float:
+        """The change in the logit of z for a standard deviation of M_U's margin."""
+        margins = self.best[rounds] if rounds in self.best else self._margins_after(rounds)
+        real = self.real.take(np.concatenate(self.held_out))
+        fit = LinearLearner().fit(plain_design(margins[:, None]), real)
+        return max(float(fit.parameters[1]), _LEAST_SLOPE)
+
+    def _margins_after(self, rounds: int) -> Array:
+        """Held-out margins, standardised in each fold, since folds differ in level and scale."""
+        parts = []
+        for loop, rows in zip(self.loops, self.held_out, strict=True):
+            while len(loop.picks) < rounds and loop.rounds_left:
+                loop.advance()
+            margins, weight = loop.margins[rows], self.real.weight[rows]
+            if len(rows):
+                centred = margins - np.average(margins, weights=weight)
+                parts.append(centred / (_spread(margins, weight) or np.inf))
+        return np.concatenate(parts)
+
+
+def _spread(values: Array, weight: Array) -> float:
+    if np.ptp(values) == 0:
+        return 0.0
+    return float(np.sqrt(np.cov(values, aweights=weight, ddof=0)))
+
+
+def _intercept(margins: Array, real: Objective) -> float:
+    """The shift that makes the mean prediction equal the real rows' mean of z."""
+    from scipy.optimize import brentq
+
+    wanted = min(max(real.mean_target(), 1e-9), 1 - 1e-9)
+    reach = 30 + np.abs(margins).max()
+
+    def excess(shift: float) -> float:
+        return float(np.average(sigmoid(margins + shift), weights=real.weight) - wanted)
+
+    return float(brentq(excess, -reach, reach))
+
+
+def _history(loop: Loop, positions: Array, arm: Any) -> dict[str, Array]:
+    picks = [pick for each_round in loop.picks for pick in each_round]
+    counts = np.array([len(rows) for rows, _ in picks], dtype=int)
+    rounds, sets = np.divmod(np.repeat(np.arange(len(picks)), counts), len(WORKING_SETS))
+    rows = np.concatenate([np.empty(0, int), *(rows for rows, _ in picks)])
+    return {
+        "arm": np.full(len(rows), arm, dtype=object),
+        "round": rounds + 1,
+        "chooser": np.array(CHOOSERS, dtype=object)[sets],
+        "added_to": np.array(WORKING_SETS, dtype=object)[sets],
+        "row": positions[rows],
+        "label": loop.labels[sets, rows].astype(int),
+        "probability": sigmoid(np.concatenate([[], *(margins for _, margins in picks)])),
+    }
