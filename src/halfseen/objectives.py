@@ -45,6 +45,9 @@ class Objective(ABC):
     is_likelihood: ClassVar[bool] = True
     """Whether the loss fixes the noise level itself, as for outcomes that are 0 or 1."""
 
+    intercept_penalties: ClassVar[tuple[float, ...]] = (1e-5,)
+    """Keep each intercept finite, as in an arm with no events; too weak to matter otherwise."""
+
     @abstractmethod
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
         """The summed loss, and each row's derivative by each margin."""
@@ -76,6 +79,7 @@ class Squared(Objective):
     """Half the squared error."""
 
     is_likelihood = False
+    intercept_penalties = (1e-12,)
 
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
         residual = margins[0] - self.target
@@ -131,6 +135,9 @@ class Labelling(Objective):
     is written in their odds against, A and B, for which 1 / (f e) = 1 + A + B + AB: no
     difference of nearly equal numbers is taken.
     """
+
+    # The likelihood is flat towards e = 1, so that intercept needs a firmer hand.
+    intercept_penalties = (1e-3, 0.1)
 
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
         not_f, not_e, odds = self._odds(margins)

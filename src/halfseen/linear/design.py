@@ -21,6 +21,8 @@ class Layout:
     ----------
     centre, scale : (width,) arrays
         The scale of a constant column is 0.
+    spread : (width,) array
+        The standard deviation of the standardised column: 1, or less for flags and levels.
     source : (width,) array
         The position of the input column from which it comes.
     family : (width,) array
@@ -33,6 +35,7 @@ class Layout:
 
     centre: Array
     scale: Array
+    spread: Array
     source: Array
     family: Array
     n_exact: int
@@ -40,9 +43,9 @@ class Layout:
 
     def select(self, columns: Array) -> Layout:
         n_exact = int(np.count_nonzero(columns < self.n_exact))
-        parts = (self.centre, self.scale, self.source, self.family)
-        is_wide = self.is_wide and n_exact < len(columns)
-        return Layout(*(part[columns] for part in parts), n_exact, is_wide)  # type: ignore[call-arg]
+        names = ("centre", "scale", "spread", "source", "family")
+        parts = {name: getattr(self, name)[columns] for name in names}
+        return Layout(**parts, n_exact=n_exact, is_wide=self.is_wide and n_exact < len(columns))
 
     def unstandardise(self, parameters: Array) -> tuple[float, Array]:
         """The intercept and coefficients that act on the stored columns."""
@@ -192,8 +195,8 @@ class Design:
 def plain_design(numbers: Array) -> Design:
     """A design of a few columns that are used as they are."""
     width = numbers.shape[1]
-    zeros = np.zeros(width, int)
-    layout = Layout(np.zeros(width), np.ones(width), np.arange(width), zeros, width, False)
+    zeros, ones = np.zeros(width, int), np.ones(width)
+    layout = Layout(0 * ones, ones, ones, np.arange(width), zeros, width, False)
     return Design(numbers, None, layout)
 
 

@@ -24,6 +24,8 @@ MOST_EXACT_SPARSE = 256
 _LEVELS_FOR_OWN_PENALTY = 16
 # Up to this size a double-precision copy costs nothing worth saving.
 _SMALL_TABLE_CELLS = 1_000_000
+_PER_NUMBER = ("fill", "shift", "divisor")
+_PER_COLUMN = ("centre", "scale", "spread")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Encoder:
         Numbers are stored as ``(value - shift) / divisor``. That changes awkward columns only.
     flagged : array
         The numeric columns that had missing values.
-    centre, scale : (width,) arrays
+    centre, scale, spread : (width,) arrays
         See :class:`Layout`.
     is_sparse : bool
         Whether the numbers came as a sparse matrix.
@@ -51,6 +53,7 @@ class Encoder:
     flagged: Array
     centre: Array
     scale: Array
+    spread: Array
     is_sparse: bool
 
     def design(self, X: Any) -> Design:
@@ -74,12 +77,11 @@ class Encoder:
             family.append(np.full(width, 1 + position if width > _LEVELS_FOR_OWN_PENALTY else 0))
             level_count += width
             n_exact += width if level_count <= MOST_EXACT_SPARSE and not is_wide else 0
-        columns = (np.concatenate(source), np.concatenate(family))
-        return Layout(self.centre, self.scale, *columns, n_exact, is_wide)
+        sources, families = np.concatenate(source), np.concatenate(family)
+        return Layout(self.centre, self.scale, self.spread, sources, families, n_exact, is_wide)
 
     def state(self) -> State:
-        arrays = ("fill", "shift", "divisor", "flagged", "centre", "scale")
-        parts = {name: getattr(self, name) for name in arrays}
+        parts = {name: getattr(self, name) for name in (*_PER_NUMBER, *_PER_COLUMN, "flagged")}
         return {"schema": self.schema.state(), "is_sparse": self.is_sparse, **parts}
 
     @classmethod
@@ -87,17 +89,15 @@ class Encoder:
         schema = Schema.from_state(state["schema"])
         count, flagged = len(schema.numeric), state["flagged"].astype(int, casting="safe")
         width = count + len(flagged) + sum(size for _, _, size in _category_order(schema))
-        per_number = [state[name] for name in ("fill", "shift", "divisor")]
-        per_column = [state[name] for name in ("centre", "scale")]
+        lengths = dict.fromkeys(_PER_NUMBER, count) | dict.fromkeys(_PER_COLUMN, width)
         if (
-            any(part.shape != (count,) for part in per_number)
-            or any(part.shape != (width,) for part in per_column)
+            any(state[name].shape != (length,) for name, length in lengths.items())
             or not np.array_equal(flagged, np.intersect1d(flagged, np.arange(count)))
             or not (state["divisor"] > 0).all()
         ):
             raise ValueError("the encoder's arrays do not fit its schema")
-        fill, shift, divisor = per_number
-        return cls(schema, fill, shift, divisor, flagged, *per_column, bool(state["is_sparse"]))  # type: ignore[call-arg]
+        parts = {name: state[name] for name in lengths}
+        return cls(schema, flagged=flagged, is_sparse=bool(state["is_sparse"]), **parts)
 
     def _build(self, features: Features, gaps: Array) -> Design:
         numbers, n_rows = features.numbers, features.numbers.shape[0]
@@ -168,9 +168,10 @@ def learn_encoder(X: Any, weight: Array, baseline: Any = None) -> tuple[Encoder,
         shares.append(np.bincount(features.codes[slot] + 1, weight, width) / weight.sum())
     share = np.concatenate(shares)
     centre = np.concatenate([(mean - shift) / divisor, share])
-    number_scale = np.divide(divisor, spread, out=np.zeros(len(mean)), where=spread > 0)
+    number_scale = np.divide(divisor, moments.unit, out=np.zeros(len(mean)), where=spread > 0)
     scale = np.concatenate([number_scale, (share > 0) & (share < 1 - 1e-12)])
-    encoder = Encoder(schema, mean, shift, divisor, flagged, centre, scale, is_sparse)
+    spreads = scale * np.concatenate([spread / divisor, np.sqrt(share * (1 - share).clip(0))])
+    encoder = Encoder(schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse)
     gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
     return encoder, encoder._build(features, gaps)
 

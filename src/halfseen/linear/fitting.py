@@ -12,20 +12,19 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError, warn
 from halfseen.linear.penalty import by_evidence, by_validation, uniform_penalty
 from halfseen.linear.problem import Problem
-from halfseen.linear.solver import Solution, minimise
+from halfseen.linear.solver import PINNED, Solution, minimise
 from halfseen.objectives import PropensityWeightedLogistic
 
 
 def fit_linear(
     problem: Problem, penalty: Any, groups: Array | None = None, start: Array | None = None
 ) -> Solution:
-    """Fit with a penalty that is a number, one for each parameter, or "auto".
+    """Fit with a penalty that is a number or "auto".
 
     With "auto" the scale of the weights does not matter. With a number, a weight of 2 counts
     as two rows.
     """
-    if not isinstance(penalty, np.ndarray):
-        check_penalty(penalty)
+    check_penalty(penalty)
     objective = problem.objective
     if isinstance(penalty, str):
         unit = float(np.abs(objective.weight).sum() / np.count_nonzero(objective.weight))
@@ -38,11 +37,11 @@ def fit_linear(
         )
         choose = by_validation if needs_validation else by_evidence
         penalty, start = choose(scaled, _rough_start(scaled, 1.0, start), groups)
-        penalty = unit * penalty
-    elif not isinstance(penalty, np.ndarray):
+        penalty = penalty if scaled is problem else np.where(penalty < PINNED, unit * penalty, PINNED)
+    else:
         start = _rough_start(problem, penalty, start)
         penalty = uniform_penalty(problem, penalty)
-    solution = minimise(problem, penalty, problem.start() if start is None else start)
+    solution = minimise(problem, penalty, start)
     warn_if_unconverged(solution)
     return solution
 

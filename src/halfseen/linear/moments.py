@@ -16,10 +16,13 @@ _ROUNDING = 1e-14
 
 @dataclass(frozen=True)
 class Moments:
-    """Per column: mean and standard deviation of the values present, and two findings."""
+    """Per column, the mean and standard deviation of the values present, and what follows."""
 
     mean: Array
     spread: Array
+    unit: Array
+    """What the column is divided by: its standard deviation or, where it has two values, half
+    their distance. Dividing a rare flag by its standard deviation would let it overfit."""
     missing_share: Array
     is_awkward: Array
     """Too large, small or off-centre for arithmetic on the values as they are stored."""
@@ -46,35 +49,55 @@ def dense_moments(numbers: Array, weight: Array) -> Moments:
     careful = run_all(lambda column: _careful(numbers[:, column], weight), doubtful.tolist())
     if careful:
         mean[doubtful], spread[doubtful], missing_share[doubtful] = np.transpose(careful)
-    return Moments(mean, spread, missing_share, ~_is_comfortable(mean, spread, numbers.dtype))
+    unit = spread.copy()
+    head = np.sort(numbers[:64], axis=0)
+    flags = np.flatnonzero(((head[1:] > head[:-1]).sum(axis=0) <= 1) & (spread > 0))
+    if len(flags):
+        unit[flags] = _half_ranges(numbers, flags)
+        unit = np.where(unit > 0, unit, spread)
+    return Moments(mean, spread, unit, missing_share, ~_is_comfortable(mean, spread, numbers.dtype))
 
 
 def sparse_moments(numbers: Any, weight: Array, of_nonzeros: bool) -> Moments:
     """The same for a CSR matrix.
 
-    With ``of_nonzeros`` the spread is the root mean square of the entries that are not zero.
-    That is as free of units as the standard deviation, and does not inflate rare words.
+    With ``of_nonzeros`` every column is treated like a flag: its unit is half the root mean
+    square of the entries that are not zero, so that rare words are not inflated.
     """
     width, columns = numbers.shape[1], numbers.indices
     share = np.repeat(weight / weight.sum(), np.diff(numbers.indptr))
     values = np.nan_to_num(numbers.data)
-    unit = np.full(width, np.finfo(float).tiny)
-    np.maximum.at(unit, columns, np.abs(values))
-    values /= unit[columns]
+    largest = np.full(width, np.finfo(float).tiny)
+    np.maximum.at(largest, columns, np.abs(values))
+    values /= largest[columns]
     missing = np.bincount(columns, share * np.isnan(numbers.data), width)
     present = np.maximum(1 - missing, _ROUNDING)
     mean = np.bincount(columns, share * values, width) / present
     share *= values != 0
     nonzero = np.bincount(columns, share, width)
-    if of_nonzeros:
-        variance = np.bincount(columns, share * values**2, width) / np.maximum(nonzero, 1e-300)
-    else:
-        about_mean = np.bincount(columns, share * (values - mean[columns]) ** 2, width)
-        zeros = np.where(present - nonzero > 1e-10, present - nonzero, 0)
-        variance = (about_mean + zeros * mean**2) / present
-    spread = np.where(variance > 1e-20, np.sqrt(variance), 0) * unit
+    about_mean = np.bincount(columns, share * (values - mean[columns]) ** 2, width)
+    zeros = np.where(present - nonzero > 1e-10, present - nonzero, 0)
+    variance = (about_mean + zeros * mean**2) / present
+    spread = np.where(variance > 1e-20, np.sqrt(variance), 0) * largest
+    typical = np.sqrt(np.bincount(columns, share * values**2, width) / np.maximum(nonzero, 1e-300))
+    is_flag = np.abs(mean * present) > (1 - 1e-12) * nonzero
+    unit = np.where(is_flag | of_nonzeros, typical * largest / 2, spread)
     is_awkward = (spread > 0) & ~_is_comfortable(np.zeros(width), spread, numbers.dtype)
-    return Moments(mean * unit, spread, missing, is_awkward)
+    return Moments(mean * largest, spread, unit, missing, is_awkward)
+
+
+def _half_ranges(numbers: Array, columns: Array) -> Array:
+    """Half the distance between each column's two values; 0 where it has more."""
+
+    def ends(rows: slice) -> Array:
+        block = np.asfortranarray(numbers[rows, columns])
+        low, high = np.fmin.reduce(block), np.fmax.reduce(block)
+        between = ((block > low) & (block < high)).any(axis=0)
+        return np.array([low, high, np.where(between, low / 2 + high / 2, low)], dtype=float)
+
+    seen = np.vstack(run_all(ends, split_rows(len(numbers), numbers.shape[1])))
+    low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
+    return np.where(((seen > low) & (seen < high)).any(axis=0), 0, high / 2 - low / 2)
 
 
 def _is_comfortable(mean: Array, spread: Array, dtype: np.dtype[Any]) -> Array:

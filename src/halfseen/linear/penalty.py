@@ -9,10 +9,8 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.folds import assign_folds
 from halfseen.linear.problem import Curvature, Problem
-from halfseen.linear.solver import Solution, minimise
+from halfseen.linear.solver import PINNED, Solution, minimise
 
-# Keeps an intercept finite where an arm has no events; too weak to matter otherwise.
-INTERCEPT_PENALTY = 1e-3
 ROUGH_TOLERANCE = 1e-5
 # Even with no sign of signal, coefficients keep their order, so that rows can still be ranked.
 _MOST_SHRINKAGE = 1e3
@@ -33,8 +31,10 @@ def families(problem: Problem) -> Array:
 
 def uniform_penalty(problem: Problem, strength: float) -> Array:
     """The same strength on every coefficient."""
-    penalty = np.full(problem.n_parameters, max(strength, 1e-8))
-    penalty[[span.start for span in problem.spans]] = _intercept_penalty(problem)
+    penalty = np.full(problem.n_parameters, max(strength, 1e-8), dtype=float)
+    penalty[[span.start for span in problem.spans]] = problem.objective.intercept_penalties
+    if problem.pinned is not None:
+        penalty[problem.pinned] = PINNED
     return penalty
 
 
@@ -63,13 +63,8 @@ def by_evidence(problem: Problem, start: Array, groups: Array | None) -> tuple[A
 
 def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:
     """The one strength with the least held-out loss, along a warm-started path."""
-    design, objective = problem.designs[0], problem.objective
-    n_folds = 5 if groups is None else min(5, len(np.unique(groups)))
-    if n_folds < 2 or len(problem) < 2 * n_folds:
-        return uniform_penalty(problem, 1.0), start
-    # Dealing rows out by their own values makes the folds independent of the rows' order.
-    order = design.margins(np.ones(1 + design.width))
-    folds = assign_folds(objective.target, groups, n_folds, order)
+    objective, folds = problem.objective, folds_by_content(problem, groups)
+    n_folds = folds.max() + 1
     used = range(1 if len(problem) >= _ROWS_FOR_ONE_FOLD else n_folds)
     training = [
         replace(problem, objective=replace(objective, weight=objective.weight * (folds != fold)))
@@ -94,6 +89,17 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
             best_loss, best = loss, (strength, fits[0])
         strength /= _PATH_RATIO
     return uniform_penalty(problem, best[0]), best[1]
+
+
+def folds_by_content(problem: Problem, groups: Array | None) -> Array:
+    """Up to five folds, dealt out by the rows' own values so that their order does not matter."""
+    design, target = problem.designs[0], problem.objective.target
+    if groups is not None and np.ptp(groups) == 0:
+        groups = None
+    units = len(problem) if groups is None else len(np.unique(groups))
+    # Any direction serves that tells levels apart, and does not depend on the columns' order.
+    direction = np.append(0, 2 + np.sin(1000 * design.layout.spread))
+    return assign_folds(target, groups, min(5, units), design.margins(direction))
 
 
 def _settle(
@@ -140,5 +146,3 @@ def design_effect(problem: Problem, parameters: Array, groups: Array) -> float:
     return max(1.0, together / apart) if apart > 0 else 1.0
 
 
-def _intercept_penalty(problem: Problem) -> float:
-    return INTERCEPT_PENALTY if problem.objective.is_likelihood else 1e-12

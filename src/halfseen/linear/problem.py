@@ -87,6 +87,8 @@ class Problem:
 
     designs: Sequence[Design]
     objective: Objective
+    pinned: int | None = None
+    """A parameter that fits leave where it starts."""
 
     def __len__(self) -> int:
         return len(self.designs[0])
@@ -109,7 +111,7 @@ class Problem:
 
     def take(self, rows: Rows) -> Problem:
         designs = [replace(d, frame=None) if d.frame is not None else d for d in self.designs]
-        return Problem([design.take(rows) for design in designs], self.objective.take(rows))
+        return Problem([d.take(rows) for d in designs], self.objective.take(rows), self.pinned)
 
     def margins(self, parameters: Array) -> list[Array]:
         return [d.margins(parameters[s]) for d, s in zip(self.designs, self.spans, strict=True)]
@@ -150,7 +152,7 @@ class Problem:
         noise = squared_slope / max(block[0, 0], 1e-300)
         factor = len(self) / len(source)
         block *= factor * np.outer(scale, scale)
-        total = max(block[0, 0], 1e-300)
+        total = max(block[0, 0], 1e-3)
         return Curvature(block, factor * diagonal, exact, rest, total, noise, source is not self)
 
     @cached_property

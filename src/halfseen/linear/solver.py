@@ -17,6 +17,7 @@ from halfseen.arrays import Array
 from halfseen.linear.problem import Curvature, Inverse, Problem
 
 MOST_STEPS = 500
+PINNED = 1e30
 _SECANT_PAIRS = 12
 # A step that moves the typical margin by more than this outdates the information.
 _LARGE_MARGIN_CHANGE = 0.1
@@ -45,24 +46,25 @@ def minimise(
     start: Array,
     inverse: Inverse | None = None,
     tolerance: float | None = None,
-    centre: Array | float = 0.0,
 ) -> Solution:
-    """Minimise the loss plus ``sum(penalty * (parameters - centre)**2) / 2``.
+    """Minimise the loss plus ``sum(penalty * parameters**2) / 2``.
 
     Parameters
     ----------
+    penalty : array
+        A parameter whose penalty is ``PINNED`` stays at its start, at no cost.
     inverse : Inverse, optional
         The penalised curvature of a similar problem, used for as long as it serves.
     tolerance : float, optional
         The loss that may be left, relative to the information about the first intercept: about
         half the mean squared error left in the margins.
     """
+    ridge = ridge_part(penalty)
 
     def evaluate(point: Array) -> tuple[float, Array]:
         loss, gradient = problem.evaluate(point)
-        offset = point - centre
-        pull = penalty * offset
-        return loss + 0.5 * float(pull @ offset), gradient + pull
+        pull = ridge * point
+        return loss + 0.5 * float(pull @ point), gradient + pull
 
     parameters = start
     loss, gradient = evaluate(parameters)
@@ -72,17 +74,19 @@ def minimise(
         tolerance = _default_tolerance(inverse.curvature)
     pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_SECANT_PAIRS)
     may_sample, damping, last_gain, steps_on_curvature = True, 0.0, 0.0, 0
+    # New curvature costs about this many steps.
+    patience = 2 + len(inverse.root) // 15
     for n_steps in range(1, MOST_STEPS + 1):
         curvature = inverse.curvature
         step = -_apply(inverse, pairs, gradient)
         gain = -0.5 * float(gradient @ step)
         # The last step is not evaluated: it leaves about as small a share as the one before did.
         rate = min(1.0, 4 * gain / last_gain) if last_gain > 0 else 1.0
-        allowed = tolerance * max(curvature.total, penalty[0])
+        allowed = tolerance * curvature.total
         if gain * rate <= allowed and damping == 0:
             return Solution(parameters + step, penalty, loss - gain, inverse, n_steps, True)
 
-        change = np.sqrt(2 * gain / max(curvature.total, penalty[0]))
+        change = np.sqrt(2 * gain / curvature.total)
         is_curved = problem.objective.is_likelihood
         length = min(1.0, _LONGEST_MARGIN_CHANGE / change) if is_curved and change > 0 else 1.0
         first_length, rounding = length, _rounding(problem, loss)
@@ -106,7 +110,7 @@ def minimise(
         is_exact = len(curvature.rest) == 0
         last_gain = gain
         if is_exact:
-            is_due = is_large or damping > 0 or (is_slow and steps_on_curvature >= 2) or was_cut
+            is_due = is_large or damping > 0 or (is_slow and steps_on_curvature >= patience)
         else:
             is_due = (is_large and n_steps <= 4) or steps_on_curvature >= 25
         if is_due:
@@ -118,6 +122,11 @@ def minimise(
             if is_large and is_exact:
                 pairs.clear()
     return Solution(parameters, penalty, loss, inverse, n_steps, False)
+
+
+def ridge_part(penalty: Array) -> Array:
+    """The penalty with none on the pinned parameters."""
+    return np.where(penalty < PINNED, penalty, 0)
 
 
 def _default_tolerance(curvature: Curvature) -> float:

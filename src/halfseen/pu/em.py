@@ -13,10 +13,11 @@ from halfseen.estimator import require_count
 from halfseen.labelled import Labelled
 from halfseen.learners import Learner, LinearLearner, LinearModel, make_learner
 from halfseen.linear.design import Design
-from halfseen.linear.fitting import fit_linear, warn_unconverged
+from halfseen.linear.fitting import warn_unconverged
+from halfseen.linear.solver import ridge_part
 from halfseen.objectives import Logistic, hidden_probability
 from halfseen.pu.base import ModelPair, log_likelihoods
-from halfseen.pu.likelihood import label_problem, prior_of, split_models, unidentified_prior
+from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.pu.weighted import fit_weighted_risk
 
 _WINDOW = 10
@@ -90,25 +91,21 @@ class SAREM(ModelPair):
         estimators = self.estimator, self.propensity_estimator if columns.width else None
         learners = [make_learner(each, self.penalty, self.random_state) for each in estimators]
         is_linear = all(isinstance(learner, LinearLearner) for learner in learners)
-        problem = label_problem(design, columns, rows)
         models: list[Any] = [None, None]
-        if is_linear and self.penalty == "auto":
-            # Soft labels look more certain than they are, so the penalties come from the
-            # likelihood of the labels. EM still starts where the paper starts it.
-            penalty = fit_linear(problem, "auto", rows.groups).penalty
-            models = list(split_models(problem, problem.start(), penalty))
-        models = self._iterate(learners, models, design, columns, rows)
-        self._class_model, self._propensity_model = models
+        found = bounded_prior(1.0, 0.0, 1.0, rows)
         if is_linear:
-            parameters = np.concatenate([model.parameters for model in models])
-            penalty = np.concatenate([model.penalty for model in models])
-            self.prior_estimate_ = prior_of(problem, parameters, penalty, rows)
+            # Soft labels look more certain than they are, so the penalties and the interval come
+            # from the likelihood of the labels. The paper's first fits discard its coefficients.
+            direct = fit_labels(design, columns, rows, self.penalty)
+            models, found = list(direct.models), direct.prior
+        self._class_model, self._propensity_model = self._iterate(
+            learners, models, design, columns, rows
+        )
         if self.refit:
             chance = self._propensity_model.predict(columns).clip(_LEAST_REFIT_PROPENSITY)
             known = replace(rows, propensity=chance)
             self._class_model = fit_weighted_risk(learners[0], design, known)
         prior = float(np.average(self._positive(design), weights=rows.weight))
-        found = self.prior_estimate_ if is_linear else unidentified_prior(prior, rows)
         reach = {"low": min(found.low, prior), "high": max(found.high, prior)}
         self.prior_estimate_ = replace(found, estimate=prior, **reach)
 
@@ -130,7 +127,7 @@ class SAREM(ModelPair):
 
         def log_likelihood() -> float:
             linear = [model for model in models if isinstance(model, LinearModel)]
-            penalty = sum(model.penalty @ model.parameters**2 for model in linear) / 2
+            penalty = sum(ridge_part(model.penalty) @ model.parameters**2 for model in linear) / 2
             return float(weight @ log_likelihoods(f * e, s) - penalty) / weight.sum()
 
         labelled_share = np.average(s, weights=weight)

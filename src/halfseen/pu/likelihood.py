@@ -1,122 +1,182 @@
-"""The linear model of labels, P(s=1|x) = f(x) e(x): its fit, and the range of its prior."""
+"""The linear model of labels, P(s=1|x) = f(x) e(x): its fit, and the range of its prior.
+
+The hard part is the level of the propensity, its intercept. A penalty on the class's
+coefficients favours the explanation that needs the smallest ones, which is that every positive
+is labelled. Where that pull matters, the level is instead read from a small unpenalised model
+of the class's held-out margins, and the full model is refitted with the level pinned.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.folds import cross_fit
 from halfseen.inference import Estimate, critical_value, effective_size, variance_of_sum
 from halfseen.labelled import Labelled
 from halfseen.learners import LinearModel
-from halfseen.linear.design import Design
-from halfseen.linear.penalty import design_effect
-from halfseen.linear.problem import Problem
-from halfseen.linear.solver import minimise
+from halfseen.linear.design import Design, plain_design
+from halfseen.linear.fitting import fit_linear
+from halfseen.linear.penalty import (
+    ROUGH_TOLERANCE,
+    design_effect,
+    folds_by_content,
+    uniform_penalty,
+)
+from halfseen.linear.problem import Inverse, Problem
+from halfseen.linear.solver import PINNED, Solution, minimise, ridge_part
 from halfseen.objectives import Labelling, logit, sigmoid
 
 LEVEL = 0.95
-# Up to this standard error of the propensity's logit, the likelihood is close to quadratic.
+# Up to this standard error of the level, the likelihood is close to quadratic.
 _WELL_DETERMINED = 0.1
-_FARTHEST_LOGIT = 9.0
+# The penalty's pull on the level, in standard errors, that can be ignored.
+_SLIGHT_PULL = 0.5
+_FARTHEST_LOGIT = 7.0
 
 
-def label_problem(design: Design, propensity_design: Design, rows: Labelled) -> Problem:
-    return Problem([design, propensity_design], Labelling(rows.labelled, rows.weight))
+@dataclass(frozen=True)
+class LabelFit:
+    """The class model, the propensity model, and the prior with its interval."""
+
+    models: list[LinearModel]
+    prior: Estimate
 
 
-def split_models(problem: Problem, parameters: Array, penalty: Array) -> list[LinearModel]:
-    """The class model and the propensity model."""
-    return [LinearModel(parameters[span], penalty[span], True) for span in problem.spans]
-
-
-def prior_of(problem: Problem, parameters: Array, penalty: Array, rows: Labelled) -> Estimate:
-    """The mean of f, with an interval that allows for the whole fit.
-
-    Where the level of the propensity is well determined the delta method serves. Otherwise the
-    likelihood is far from quadratic, and the interval comes from its profile.
-    """
-    margins = problem.margins(parameters)
-    positive, share = sigmoid(margins[0]), rows.weight / rows.weight.sum()
-    prior = float(share @ positive)
-    sampling = share * (positive - prior)
-    inverse = problem.curvature(parameters, may_sample=True).inverse(penalty)
-    noise = float(rows.weight @ rows.weight / rows.weight.sum())
+def fit_labels(design: Design, propensity_design: Design, rows: Labelled, penalty: Any) -> LabelFit:
+    """Maximise the penalised likelihood of the labels."""
+    unit = float(rows.weight.sum() / np.count_nonzero(rows.weight)) if penalty == "auto" else 1.0
+    problem = Problem([design, propensity_design], Labelling(rows.labelled, rows.weight / unit))
+    solution = fit_linear(problem, penalty, rows.groups)
+    weight = problem.objective.weight
+    noise = float(weight @ weight / weight.sum())
     if rows.groups is not None:
-        noise *= design_effect(problem, parameters, rows.groups)
-    level_error = np.sqrt(noise * inverse.diagonal()[problem.spans[1].start])
-    z = critical_value(LEVEL)
-    if level_error <= _WELL_DETERMINED and len(inverse.reciprocal) == 0:
-        slope = np.zeros(len(parameters))
-        slope[problem.spans[0]] = problem.designs[0].products(share * positive * (1 - positive))
-        direction = inverse.times(slope)
-        by_margin = zip(problem.objective.terms(margins)[1], problem.margins(direction), strict=True)
-        influence = sampling - sum(gradient * along for gradient, along in by_margin)
-        variance = variance_of_sum(influence, rows.groups)[0]
-        below = above = z * np.sqrt(variance + noise * direction @ (penalty * direction))
-    else:
-        spread = z * np.sqrt(variance_of_sum(sampling, rows.groups)[0])
-        first_step = min(max(1.5 * level_error, 0.05), 0.5)
-        priors = [
-            reached
-            for sign in (1, -1)
-            for reached in _profile(problem, parameters, penalty, sign * first_step, noise * z * z)
-        ]
-        below = np.hypot(prior - min(prior, *priors), spread)
-        above = np.hypot(max(prior, *priors) - prior, spread)
-    return bounded_prior(prior, prior - below, prior + above, rows)
-
-
-def unidentified_prior(prior: float, rows: Labelled) -> Estimate:
-    """A prior whose only known range is from the share of labelled rows up to 1."""
-    return bounded_prior(prior, 0.0, 1.0, rows)
+        noise *= design_effect(problem, solution.parameters, rows.groups)
+    inverse = problem.curvature(solution.parameters, may_sample=True).inverse(solution.penalty)
+    priors: list[float] = []
+    if not _is_level_settled(problem, solution, inverse, noise):
+        solution, priors = _settle_level(problem, solution, rows, noise, refit=penalty == "auto")
+        pinned = solution.penalty.copy()
+        pinned[problem.spans[1].start] = PINNED
+        inverse = problem.curvature(solution.parameters, may_sample=True).inverse(pinned)
+    prior, reach = _delta_method(problem, solution, inverse, rows, noise)
+    below, above = (np.hypot(end([prior, *priors]) - prior, reach) for end in (min, max))
+    strength = np.where(solution.penalty < PINNED, unit * solution.penalty, PINNED)
+    models = [LinearModel(solution.parameters[s], strength[s], True) for s in problem.spans]
+    return LabelFit(models, bounded_prior(prior, prior - below, prior + above, rows))
 
 
 def bounded_prior(prior: float, low: float, high: float, rows: Labelled) -> Estimate:
     """There are at least as many positives as labelled rows, and at most all are positive."""
     labelled = rows.mean(rows.labelled, LEVEL)
     low, high = min(prior, max(low, labelled.low, 0.0)), max(prior, min(high, 1.0))
-    std_error = (high - low) / (2 * critical_value(LEVEL))
-    size = effective_size(rows.weight * rows.labelled)
     return replace(
         labelled,
         estimate=prior,
-        std_error=float(std_error),
+        std_error=float(high - low) / (2 * critical_value(LEVEL)),
         low=float(low),
         high=float(high),
-        n_effective=size,
+        n_effective=effective_size(rows.weight * rows.labelled),
     )
 
 
-def _profile(
-    problem: Problem, parameters: Array, penalty: Array, step: float, allowed: float
-) -> list[float]:
-    """Priors met while the propensity's level is moved away, until the deviance is ``allowed``."""
-    level, weight = problem.spans[1].start, problem.objective.weight
-    pinned, centre = penalty.copy(), np.zeros(len(parameters))
-    pinned[level] = 1e6 * weight.sum()
+def _is_level_settled(problem: Problem, solution: Solution, inverse: Inverse, noise: float) -> bool:
+    """Whether the data fix the level well, with the penalty hardly moving it."""
+    level = problem.spans[1].start
+    error = np.sqrt(noise * inverse.diagonal()[level])
+    pull = abs(inverse.times(solution.penalty * solution.parameters)[level])
+    is_exact = len(inverse.reciprocal) == 0
+    return bool(is_exact and error <= _WELL_DETERMINED and pull <= _SLIGHT_PULL * error)
 
-    def deviance(point: Array) -> float:
-        return 2 * problem.evaluate(point)[0] + float(penalty @ point**2)
+
+def _settle_level(
+    problem: Problem, solution: Solution, rows: Labelled, noise: float, refit: bool
+) -> tuple[Solution, list[float]]:
+    """The fit at the held-out model's level, if ``refit``, and the priors that model allows."""
+    level = problem.spans[1].start
+    small, small_fit = _held_out_model(problem, solution, rows)
+    for _ in range(3 if refit else 0):
+        start = solution.parameters.copy()
+        start[level] = small_fit.parameters[small.spans[1].start]
+        change = abs(start[level] - solution.parameters[level])
+        solution = fit_linear(replace(problem, pinned=level), "auto", rows.groups, start)
+        if change < 0.3:
+            break
+        small, small_fit = _held_out_model(problem, solution, rows)
+    return solution, _plausible_priors(small, small_fit, noise)
+
+
+def _delta_method(
+    problem: Problem, solution: Solution, inverse: Inverse, rows: Labelled, noise: float
+) -> tuple[float, float]:
+    """The mean of f, and the reach of its sandwich interval."""
+    parameters, penalty = solution.parameters, ridge_part(solution.penalty)
+    margins = problem.margins(parameters)
+    positive, share = sigmoid(margins[0]), rows.weight / rows.weight.sum()
+    prior = float(share @ positive)
+    slope = np.zeros(len(parameters))
+    slope[problem.spans[0]] = problem.designs[0].products(share * positive * (1 - positive))
+    direction = inverse.times(slope)
+    by_margin = zip(problem.objective.terms(margins)[1], problem.margins(direction), strict=True)
+    influence = share * (positive - prior) - sum(gradient * along for gradient, along in by_margin)
+    variance, freedom = variance_of_sum(influence, rows.groups)
+    variance += noise * direction @ (penalty * direction)
+    return prior, critical_value(LEVEL, freedom) * np.sqrt(variance)
+
+
+def _held_out_model(problem: Problem, solution: Solution, rows: Labelled) -> tuple[Problem, Solution]:
+    """The same model with the class's features boiled down to their held-out margin."""
+    design, columns = problem.designs
+    objective, folds = problem.objective, folds_by_content(problem, rows.groups)
+
+    def fit_predict(training: Array, held_out: Array) -> Array:
+        weight = objective.weight * (folds != folds[held_out[0]])
+        part = replace(problem, objective=replace(objective, weight=weight))
+        fit = minimise(part, solution.penalty, solution.parameters, solution.inverse, ROUGH_TOLERANCE)
+        margins = design.margins(fit.parameters[problem.spans[0]])
+        return (margins - margins.mean())[held_out]  # folds disagree on the level
+
+    margins = cross_fit(folds, fit_predict)
+    # The second column lets the small model move effects between the propensity and the class.
+    summary = [margins, columns.margins(solution.parameters[problem.spans[1]])]
+    table = np.column_stack([(x - x.mean()) / max(x.std(), 1e-9) for x in summary])
+    small = Problem([plain_design(table), columns], objective)
+    penalty = uniform_penalty(small, 0.01)
+    penalty[2] = 1.0
+    penalty[small.spans[1]][1:] = solution.penalty[problem.spans[1]][1:]
+    return small, minimise(small, penalty, small.start(), tolerance=1e-9)
+
+
+def _plausible_priors(problem: Problem, solution: Solution, noise: float) -> list[float]:
+    """Priors along the profile likelihood of the level, as far as the data allow each way."""
+    level, weight = problem.spans[1].start, problem.objective.weight
+    allowed = noise * critical_value(LEVEL) ** 2
+    pinned = solution.penalty.copy()
+    pinned[level] = PINNED
 
     def mean_positive(point: Array) -> float:
         margins = problem.designs[0].margins(point[problem.spans[0]])
         return float(np.average(sigmoid(margins), weights=weight))
 
-    best, lowest = deviance(parameters), logit(problem.objective.mean_target()) - 2
-    point, priors, last_root = parameters.copy(), [mean_positive(parameters)], 0.0
-    for _ in range(40):
-        # Far out, the propensity is so near 1 that moving it changes nothing.
-        point[level] = centre[level] = min(point[level] + step, _FARTHEST_LOGIT + step)
-        point = minimise(problem, pinned, point, tolerance=1e-7, centre=centre).parameters
-        root = np.sqrt(max(deviance(point) - best, 0) / allowed)
-        reached = mean_positive(point)
-        if root >= 1:  # the root of the deviance is nearly linear
-            return [*priors, priors[-1] + (reached - priors[-1]) * (1 - last_root) / (root - last_root)]
-        priors.append(reached)
-        if point[level] >= _FARTHEST_LOGIT if step > 0 else point[level] <= lowest:
-            break
-        step *= 1.5 if root - last_root < 0.25 else 1.0
-        last_root = root
-    return priors
+    error = np.sqrt(noise * solution.inverse.diagonal()[level])
+    lowest = logit(problem.objective.mean_target()) - 1
+    found = [mean_positive(solution.parameters)]
+    for sign in (1, -1):
+        point, step = solution.parameters.copy(), sign * min(1.1 * error, 0.4)
+        last_root, last_prior = 0.0, found[0]
+        while point[level] < _FARTHEST_LOGIT if sign > 0 else point[level] > lowest:
+            point[level] += step
+            fit = minimise(problem, pinned, point, tolerance=1e-7)
+            point = fit.parameters
+            loss = fit.loss + solution.penalty[level] * point[level] ** 2 / 2
+            root, prior = np.sqrt(2 * max(loss - solution.loss, 0) / allowed), mean_positive(point)
+            if root >= 1:  # the root of the deviance is nearly linear in between
+                found.append(last_prior + (prior - last_prior) * (1 - last_root) / (root - last_root))
+                break
+            found.append(prior)
+            step *= 1.5 if root - last_root < 0.25 else 1.0
+            last_root, last_prior = root, prior
+    return found

@@ -6,9 +6,8 @@ from typing import Any
 
 from halfseen.labelled import Labelled
 from halfseen.linear.design import Design
-from halfseen.linear.fitting import fit_linear
 from halfseen.pu.base import ModelPair
-from halfseen.pu.likelihood import label_problem, prior_of, split_models
+from halfseen.pu.likelihood import fit_labels
 
 
 class LinearSAR(ModelPair):
@@ -44,8 +43,5 @@ class LinearSAR(ModelPair):
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         columns = self._propensity_design(design, self.propensity_features)
-        problem = label_problem(design, columns, rows)
-        solution = fit_linear(problem, self.penalty, rows.groups)
-        found = solution.parameters, solution.penalty
-        self._class_model, self._propensity_model = split_models(problem, *found)
-        self.prior_estimate_ = prior_of(problem, *found, rows)
+        fit = fit_labels(design, columns, rows, self.penalty)
+        (self._class_model, self._propensity_model), self.prior_estimate_ = fit.models, fit.prior

@@ -14,9 +14,8 @@ from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.learners import models_from_state
 from halfseen.linear.design import Design
-from halfseen.linear.fitting import fit_linear
 from halfseen.pu.base import ModelPair
-from halfseen.pu.likelihood import bounded_prior, label_problem, prior_of, split_models
+from halfseen.pu.likelihood import bounded_prior, fit_labels
 
 MOST_STRATA = 1000
 _POOLED = -1
@@ -27,7 +26,7 @@ class StratifiedSCAR(ModelPair):
 
     Each stratum gets its own logistic model of the class and its own constant propensity. Rows
     of strata that are too small, or new, get a model pooled over all rows, with a propensity
-    that is logistic in the propensity features. Where most rows would, the fit is refused.
+    that is logistic in the propensity features. Features too fine to stratify by are refused.
 
     Parameters
     ----------
@@ -67,29 +66,23 @@ class StratifiedSCAR(ModelPair):
         columns = self._propensity_design(design, self.propensity_features)
         self._keys = self._large_strata(columns, rows)
         self.n_strata_ = len(self._keys)
-        (self._class_model, self._propensity_model), pooled = self._fit_part(design, columns, rows)
+        pooled = fit_labels(design, columns, rows, self.penalty)
+        self._class_model, self._propensity_model = pooled.models
         stratum = self._stratum_of(design)
         self._models: list[list[Any]] = []
         priors = []
         for number in range(self.n_strata_):
             inside = np.flatnonzero(stratum == number)
             part = design.take(inside)
-            models, prior = self._fit_part(part, part.of_features([]), rows.take(inside))
-            self._models.append(models)
-            priors.append(prior)
+            own = rows.take(inside)
+            if own.groups is not None and np.ptp(own.groups) == 0:  # the stratum is one cluster
+                own = replace(own, groups=None)
+            fit = fit_labels(part, part.of_features([]), own, self.penalty)
+            self._models.append(fit.models)
+            priors.append(fit.prior)
         shares = np.bincount(stratum + 1, rows.weight, 1 + self.n_strata_) / rows.weight.sum()
         mean = rows.mean(self._positive(design))
-        self.prior_estimate_ = _combine(mean, [pooled, *priors], shares, rows)
-
-    def _fit_part(
-        self, design: Design, columns: Design, rows: Labelled
-    ) -> tuple[list[Any], Estimate]:
-        problem = label_problem(design, columns, rows)
-        solution = fit_linear(problem, self.penalty, rows.groups)
-        found = solution.parameters, solution.penalty
-        if rows.groups is not None and np.ptp(rows.groups) == 0:  # the stratum is one cluster
-            rows = replace(rows, groups=None)
-        return list(split_models(problem, *found)), prior_of(problem, *found, rows)
+        self.prior_estimate_ = _combine(mean, [pooled.prior, *priors], shares, rows)
 
     def _large_strata(self, columns: Design, rows: Labelled) -> Array:
         """The keys of the strata that can be fitted alone."""
@@ -99,12 +92,12 @@ class StratifiedSCAR(ModelPair):
         sides = (rows.labelled, 1 - rows.labelled)
         counts = [np.bincount(member, side * (rows.weight > 0)) for side in sides]
         is_large = np.minimum(*counts) >= self.min_labelled
-        covered = np.average(is_large[member], weights=rows.weight)
+        covered = np.average((np.add(*counts) >= self.min_labelled)[member], weights=rows.weight)
         if covered < 0.5 or is_large.sum() > MOST_STRATA:
             names = [self._encoder.schema.names[p] for p in self._propensity_columns]
             raise InputError(
                 f"The values of {listed(names)} make {len(keys):,} strata, and {covered:.0%} of "
-                f"the rows are in one with {self.min_labelled} labelled and unlabelled rows. At "
+                f"the rows are in one of {self.min_labelled} rows or more. At "
                 f"least half must be, in at most {MOST_STRATA:,} strata.",
                 "Use fewer or coarser propensity features, or LinearSAR.",
                 "Use fewer or coarser propensity features, or another --method.",

@@ -20,11 +20,8 @@ _Z_OVER_LEVELS = 8.0
 
 def arm_predictors(design: Design, trial: Trial) -> list[int]:
     """Positions of the input columns that differ between arms, clearly and materially."""
-    layout, split = design.layout, design.dense.shape[1]
+    layout, variance = design.layout, design.layout.spread**2
     critical = -special.ndtri(_FALSE_ALARM / (2 * max(design.width, 1) * (len(trial.arms) - 1)))
-    variance = np.ones(design.width)
-    if design.sparse is not None:
-        variance[split:] = design.squares(trial.weight / trial.weight.sum(), split)
     found: set[int] = set()
     for arm in trial.treated_arms:
         signed = trial.share * ((trial.arm == arm).view(np.int8) - (trial.arm == 0).view(np.int8))

@@ -22,6 +22,8 @@ from halfseen.uplift.cotraining_loop import CHOOSERS, WORKING_SETS, Loop
 _N_FOLDS = 4
 _ROWS_FOR_ONE_FOLD = 20_000
 _CONVERGED_CHANGE = 1e-6
+# The share of all possible rounds that is tried beyond the best one.
+_PATIENCE = 0.4
 # Where held-out rows show no signal, predictions are almost constant but keep their order.
 _LEAST_SLOPE = 1e-4
 
@@ -95,8 +97,8 @@ class CoTraining(UpliftEstimator):
         calibrations, rounds, histories = [], [], []
         for arm in trial.treated_arms:
             rows = trial.pair_rows(arm)
-            loop, calibration = self._fit_pair(learner, design.take(rows), trial.pair(arm))
-            self._models.append(loop.models[0])
+            loop, model, calibration = self._fit_pair(learner, design.take(rows), trial.pair(arm))
+            self._models.append(model)
             calibrations.append(calibration)
             rounds.append(len(loop.picks))
             histories.append(_history(loop, np.arange(len(trial))[rows], trial.arms[arm]))
@@ -104,24 +106,25 @@ class CoTraining(UpliftEstimator):
         self.n_rounds_ = rounds[0] if len(rounds) == 1 else np.array(rounds)
         self.history_ = {key: np.concatenate([h[key] for h in histories]) for key in histories[0]}
 
-    def _fit_pair(self, learner: Learner, design: Design, pair: Trial) -> tuple[Loop, list[float]]:
-        """The finished loop, and the intercept and slope that recalibrate its margin."""
+    def _fit_pair(self, learner: Learner, design: Design, pair: Trial) -> tuple[Loop, Any, list[float]]:
+        """The finished loop, M_U, and the intercept and slope that recalibrate its margin."""
         loop = Loop(learner, design, pair, self.batch_size)
-        start, real = loop.models, transformed_objective(pair, 1)
+        start, real = loop.fits.models(), transformed_objective(pair, 1)
         rounds, rehearsal = self.n_rounds, None
         if rounds == "auto":
             rehearsal = self._rehearse(learner, design, pair, start)
             rounds = rehearsal.choose_rounds()
-        while loop.rounds_left and (rounds is None or len(loop.picks) < int(rounds)):
-            before = loop.margins
+        while loop.has_rows_left and (rounds is None or len(loop.picks) < int(rounds)):
+            before = loop.margins.copy() if rounds is None else 0
             loop.advance()
             if rounds is None and np.abs(loop.margins - before).mean() < _CONVERGED_CHANGE:
                 break
+        model = loop.fits.models()[0]
         if not (self.recalibrate and loop.picks):
-            return loop, [0.0, 1.0]
+            return loop, model, [0.0, 1.0]
         rehearsal = rehearsal or self._rehearse(learner, design, pair, start)
         slope = rehearsal.slope(len(loop.picks)) / (_spread(loop.margins, real.weight) or 1.0)
-        return loop, [_intercept(slope * loop.margins, real), slope]
+        return loop, model, [_intercept(slope * loop.margins, real), slope]
 
     def _rehearse(self, learner: Learner, design: Design, pair: Trial, start: Any) -> _Rehearsal:
         folds = random_folds(pair.strata(), pair.groups, _N_FOLDS, self.random_state)
@@ -158,28 +161,31 @@ class _Rehearsal:
     loops: list[Loop]
     held_out: list[Array]
     real: Objective
-    best: dict[int, Array]
+    kept: dict[int, Array]
     """The best round so far, with its held-out margins."""
 
     def choose_rounds(self) -> int:
-        """The round whose held-out margins go best with the real z."""
+        """The round whose held-out margins go best with the real z.
+
+        A later round must win by more than the standard error of the difference.
+        """
         real = self.real.take(np.concatenate(self.held_out))
         surprise = real.weight * (real.target - real.mean_target())
-        most = max(loop.rounds_left for loop in self.loops)
-        best_round, best_gain = 0, -np.inf
-        for current in range(most + 1):
+        most, best = max(loop.most_rounds for loop in self.loops), 0
+        self.kept[0] = self._margins_after(0)
+        for current in range(1, most + 1):
             margins = self._margins_after(current)
-            if (gain := surprise @ margins) > best_gain:
-                best_round, best_gain = current, gain
-                self.best.clear()
-                self.best[current] = margins
-            elif current - best_round >= max(3, 0.3 * most):
+            lead = surprise * (margins - self.kept[best])
+            if lead.sum() > np.linalg.norm(lead) and surprise @ margins > 0:
+                del self.kept[best]
+                best, self.kept[current] = current, margins
+            elif current - best >= max(3, _PATIENCE * most):
                 break
-        return best_round if best_gain > 0 else 0
+        return best
 
     def slope(self, rounds: int) -> float:
         """The change in the logit of z for a standard deviation of M_U's margin."""
-        margins = self.best[rounds] if rounds in self.best else self._margins_after(rounds)
+        margins = self.kept[rounds] if rounds in self.kept else self._margins_after(rounds)
         real = self.real.take(np.concatenate(self.held_out))
         fit = LinearLearner().fit(plain_design(margins[:, None]), real)
         return max(float(fit.parameters[1]), _LEAST_SLOPE)
@@ -188,7 +194,7 @@ class _Rehearsal:
         """Held-out margins, standardised in each fold, since folds differ in level and scale."""
         parts = []
         for loop, rows in zip(self.loops, self.held_out, strict=True):
-            while len(loop.picks) < rounds and loop.rounds_left:
+            while len(loop.picks) < rounds and loop.has_rows_left:
                 loop.advance()
             margins, weight = loop.margins[rows], self.real.weight[rows]
             if len(rows):
@@ -217,16 +223,15 @@ def _intercept(margins: Array, real: Objective) -> float:
 
 
 def _history(loop: Loop, positions: Array, arm: Any) -> dict[str, Array]:
-    picks = [pick for each_round in loop.picks for pick in each_round]
-    counts = np.array([len(rows) for rows, _ in picks], dtype=int)
-    rounds, sets = np.divmod(np.repeat(np.arange(len(picks)), counts), len(WORKING_SETS))
-    rows = np.concatenate([np.empty(0, int), *(rows for rows, _ in picks)])
+    nothing = (np.empty(0, int),) * 4
+    sets, rows, labels, margins = map(np.concatenate, zip(nothing, *loop.picks, strict=True))
+    counts = np.array([len(pick[0]) for pick in loop.picks], dtype=int)
     return {
         "arm": np.full(len(rows), arm, dtype=object),
-        "round": rounds + 1,
+        "round": np.repeat(1 + np.arange(len(counts)), counts),
         "chooser": np.array(CHOOSERS, dtype=object)[sets],
         "added_to": np.array(WORKING_SETS, dtype=object)[sets],
         "row": positions[rows],
-        "label": loop.labels[sets, rows].astype(int),
-        "probability": sigmoid(np.concatenate([[], *(margins for _, margins in picks)])),
+        "label": labels,
+        "probability": sigmoid(margins.astype(float)),
     }

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.learners import Learner
+from halfseen.learners import Learner, LinearLearner
+from halfseen.learners.refits import Refits, TrackedRefits
 from halfseen.linear.design import Design
-from halfseen.objectives import Logistic
 from halfseen.trial.data import Trial
 
 # The four working sets, in the order in which a round adds to them.
@@ -19,86 +19,106 @@ WORKING_SETS = ("classifiers' treated", "classifiers' control", "M_U's treated",
 # With batch_size="auto", this many rounds move every row.
 AUTO_ROUNDS = 10
 
+_SETS = np.arange(4)
+_CHOOSER_OF_SET = np.array([0, 0, 1, 2])
+_SETS_OF_MODEL = np.array([[0, 0, 1, 1], [1, 0, 0, 0], [0, 1, 0, 0]])
+# Someone whom treatment helps would have failed without it.
+_LABEL_IS_FLIPPED = np.array([False, True, False, False])
+# For M_U, a control's failure is the positive class.
+_TARGET_IS_FLIPPED = np.array([False, False, False, True])
+
 
 class Loop:
-    """The paper's four working sets and three models.
+    """The paper's four working sets and its three models, M_U, M_T and M_C.
 
     A working set is its own arm's rows plus rows of the other arm with made-up labels. No row is
-    ever in a set twice, so a set is held as a weight and a label for each row of one design,
-    and every fit can start from the one before.
+    ever in a set twice, so a set is held as a weight for each row of one design, and every fit
+    can start from the one before.
 
     Attributes
     ----------
-    models : M_U, M_T and M_C, fitted to the present sets
-    margins : M_U's margin for every row
-    labels : (4, n) array, each row's outcome in each set
-    picks : for each round and set, the rows added and the chooser's margins for them
+    fits : Refits
+    picks : for each round, arrays of the sets added to, the rows, their labels, and the margins
     """
 
     def __init__(
         self, learner: Learner, design: Design, pair: Trial, batch_size: Any, start: Any = None
     ) -> None:
-        self._learner, self._design, self._groups = learner, design, pair.groups
         treated, in_use = pair.arm == 1, pair.weight > 0
-        is_member = np.array([treated, ~treated] * 2) & in_use
+        is_member = np.array([treated, ~treated] * 2)
         self._row_weight = pair.weight
         self._entry_weight = np.array([pair.weight / pair.chance(arm) for arm in (1, 0)] * 2)
-        self._weights = self._entry_weight * is_member
-        self.labels = np.array([pair.outcome] * 4)
-        self._sizes = [float(pair.weight[members].sum()) for members in is_member]
-        self._waiting = [np.flatnonzero(in_use & ~members) for members in is_member]
-        self._batches = [
-            math.ceil(len(rows) / AUTO_ROUNDS) if batch_size == "auto" else batch_size
-            for rows in self._waiting
-        ]
-        self.picks: list[list[tuple[Array, Array]]] = []
-        self.models: list[Any] = start or [None] * 3
+        self._weight = self._entry_weight * is_member
+        self._positive_weight = self._weight * ((pair.outcome > 0) != _TARGET_IS_FLIPPED[:, None])
+        self._sizes = is_member @ pair.weight
+        self._barred = np.where(in_use & ~is_member, 0, -np.inf)
+        self._waiting = (self._barred == 0).sum(axis=1)
+        is_auto = batch_size == "auto"
+        self._batches = -(-self._waiting // AUTO_ROUNDS) if is_auto else np.full(4, batch_size)
+        self._is_single = batch_size == 1
+        if isinstance(learner, LinearLearner):
+            # A large batch hardly depends on the fits' last digits; a single row can.
+            learner = replace(learner, warm_tolerance=1e-5 if is_auto else 1e-16)
+        kind = TrackedRefits if self._is_single and TrackedRefits.suits(learner, design) else Refits
+        self.fits = kind(learner, design, pair.groups, start or [None] * 3)
+        self.picks: list[tuple[Array, Array, Array, Array]] = []
+        self.most_rounds = int((-(-self._waiting // self._batches)).max())
         self._refit()
 
     @property
-    def rounds_left(self) -> int:
-        return max(map(lambda rows, size: -(-len(rows) // size), self._waiting, self._batches))
+    def margins(self) -> Array:
+        """M_U's margin for every row."""
+        return self.fits.margins[0]  # type: ignore[no-any-return]
+
+    @property
+    def has_rows_left(self) -> bool:
+        return len(self.picks) < self.most_rounds
 
     def advance(self) -> None:
         """One round: each chooser adds its most confident rows to a set, then all are refitted."""
-        with_treatment, without = (model.margins(self._design) for model in self.models[1:])
-        verdicts = (self.margins, self.margins, with_treatment, without)
-        picks = []
-        for index, verdict in enumerate(verdicts):
-            waiting = self._waiting[index]
-            chosen = _largest(np.abs(verdict[waiting]), self._batches[index])
-            rows = waiting[chosen]
-            margins = verdict[rows]
-            # Someone whom treatment helps would have failed without it.
-            self.labels[index, rows] = (margins > 0) != (index == 1)
-            self._weights[index, rows] = self._entry_weight[index, rows]
-            self._sizes[index] += self._row_weight[rows].sum()
-            self._waiting[index] = np.delete(waiting, chosen)
-            picks.append((rows, margins))
-        self.picks.append(picks)
+        sets, rows = self._choose_one_each() if self._is_single else self._choose_batches()
+        margins = self.fits.margins[_CHOOSER_OF_SET[sets], rows]
+        labels = (margins > 0) != _LABEL_IS_FLIPPED[sets]
+        weight = self._weight[sets, rows] = self._entry_weight[sets, rows]
+        self._positive_weight[sets, rows] = weight * (labels != _TARGET_IS_FLIPPED[sets])
+        self._barred[sets, rows] = -np.inf
+        self._sizes += np.bincount(sets, self._row_weight[rows], 4)
+        self.picks.append((sets, rows, labels, margins))
         self._refit()
 
+    def _confidence(self) -> Array:
+        confidence = np.abs(self.fits.margins).take(_CHOOSER_OF_SET, axis=0)
+        confidence += self._barred
+        return confidence  # type: ignore[no-any-return]
+
+    def _choose_one_each(self) -> tuple[Array, Array]:
+        """The best row for each set, from fits just exact enough to tell it from the next."""
+        sets = _SETS[self._waiting > len(self.picks)]
+        while True:
+            confidence = self._confidence()
+            rows = confidence.argmax(axis=1)[sets]
+            best = confidence[sets, rows]
+            confidence[sets, rows] = 0
+            if (best - confidence.max(axis=1)[sets]).min() >= self.fits.error:
+                return sets, rows
+            self.fits.refine()
+
+    def _choose_batches(self) -> tuple[Array, Array]:
+        counts = (self._waiting - len(self.picks) * self._batches).clip(0, self._batches)
+        chosen = map(_largest, self._confidence(), counts)
+        return np.repeat(_SETS, counts), np.concatenate(list(chosen))
+
     def _refit(self) -> None:
-        half = (self._sizes[2] + self._sizes[3]) / 2
-        totals = np.array([self._sizes[0], self._sizes[1], half, half])
-        weights = self._weights * (totals / self._weights.sum(axis=1))[:, None]
-        labels, both = self.labels, weights[2] + weights[3]
-        # A row in both of M_U's sets is one row with a soft z.
-        z = (weights[2] * labels[2] + weights[3] * (1 - labels[3])) / np.maximum(both, 1e-300)
-        objectives = [Logistic(z, both), *(Logistic(labels[i].copy(), weights[i]) for i in (0, 1))]
-        self.models = [
-            self._learner.fit(self._design, objective, self._groups, previous)
-            for objective, previous in zip(objectives, self.models, strict=True)
-        ]
-        self.margins = self.models[0].margins(self._design)
+        totals = self._sizes.copy()
+        totals[2:] = (totals[2] + totals[3]) / 2  # M_U's arms weigh the same
+        mixing = _SETS_OF_MODEL * (totals / self._weight.sum(axis=1))
+        self.fits.refit(mixing @ self._weight, mixing @ self._positive_weight)
 
 
 def _largest(values: Array, count: int) -> Array:
     """Positions of the largest values; of equal ones, the first."""
-    if count >= len(values):
-        return np.arange(len(values))
-    if count == 1:
-        return values.argmax(keepdims=True)
-    threshold = np.partition(values, -count)[-count]
+    if count == 0:
+        return np.empty(0, np.intp)
+    threshold = np.partition(values[values >= 0], -count)[-count]
     above = np.flatnonzero(values > threshold)
     return np.concatenate([above, np.flatnonzero(values == threshold)[: count - len(above)]])
