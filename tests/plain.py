@@ -17,7 +17,9 @@ def cotraining(X, y, treatment, classifier, n_rounds):
     def fit_all():
         (t_rows, t_y), (c_rows, c_y) = sets[2:]
         total = len(t_rows) + len(c_rows)
-        weight = np.repeat([0.5 * total / len(t_rows), 0.5 * total / len(c_rows)], [len(t_y), len(c_y)])
+        weight = np.repeat(
+            [0.5 * total / len(t_rows), 0.5 * total / len(c_rows)], [len(t_y), len(c_y)]
+        )
         z = np.concatenate([t_y, 1 - np.array(c_y)])
         uplift = clone(classifier).fit(X[t_rows + c_rows], z, sample_weight=weight)
         return [uplift, uplift, *(clone(classifier).fit(X[r], labels) for r, labels in sets[:2])]
@@ -68,7 +70,11 @@ def sar_em(X, s, columns, classifier, tol=1e-4, max_iter=500):
 
 def effect_scores(y, treatment):
     """Each row's doubly robust score, with the arms' means and shares."""
-    p, with_treatment, without = treatment.mean(), y[treatment == 1].mean(), y[treatment == 0].mean()
+    p, with_treatment, without = (
+        treatment.mean(),
+        y[treatment == 1].mean(),
+        y[treatment == 0].mean(),
+    )
     residual = np.where(treatment == 1, (y - with_treatment) / p, -(y - without) / (1 - p))
     return with_treatment - without + residual
 

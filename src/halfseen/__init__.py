@@ -9,7 +9,17 @@ from typing import Any
 __version__ = "0.1.0"
 __all__ = ["__version__", "load"]
 
-_MODULES = ("datasets", "effects", "errors", "inference", "metrics", "plot", "pu", "uplift")
+_MODULES = (
+    "datasets",
+    "effects",
+    "errors",
+    "inference",
+    "metrics",
+    "plot",
+    "policy",
+    "pu",
+    "uplift",
+)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -103,7 +103,7 @@ def _read_state(archive: zipfile.ZipFile, path: str) -> State:
     def refuse(constant: str) -> None:
         raise ValueError(f"it holds the number {constant}")
 
-    return json.loads(text, object_hook=fetch, parse_constant=refuse)["model"]  # type: ignore[no-any-return]
+    return json.loads(text, object_hook=fetch, parse_constant=refuse)["model"]
 
 
 def _read_array(content: bytes) -> Array:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 import halfseen
 from halfseen.archive import write_archive
 from halfseen.arrays import State
-from halfseen.errors import InputError, ModelFileError
+from halfseen.errors import ModelFileError
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.partitions import use_threads
@@ -31,6 +30,9 @@ class Estimator(BaseEstimator):
         Only where ``X`` had column names.
     identifiers_ : list of str
         Columns that were left out because they number or name the rows.
+    notes_ : dict
+        Plain values that travel with the model in its file. The command keeps there what the
+        outcome was and how well the model held up.
     """
 
     n_jobs: int | None
@@ -57,6 +59,7 @@ class Estimator(BaseEstimator):
             "settings": {name: _plain(value) for name, value in settings.items()},
             "encoder": self._encoder.state(),
             "fitted": self._state(),
+            "notes": self.notes_,
         }
         write_archive(path, state)
 
@@ -80,6 +83,7 @@ class Estimator(BaseEstimator):
         model = cls(**state["settings"])
         model._set_encoder(Encoder.from_state(state["encoder"]))
         model._restore(state["fitted"])
+        model.notes_ = dict(state["notes"])
         return model
 
     @contextmanager
@@ -102,18 +106,12 @@ class Estimator(BaseEstimator):
 
     def _set_encoder(self, encoder: Encoder) -> None:
         self._encoder = encoder
+        self.notes_: State = {}
         self.n_features_in_ = len(encoder.schema.names)
         self.identifiers_ = encoder.schema.identifiers
         self.__dict__.pop("feature_names_in_", None)
         if encoder.schema.has_names:
             self.feature_names_in_ = np.array(encoder.schema.names, dtype=object)
-
-
-def require_count(name: str, value: Any, least: int, *words: Any) -> None:
-    """Check that a setting is a whole number of at least ``least``, or one of ``words``."""
-    if not ((isinstance(value, Integral) and int(value) >= least) or value in words):
-        others = "".join(f", or {word!r}" for word in words)
-        raise InputError(f"{name} is {value!r}.", f"Give a whole number from {least} up{others}.")
 
 
 def _plain(value: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,32 @@ class Estimate:
         return self.low > 0
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields by name."""
-        return asdict(self)
+        """The fields above, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(Estimate)}
+
+    def times(self, factor: float) -> Estimate:
+        """The estimate of a multiple, such as a total from a mean."""
+        low, high = sorted((float(factor * self.low), float(factor * self.high)))
+        value, std_error = float(factor * self.estimate), float(abs(factor) * self.std_error)
+        return Estimate(value, std_error, low, high, self.p_value, self.level, self.n_effective)
+
+    def clipped(self, low: float, high: float) -> Estimate:
+        """The estimate and its interval, kept within what is possible."""
+        names = ("estimate", "low", "high")
+        return replace(self, **{n: float(min(max(getattr(self, n), low), high)) for n in names})
+
+    def widened(self, factor: float, extra: float = 0.0) -> Estimate:
+        """The estimate with its variance multiplied by ``factor``, and ``extra`` added."""
+        if factor == 1 and extra <= 0:
+            return self
+        freedom = np.inf
+        if self.std_error > 0:  # keep the interval's allowance for few degrees of freedom
+            reach = (self.high - self.estimate) / self.std_error
+            freedom = float(
+                np.nan_to_num(special.stdtridf((1 + self.level) / 2, reach), nan=np.inf)
+            )
+        std_error = float(np.sqrt(factor * self.std_error**2 + max(extra, 0)))
+        return from_std_error(self.estimate, std_error, self.level, self.n_effective, freedom)
 
     def __float__(self) -> float:
         return self.estimate
@@ -79,11 +104,13 @@ def variance_of_sum(
         Each row's share of the error, weights included. It sums to zero.
     groups : (n,) array of codes, optional
         Clusters, whose rows may be correlated.
-    strata : (n,) array of bool, optional
+    strata : (n,) array of codes, optional
         The arm of each row. The arms' variances are estimated apart, so that a small arm
         gets the few degrees of freedom it has (Welch).
     """
-    sides = [np.ones(len(influence), bool)] if strata is None else [strata, ~strata]
+    sides: list[Any] = [slice(None)]
+    if strata is not None:
+        sides = [side for code in range(int(strata.max()) + 1) if (side := strata == code).any()]
     parts = [_variance(influence[side], None if groups is None else groups[side]) for side in sides]
     variance = sum(part for part, _ in parts)
     freedom = np.inf
@@ -116,6 +143,14 @@ def critical_value(level: float, freedom: float = np.inf) -> float:
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}.", "Give a share between 0 and 1, such as 0.95.")
     return float(special.stdtrit(min(freedom, 1e9), (1 + level) / 2))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """P-values adjusted so that the chance of any false finding stays at their level."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1).tolist()
 
 
 def effective_size(weight: Array) -> float:

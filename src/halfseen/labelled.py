@@ -91,7 +91,9 @@ def read_known_labelling(
         f"the {count:,} labelled rows have an effective sample size of {rows.n_effective:,.1f}."
     )
     if rows.n_effective < 2 <= count / 5:
-        raise InputError(finding, "Check them, or leave out the rows that are hardly ever labelled.")
+        raise InputError(
+            finding, "Check them, or leave out the rows that are hardly ever labelled."
+        )
     if rows.n_effective < 0.1 * count:
         warn(finding)
     prior = rows.mean(rows.positive)

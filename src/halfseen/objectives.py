@@ -163,6 +163,11 @@ class Labelling(Objective):
         return a / (1 + a), b / (1 + b), a + b + a * b
 
 
+def label_log_likelihoods(chance: Array, labelled: Array) -> Array:
+    """Each row's log-likelihood, given its chance of a label."""
+    return np.log(np.where(labelled == 1, chance, 1 - chance).clip(1e-15))
+
+
 def hidden_probability(positive: Array, propensity: Array, labelled: Array) -> Array:
     """P(y=1 | x, s): 1 for a labelled row, else f(1 - e) / (1 - f e)."""
     missed = positive * (1 - propensity)

@@ -1,1 +1,27 @@
-def main() -> None: ...
+"""The ``halfseen`` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+
+from halfseen.cli.app import app
+from halfseen.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command. Bad input gives one plain message and exit status 2."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # users' names may not fit the console's encoding
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(words, prog_name="halfseen", obj=words)
+    except (InputError, OSError) as error:
+        if isinstance(error, OSError):
+            message = f"{error.filename or 'Output'}: {error.strerror or error}."
+        else:
+            message = error.command_message
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(2)

@@ -1,5 +1,7 @@
-"""The average effect of a treatment."""
+"""The effect of a treatment, overall and in subgroups, and checks of the design."""
 
 from halfseen.effects.average import average_effect
+from halfseen.effects.diagnostics import Balance, balance
+from halfseen.effects.subgroups import subgroup_effects
 
-__all__ = ["average_effect"]
+__all__ = ["Balance", "average_effect", "balance", "subgroup_effects"]

@@ -7,13 +7,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from halfseen.errors import InputError, nearest
-from halfseen.inference import Estimate, critical_value, effective_size, from_std_error
+from halfseen.arrays import Array
+from halfseen.effects.matching import matched_contrast
+from halfseen.inference import Estimate, effective_size
 from halfseen.partitions import use_threads
+from halfseen.settings import require_choice
 from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.study import Study, StudyOptions, read_study
+from halfseen.trial.study import StudyOptions, read_study
 
-METHODS = ("aipw", "hajek", "horvitz-thompson")
+METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
 _FEW_EVENTS = 5
 
 
@@ -23,6 +25,7 @@ def average_effect(
     treatment: Any,
     *,
     method: str = "aipw",
+    caliper: float = 0.2,
     arm: Any = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
@@ -32,10 +35,12 @@ def average_effect(
     Parameters
     ----------
     y, treatment : (n,) outcomes and arms
-    method : {"aipw", "hajek", "horvitz-thompson"}
+    method : {"aipw", "hajek", "horvitz-thompson", "matching"}
         AIPW corrects a cross-fitted model of the outcome on ``X``; without ``X`` it equals
         Hajek, the difference of the weighted means. Horvitz-Thompson divides by n instead of
         by the summed weights: exactly unbiased with known propensities, but noisier.
+        Matching pairs each row with the nearest of the other arm by propensity.
+    caliper : for matching, the farthest match in standard deviations of the propensity's logit
     arm : the treated arm to compare, where there are several
     level : the confidence level
     **options : see :class:`halfseen.trial.study.StudyOptions`
@@ -49,30 +54,41 @@ def average_effect(
     With ``propensity="estimate"`` this assumes that ``X`` holds everything that affected both
     the treatment and the outcome.
     """
-    name = str(method).lower().replace("_", "-").replace("á", "a")
-    name = "horvitz-thompson" if name == "ht" else name
-    if name not in METHODS:
-        raise InputError(f"There is no method {method!r}.", nearest(method, METHODS))
+    require_choice("method", method, METHODS)
     study = read_study(y, treatment, options)
-    return study.for_arms(arm, lambda code: effect_of(study, code, level, name))
+    trial, expected = study.trial, study.expected if method in ("aipw", "matching") else None
+
+    def compute(code: int) -> Estimate:
+        contrast = None
+        if method == "matching":
+            contrast = matched_contrast(trial, code, expected, caliper)
+        # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
+        elif method == "horvitz-thompson" and trial.propensity is not None:
+            contrast = _unnormalised(trial, code)
+        return effect_of(trial, code, expected, level, contrast)
+
+    return study.for_arms(arm, compute)
 
 
-def effect_of(study: Study, arm: int, level: float = 0.95, method: str = "aipw") -> Estimate:
-    trial = study.trial
-    contrast = study.contrast(arm) if method == "aipw" else trial.contrast(arm)
-    # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
-    if method == "horvitz-thompson" and trial.propensity is not None:
-        contrast = _unnormalised(contrast, trial, arm)
+def effect_of(
+    trial: Trial,
+    arm: int,
+    expected: Array | None,
+    level: float = 0.95,
+    contrast: Contrast | None = None,
+) -> Estimate:
+    """The mean of a contrast, by default the doubly robust one."""
+    contrast = contrast or trial.contrast(arm, expected)
     estimate = contrast.estimate(contrast.mean, contrast.effect - contrast.mean, level)
-    return _allow_for_few_events(estimate, trial, arm) if trial.is_binary else estimate
+    return estimate.widened(1.0, _few_events_variance(trial, arm)) if trial.is_binary else estimate
 
 
-def _unnormalised(contrast: Contrast, trial: Trial, arm: int) -> Contrast:
+def _unnormalised(trial: Trial, arm: int) -> Contrast:
     """Horvitz-Thompson's terms, over all rows that carry weight."""
     rows = np.flatnonzero(trial.weight)
     sign = (trial.arm == arm) / trial.chance(arm) - (trial.arm == 0) / trial.chance(0)
     return replace(
-        contrast,
+        trial.contrast(arm),
         rows=rows,
         effect=(sign * trial.outcome)[rows],
         weight=trial.weight[rows] / trial.weight.sum(),
@@ -81,18 +97,16 @@ def _unnormalised(contrast: Contrast, trial: Trial, arm: int) -> Contrast:
     )
 
 
-def _allow_for_few_events(estimate: Estimate, trial: Trial, arm: int) -> Estimate:
+def _few_events_variance(trial: Trial, arm: int) -> float:
     """An arm with hardly any events shows too little variance: add Agresti and Caffo's."""
     extra = 0.0
     for code in (0, arm):
         inside = trial.arm == code
-        size, rate = effective_size(trial.share[inside]), trial.share[inside] @ trial.outcome[inside]
+        size, rate = (
+            effective_size(trial.share[inside]),
+            trial.share[inside] @ trial.outcome[inside],
+        )
         if size * min(rate, 1 - rate) < _FEW_EVENTS:
             smoothed = (size * rate + 1) / (size + 2)
             extra += (smoothed * (1 - smoothed) - rate * (1 - rate)) / size
-    if extra <= 0:
-        return estimate
-    # Starting from the interval's own width keeps its allowance for few degrees of freedom.
-    reach = (estimate.high - estimate.estimate) / critical_value(estimate.level)
-    std_error = float(np.sqrt(reach**2 + extra))
-    return from_std_error(estimate.estimate, std_error, estimate.level, estimate.n_effective)
+    return extra

@@ -67,7 +67,9 @@ class ForeignLearner:
             )
         self._random = generator(random_state)
         seed = int(self._random.integers(2**31))
-        unseeded = [k for k, value in settings.items() if k.endswith("random_state") and value is None]
+        unseeded = [
+            k for k, value in settings.items() if k.endswith("random_state") and value is None
+        ]
         self._estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
         self._honours: dict[bool, bool] = {}
 
@@ -108,7 +110,9 @@ class ForeignLearner:
     def _fit(self, design: Design, target: Array, weight: Array | None) -> Any:
         estimator = clone(self._estimator)
         keyword = None if weight is None else _weight_keyword(estimator)
-        estimator.fit(_input_for(estimator, design), target, **({keyword: weight} if keyword else {}))
+        estimator.fit(
+            _input_for(estimator, design), target, **({keyword: weight} if keyword else {})
+        )
         return estimator
 
     def _honours_weights(self, design: Design, signed: bool) -> bool:

@@ -67,12 +67,18 @@ class TrackedRefits(Refits):
     @staticmethod
     def suits(learner: Learner, design: Design) -> bool:
         is_small = len(design) * design.width <= _MOST_TRACKED_CELLS
-        return isinstance(learner, LinearLearner) and is_small and design.layout.n_exact == design.width
+        return (
+            isinstance(learner, LinearLearner)
+            and is_small
+            and design.layout.n_exact == design.width
+        )
 
     def refit(self, weight: Array, positive_weight: Array) -> None:
         self._weight, self._positive_weight = weight, positive_weight
         if self._parameters is None:
-            self._columns = np.array([self._design.margins(e) for e in np.eye(1 + self._design.width)])
+            self._columns = np.array(
+                [self._design.margins(e) for e in np.eye(1 + self._design.width)]
+            )
             self._solve()
             return
         self._last_step = self._step()
@@ -100,7 +106,9 @@ class TrackedRefits(Refits):
         residual *= self._weight
         residual -= self._positive_weight
         # Stacked matrix-vector products: BLAS multiplies matrices this thin much more slowly.
-        gradient = (self._columns @ residual[:, :, None])[:, :, 0] + self._penalty * self._parameters
+        gradient = (self._columns @ residual[:, :, None])[
+            :, :, 0
+        ] + self._penalty * self._parameters
         self._parameters = self._parameters - (self._inverses @ gradient[:, :, None])[:, :, 0]
         change, self.margins = self.margins, (self._parameters[:, None] @ self._columns)[:, 0]
         change -= self.margins
@@ -116,7 +124,9 @@ class TrackedRefits(Refits):
     def _refresh(self) -> None:
         assert self._parameters is not None
         identity, inverses = np.eye(len(self._columns)), []
-        for weight, parameters, penalty in zip(self._weight, self._parameters, self._penalty, strict=True):
+        for weight, parameters, penalty in zip(
+            self._weight, self._parameters, self._penalty, strict=True
+        ):
             problem = Problem([self._design], Logistic(weight, weight))  # curvature needs no target
             inverses.append(problem.curvature(parameters).inverse(penalty).times(identity))
         self._inverses = np.array(inverses)

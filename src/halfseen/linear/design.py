@@ -117,7 +117,9 @@ class Design:
         intercept, coefficients = self.layout.unstandardise(parameters)
         split = self.dense.shape[1]
         parts = split_rows(len(self), split)
-        result = np.concatenate(run_all(lambda rows: self.dense[rows] @ coefficients[:split], parts))
+        result = np.concatenate(
+            run_all(lambda rows: self.dense[rows] @ coefficients[:split], parts)
+        )
         if self.sparse is not None:
             result += self.sparse @ coefficients[split:]
         return result + intercept
@@ -151,16 +153,16 @@ class Design:
         """For each standardised column, the sum over groups of its product with ``per_row``, squared."""
         if groups is None:
             parts = self.partitions()
-            return add_up(lambda rows: (self.take(rows).squares(per_row[rows] ** 2),), parts)[0]  # type: ignore[no-any-return]
+            return add_up(lambda rows: (self.take(rows).squares(per_row[rows] ** 2),), parts)[0]
         member = scipy.sparse.csr_array((per_row, (groups, np.arange(len(groups)))))
         totals, centre, split = member.sum(axis=1), self.layout.centre, self.dense.shape[1]
-        squares = [
-            [np.square(member @ (self.dense[:, j] - centre[j])).sum() for j in range(split)]
-        ]
+        squares = [[np.square(member @ (self.dense[:, j] - centre[j])).sum() for j in range(split)]]
         if self.sparse is not None:
             sums, middle = member @ self.sparse, centre[split:]
             cross = sums.T @ totals
-            squares.append(sums.power(2).sum(axis=0) - 2 * middle * cross + middle**2 * (totals @ totals))
+            squares.append(
+                sums.power(2).sum(axis=0) - 2 * middle * cross + middle**2 * (totals @ totals)
+            )
         return np.concatenate(squares).clip(0) * self.layout.scale**2
 
     def write_exact(self, per_row: Array, out: Array) -> None:

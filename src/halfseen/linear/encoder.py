@@ -80,6 +80,18 @@ class Encoder:
         sources, families = np.concatenate(source), np.concatenate(family)
         return Layout(self.centre, self.scale, self.spread, sources, families, n_exact, is_wide)
 
+    def column_names(self) -> list[str]:
+        names, numeric = self.schema.names, self.schema.numeric
+        columns = [names[position] for position in numeric]
+        columns += [f"{columns[slot]} is missing" for slot in self.flagged]
+        for _, position, _ in _category_order(self.schema):
+            levels = self.schema.categories[position]
+            columns += [
+                f"{names[position]} is missing",
+                *(f"{names[position]} = {v}" for v in levels),
+            ]
+        return columns
+
     def state(self) -> State:
         parts = {name: getattr(self, name) for name in (*_PER_NUMBER, *_PER_COLUMN, "flagged")}
         return {"schema": self.schema.state(), "is_sparse": self.is_sparse, **parts}

@@ -37,7 +37,9 @@ def fit_linear(
         )
         choose = by_validation if needs_validation else by_evidence
         penalty, start = choose(scaled, _rough_start(scaled, 1.0, start), groups)
-        penalty = penalty if scaled is problem else np.where(penalty < PINNED, unit * penalty, PINNED)
+        penalty = (
+            penalty if scaled is problem else np.where(penalty < PINNED, unit * penalty, PINNED)
+        )
     else:
         start = _rough_start(problem, penalty, start)
         penalty = uniform_penalty(problem, penalty)

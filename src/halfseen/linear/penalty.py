@@ -132,10 +132,10 @@ def _settle(
     return penalty, parameters
 
 
-def design_effect(problem: Problem, parameters: Array, groups: Array) -> float:
+def design_effect(problem: Problem, parameters: Array, groups: Array, margin: int = 0) -> float:
     """How much clustering inflates the gradient's variance, averaged over random directions."""
-    design = problem.designs[0]
-    slope = problem.objective.terms(problem.margins(parameters))[1][0]
+    design = problem.designs[margin]
+    slope = problem.objective.terms(problem.margins(parameters))[1][margin]
     directions = np.random.default_rng(0).standard_normal((8, 1 + design.width))
     directions[:, 0] = 0
     together = apart = 0.0
@@ -144,5 +144,3 @@ def design_effect(problem: Problem, parameters: Array, groups: Array) -> float:
         together += np.square(np.bincount(groups, terms)).sum()
         apart += terms @ terms
     return max(1.0, together / apart) if apart > 0 else 1.0
-
-

@@ -68,7 +68,7 @@ class Inverse:
     def times(self, vector: Array) -> Array:
         exact, rest = self.curvature.exact, self.curvature.rest
         if len(rest) == 0:
-            return lapack.dpotrs(self.root, vector, lower=True)[0]  # type: ignore[no-any-return]
+            return lapack.dpotrs(self.root, vector, lower=True)[0]
         result = np.empty(len(vector))
         result[exact] = lapack.dpotrs(self.root, vector[exact], lower=True)[0]
         result[rest] = self.reciprocal * vector[rest]
@@ -143,7 +143,9 @@ class Problem:
             order = "F" if part.designs[0].dense.strides[0] <= 8 else "C"
             scaled = np.empty((len(part), len(exact)), np.float32, order=order)  # type: ignore[call-overload]
             diagonals = []
-            for design, root, (start, stop) in zip(part.designs, roots, pairwise(ends), strict=True):
+            for design, root, (start, stop) in zip(
+                part.designs, roots, pairwise(ends), strict=True
+            ):
                 design.write_exact(root, scaled[:, start:stop])
                 diagonals.append(design.squares(root * root, design.layout.n_exact))
             return (scaled.T @ scaled).astype(float), np.concatenate(diagonals), slope @ slope
@@ -180,7 +182,9 @@ class Problem:
     @cached_property
     def _exact_columns(self) -> tuple[Array, Array, Array]:
         """Positions of the exact parameters and of the rest, and the exact columns' scales."""
-        is_exact = np.concatenate([np.arange(1 + d.width) <= d.layout.n_exact for d in self.designs])
+        is_exact = np.concatenate(
+            [np.arange(1 + d.width) <= d.layout.n_exact for d in self.designs]
+        )
         scale = np.concatenate([np.append(1, design.layout.scale) for design in self.designs])
         return np.flatnonzero(is_exact), np.flatnonzero(~is_exact), scale[is_exact]
 

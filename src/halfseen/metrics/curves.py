@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any, Unpack
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
-from halfseen.inference import critical_value
+from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.partitions import use_threads
+from halfseen.settings import require_count
 from halfseen.trial.study import StudyOptions
 
 MOST_POINTS = 1001
+_BAND_DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class UpliftCurve:
         ends at the average effect.
     std_error, low, high : (points,) arrays
         Pointwise standard errors and intervals.
+    band_low, band_high : (points,) arrays
+        A simultaneous band, which holds the whole curve with probability ``level``.
     level : float
     """
 
@@ -37,6 +42,8 @@ class UpliftCurve:
     std_error: Array
     low: Array
     high: Array
+    band_low: Array
+    band_high: Array
     level: float
 
     @property
@@ -65,14 +72,63 @@ def uplift_curve(
     -------
     UpliftCurve, or a dict of them by arm where there are several and none is chosen
     """
-    if not (isinstance(n_points, int | np.integer) and 2 <= n_points <= MOST_POINTS):
-        raise InputError(f"n_points is {n_points!r}.", f"Give a number from 2 to {MOST_POINTS}.")
+    require_count("n_points", n_points, 2, most=MOST_POINTS)
     return judge_scores(y, score, treatment, arm, options, lambda r: curve_of(r, n_points, level))
+
+
+@use_threads(-1)
+def uplift_at_k(
+    y: Any,
+    score: Any,
+    treatment: Any,
+    k: float = 0.3,
+    *,
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The average effect among the top ``k`` by score; the rest is as in :func:`qini`.
+
+    ``k`` is a share if it is a float, and a number of rows of the arm and control if an int.
+    """
+
+    def compute(ranking: Ranking) -> Estimate:
+        count = len(ranking.block)
+        share = k / count if isinstance(k, Integral) else k
+        if not (isinstance(share, Real) and 0 < share <= 1):
+            raise InputError(f"k is {k!r}.", f"Give a share up to 1.0, or 1 to {count:,} rows.")
+        return top_effect(ranking, float(share), level)
+
+    return judge_scores(y, score, treatment, arm, options, compute)
+
+
+def top_effect(ranking: Ranking, share: float, level: float = 0.95) -> Estimate:
+    shares = np.array([share])
+    return ranking.combinations(shares, 1 / shares[None], shares, level)[0]
 
 
 def curve_of(ranking: Ranking, n_points: int = 101, level: float = 0.95) -> UpliftCurve:
     fraction = np.linspace(0, 1, n_points)
-    gain = ranking.gain(fraction)
-    std_error = np.sqrt(np.diag(ranking.gain_covariance(fraction)).clip(0))
-    margin = critical_value(level, ranking.contrast.freedom) * std_error
-    return UpliftCurve(fraction, gain, std_error, gain - margin, gain + margin, level)
+    gain, covariance = ranking.gain(fraction), ranking.gain_covariance(fraction)
+    std_error = np.sqrt(np.diag(covariance).clip(0))
+    margin = std_error * [critical_value(level, ranking.freedom(share)) for share in fraction]
+    band = (
+        _band(covariance, level) * critical_value(level, ranking.freedom(1)) / critical_value(level)
+    )
+    band = np.maximum(band * (fraction > 0), margin)
+    return UpliftCurve(
+        fraction, gain, std_error, gain - margin, gain + margin, gain - band, gain + band, level
+    )
+
+
+def _band(covariance: Array, level: float) -> Array:
+    """Half-widths within which a normal curve with this covariance stays everywhere."""
+    variance = np.diag(covariance).clip(0)
+    if variance.max() == 0:
+        return variance
+    # The top of the curve rests on a few rows, whose variance is no guide: keep it wide there.
+    shape = np.sqrt(variance + variance.max() / 4)
+    values, vectors = np.linalg.eigh(covariance)
+    root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    draws = np.random.default_rng(0).standard_normal((_BAND_DRAWS, len(shape))) @ root
+    return shape * np.quantile(np.abs(draws / shape).max(axis=1), level)

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
+import numpy as np
+from scipy import special
+
 from halfseen.arrays import Array
-from halfseen.metrics.ranking import Ranking, judge_scores
+from halfseen.inference import Estimate
+from halfseen.metrics.conventions import qini_by_convention
+from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
+from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
-from halfseen.trial.study import StudyOptions
+from halfseen.settings import require_choice
+from halfseen.trial.study import StudyOptions, read_study
 
 
 @use_threads(-1)
@@ -18,28 +25,87 @@ def qini(
     *,
     arm: Any = None,
     level: float = 0.95,
+    convention: str | None = None,
     **options: Unpack[StudyOptions],
 ) -> Any:
     """The gain from treating by score rather than at random, averaged over all budgets.
 
     It is in outcome units per person, 0 for a constant score, and negative for a ranking that
-    is worse than random. The scores must have been made without these rows.
+    is worse than random.
 
     Parameters
     ----------
     y, treatment : (n,) outcomes and arms
     score : (n,) or (n, treated arms); higher means treat first
+        Made without these rows, or wrapped in :class:`CrossFitted`.
     arm : the treated arm to judge, where there are several
     level : the confidence level
+    convention : {"scikit-uplift", "causalml", "jaroszewicz"}, optional
+        Gives the number that goes by this name elsewhere, with a jackknife interval.
     **options : see :class:`halfseen.trial.study.StudyOptions`
 
     Returns
     -------
     Estimate, or a dict of them by arm where there are several and none is chosen
     """
+    if convention is not None:
+        return qini_by_convention(convention, y, score, treatment, arm, level, options)
     return judge_scores(
-        y, score, treatment, arm, options, lambda r: r.contrast.estimate(*qini_terms(r), level)
+        y, score, treatment, arm, options, lambda r: r.estimate(*qini_terms(r), level)
     )
+
+
+@use_threads(-1)
+def autoc(
+    y: Any,
+    score: Any,
+    treatment: Any,
+    *,
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The effect in the top k minus the average effect, averaged over k; see :func:`qini`.
+
+    It weighs the top of the ranking more than the Qini does, so it suits effects that only a
+    few people have.
+    """
+    return judge_scores(
+        y, score, treatment, arm, options, lambda r: r.estimate(*autoc_terms(r), level)
+    )
+
+
+@use_threads(-1)
+def compare(
+    y: Any,
+    score: Any,
+    other_score: Any,
+    treatment: Any,
+    *,
+    metric: str = "qini",
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The "qini" or "autoc" of ``score`` minus that of ``other_score``; see :func:`qini`.
+
+    The test is paired, since both rankings are judged on the same rows.
+    """
+    require_choice("metric", metric, _TERMS)
+    parts = {"score": indexed_parts(score), "other_score": indexed_parts(other_score)}
+    study = read_study(y, treatment, options, **parts)
+    first, second = rank_arms(study, score), rank_arms(study, other_score)
+    return study.for_arms(arm, lambda code: difference(first(code), second(code), metric, level))
+
+
+def difference(
+    first: Ranking, second: Ranking, metric: str = "qini", level: float = 0.95
+) -> Estimate:
+    (value, influence), (other, other_influence) = map(_TERMS[metric], (first, second))
+    is_cross_fitted = first.instability is not None or second.instability is not None
+    # What two similar rankings differ by can be all training noise, however stable each is.
+    paired = first.contrast.estimate(value - other, influence - other_influence, level)
+    return paired.widened(2.0) if is_cross_fitted else paired
 
 
 def qini_terms(ranking: Ranking) -> tuple[float, Array]:
@@ -48,6 +114,30 @@ def qini_terms(ranking: Ranking) -> tuple[float, Array]:
     lead = (0.5 - (edges[:-1] + edges[1:]) / 2)[ranking.block]
     own = (contrast.effect - contrast.mean) * lead
     value = float(contrast.weight @ own)
-    # A row also moves the ranks of the rows above it.
+    # A row also moves the ranks of the rows below it.
     through_ranks = ((excess[:-1] + excess[1:]) / 2)[ranking.block]
     return value, own + through_ranks - 2 * value
+
+
+def autoc_terms(ranking: Ranking) -> tuple[float, Array]:
+    """The AUTOC, in which the row at rank i weighs 1/i + ... + 1/n, and each row's influence."""
+    contrast, edges = ranking.contrast, ranking.edges
+    if len(edges) == 2:
+        return 0.0, np.zeros(len(ranking.block))
+    # The lightest row counts as one, so that whole-number weights act as repeated rows.
+    count = min(1 / contrast.weight.min(), 1e3 * len(ranking.block))
+    size, gathered = np.maximum(np.diff(edges), 1e-300), np.diff(ranking.excess)
+    rank_weight = (
+        special.digamma(count + 1) - np.diff(edges * special.digamma(count * edges + 1)) / size
+    )
+    # A row pushes every later block down the ranks, and stretches its own.
+    log_ratio = np.append(0, np.diff(np.log(edges[1:])))
+    pushed = gathered * log_ratio / size
+    stretched = gathered * (1 - edges[:-1] * log_ratio / size) / size
+    through_ranks = np.cumsum(pushed) - pushed.sum() - stretched
+    influence = (contrast.effect - contrast.mean) * rank_weight[ranking.block]
+    influence += through_ranks[ranking.block]
+    return float(gathered @ rank_weight), influence - contrast.weight @ influence
+
+
+_TERMS = {"qini": qini_terms, "autoc": autoc_terms}

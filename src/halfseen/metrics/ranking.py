@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import narwhals as nw
 import numpy as np
 from scipy import sparse
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, listed
-from halfseen.tables.labels import label_key
-from halfseen.tables.vectors import read_numbers
-from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.study import StudyOptions, read_study
+from halfseen.inference import Estimate, from_std_error
+from halfseen.metrics.scores import Scores, indexed_parts, read_scores
+from halfseen.trial.data import Contrast
+from halfseen.trial.study import Study, StudyOptions, read_study
 
 Result = TypeVar("Result")
 
@@ -35,24 +33,66 @@ class Ranking:
         The share of the weight that lies above each block, ending in 1.
     excess : (blocks + 1,) array
         At each edge, the effect gathered so far beyond the average effect.
+    size : (n,) array, the scores themselves
+    instability : see :class:`CrossFitted`; None for scores made on other data
     """
 
     contrast: Contrast
     block: Array
     edges: Array
     excess: Array
+    size: Array
+    instability: float | None
 
     @classmethod
-    def of(cls, contrast: Contrast, score: Array) -> Ranking:
-        order = np.argsort(score)[::-1]
-        ordered = score[order]
-        is_last = np.append(ordered[1:] != ordered[:-1], True)
-        block = np.empty(len(score), np.intp)
-        block[order] = np.cumsum(is_last) - is_last
+    def of(cls, contrast: Contrast, scores: Scores) -> Ranking:
+        block, order, is_last = tie_blocks(scores.order[contrast.rows])
         terms = contrast.weight, contrast.weight * (contrast.effect - contrast.mean)
         edges, excess = (np.append(0, np.cumsum(term[order])[is_last]) for term in terms)
         excess[-1] = 0
-        return cls(contrast, block, edges / edges[-1], excess)
+        return cls(
+            contrast,
+            block,
+            edges / edges[-1],
+            excess,
+            scores.size[contrast.rows],
+            scores.instability,
+        )
+
+    def estimate(self, value: float, influence: Array, level: float) -> Estimate:
+        """The estimate of something that is zero where the scores know nothing."""
+        plain = self.contrast.estimate(value, influence, level)
+        if self.instability is None:
+            return plain
+        # If the scores know nothing they are all noise, however stable they happen to look.
+        found, if_null = plain.widened(1 + self.instability), plain.widened(2.0)
+        low, high = found.low, found.high
+        if if_null.low <= 0 <= if_null.high:
+            low, high = min(low, if_null.low), max(high, if_null.high)
+        return replace(found, low=low, high=high, p_value=if_null.p_value)
+
+    def combinations(
+        self, fractions: Array, loadings: Array, shares: Array, level: float
+    ) -> list[Estimate]:
+        """Estimates of ``loadings @ gain(fractions)``, each resting on a share of the rows."""
+        values = loadings @ self.gain(fractions)
+        variances = ((loadings @ self.gain_covariance(fractions)) * loadings).sum(axis=1).clip(0)
+        contrast = self.contrast
+        return [
+            from_std_error(
+                value,
+                float(np.sqrt(variance)),
+                level,
+                share * contrast.n_effective,
+                self.freedom(share),
+            )
+            for value, variance, share in zip(values, variances, shares, strict=True)
+        ]
+
+    def freedom(self, share: float) -> float:
+        """The degrees of freedom of an estimate from this share of the rows."""
+        contrast = self.contrast
+        return max(2.0, contrast.freedom * (share if contrast.groups is None else 1))
 
     def gain(self, fractions: Array) -> Array:
         """The effect per person of treating only these top fractions."""
@@ -76,7 +116,7 @@ class Ranking:
         loading = np.vstack([included, -at_cut * included - mean])
         run = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))[self.block]
         moments = second_moments(contrast, run, len(bounds) - 1)
-        return loading.T @ moments @ loading
+        return (1 + (self.instability or 0)) * loading.T @ moments @ loading
 
 
 def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
@@ -97,6 +137,22 @@ def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
     return moments * units / max(units - 1, 1)
 
 
+def tie_blocks(score: Array) -> tuple[Array, Array, Array]:
+    """Each row's block of equal scores, highest first; the rows in order; and where blocks end."""
+    order = np.argsort(score)[::-1]
+    ordered = score[order]
+    is_last = np.append(ordered[1:] != ordered[:-1], True)
+    block = np.empty(len(score), np.intp)
+    block[order] = np.cumsum(is_last) - is_last
+    return block, order, is_last
+
+
+def rank_arms(study: Study, score: Any) -> Callable[[int], Ranking]:
+    """Check the scores, and give a function from a treated arm to its ranking."""
+    scores = read_scores(score, len(study.trial), study.trial.arms[1:])
+    return lambda code: Ranking.of(study.contrast(code), scores[code - 1])
+
+
 def judge_scores(
     y: Any,
     score: Any,
@@ -106,34 +162,9 @@ def judge_scores(
     compute: Callable[[Ranking], Result],
 ) -> Any:
     """Check the inputs, and compute a result from the ranking of each arm asked for."""
-    study = read_study(y, treatment, options, score=score)
-    scores = read_scores(score, study.trial)
-
-    def for_arm(code: int) -> Result:
-        contrast = study.contrast(code)
-        return compute(Ranking.of(contrast, scores[code - 1][contrast.rows]))
-
-    return study.for_arms(arm, for_arm)
-
-
-def read_scores(score: Any, trial: Trial, what: str = "score") -> list[Array]:
-    """The scores for each treated arm, from one column for all or one column each."""
-    treated = trial.arms[1:]
-    frame = nw.from_native(score, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        named = {label_key(name): name for name in frame.columns}
-        is_by_arm = set(named) == set(map(label_key, treated))
-        names = [named[label_key(arm)] for arm in treated] if is_by_arm else frame.columns
-        columns = [frame.get_column(name) for name in names]
-    else:
-        columns = list(np.asarray(score).T) if np.ndim(score) == 2 else [score]
-    if len(columns) not in (1, len(treated)):
-        raise InputError(
-            f"The {what} has {len(columns)} columns.",
-            f"Give one, or one for each treated arm in the order {listed(treated)}.",
-        )
-    scores = [read_numbers(column, len(trial), what) for column in columns]
-    return scores * (len(treated) // len(scores))
+    study = read_study(y, treatment, options, score=indexed_parts(score))
+    ranking = rank_arms(study, score)
+    return study.for_arms(arm, lambda code: compute(ranking(code)))
 
 
 def _near(top: Array, bottom: Array, fractions: Array) -> tuple[Array, Array]:

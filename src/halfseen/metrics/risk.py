@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, nearest
+from halfseen.errors import InputError
 from halfseen.inference import Estimate, from_influence
 from halfseen.labelled import read_known_labelling
+from halfseen.settings import require_choice
 from halfseen.tables.labels import read_labelled
 from halfseen.tables.vectors import (
+    positive_column,
     read_label_propensity,
     read_probabilities,
     read_weights,
@@ -113,18 +115,10 @@ def pu_risk_bias(
     return float(np.average((1 - ratio) * change, weights=weight))
 
 
-def read_class_probability(probability: Any, n_rows: int) -> Array:
-    """P(y=1|x), from one column or from the two of ``predict_proba``."""
-    if np.ndim(probability) == 2 and np.shape(probability)[1] == 2:
-        probability = np.asarray(probability)[:, 1]
-    return read_probabilities(probability, n_rows, "probability")
-
-
 def _losses(probability: Any, n_rows: int, loss: str) -> tuple[Array, Array]:
     """Each row's loss if it is negative, and how much more it is if it is positive."""
-    if loss not in LOSSES:
-        raise InputError(f"There is no loss {loss!r}.", nearest(loss, LOSSES))
-    p = read_class_probability(probability, n_rows)
+    require_choice("loss", loss, LOSSES)
+    p = read_probabilities(positive_column(probability), n_rows, "probability")
     if loss == "log":
         if_positive, if_negative = (-np.log(q.clip(_SMALLEST_PROBABILITY)) for q in (p, 1 - p))
         return if_negative, if_positive - if_negative

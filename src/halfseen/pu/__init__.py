@@ -1,8 +1,20 @@
 """Learning from positive and unlabelled rows, where labelling may depend on the features."""
 
+from halfseen.pu.assumptions import ScarTest, prior_sensitivity, scar_test
 from halfseen.pu.em import SAREM
+from halfseen.pu.hidden import HiddenPositives, hidden_positives
 from halfseen.pu.linear_sar import LinearSAR
 from halfseen.pu.stratified import StratifiedSCAR
 from halfseen.pu.weighted import PropensityWeighted
 
-__all__ = ["SAREM", "LinearSAR", "PropensityWeighted", "StratifiedSCAR"]
+__all__ = [
+    "SAREM",
+    "LinearSAR",
+    "PropensityWeighted",
+    "StratifiedSCAR",
+    "ScarTest",
+    "prior_sensitivity",
+    "scar_test",
+    "HiddenPositives",
+    "hidden_positives",
+]

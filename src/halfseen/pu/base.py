@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -15,7 +15,7 @@ from halfseen.labelled import Labelled, read_labelling
 from halfseen.learners import models_from_state
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import hidden_probability
+from halfseen.objectives import hidden_probability, label_log_likelihoods
 from halfseen.tables.labels import read_labelled
 from halfseen.tables.schema import positions_of
 from halfseen.tables.vectors import read_weights, require_length, require_same_index
@@ -43,9 +43,14 @@ class PUEstimator(ClassifierMixin, Estimator):
     prior_estimate_ : Estimate
         The same with its 95% interval. Unless the propensities are known, the interval holds
         only if the models have the right form: the data alone fix just the product f * e.
+    label_rate_ : float
+        The share of labelled rows.
     classes_ : array
         0 and 1, the negative and the positive class.
     """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     pos_label: Any
     prior_estimate_: Estimate
@@ -85,7 +90,9 @@ class PUEstimator(ClassifierMixin, Estimator):
         require_same_index(X=X, sample_weight=sample_weight)
         positive, propensity, labelled = self._predict_with_labels(X, y)
         weight = read_weights(sample_weight, len(labelled))
-        return float(np.average(log_likelihoods(positive * propensity, labelled), weights=weight))
+        return float(
+            np.average(label_log_likelihoods(positive * propensity, labelled), weights=weight)
+        )
 
     @property
     def prior_(self) -> float:
@@ -109,6 +116,7 @@ class PUEstimator(ClassifierMixin, Estimator):
         encoder, design = learn_encoder(X, rows.weight, self.baseline)
         self._set_encoder(encoder)
         self.classes_, self.pos_label_ = np.array([0, 1]), rows.pos_label
+        self.label_rate_ = float(np.average(rows.labelled, weights=rows.weight))
         return design
 
     def _predict_with_labels(self, X: Any, s: Any) -> tuple[Array, Array, Array]:
@@ -119,10 +127,15 @@ class PUEstimator(ClassifierMixin, Estimator):
             return self._positive(design), self._propensity(design), labelled
 
     def _state(self) -> State:
-        return {"pos_label": self.pos_label_, "prior": self.prior_estimate_.to_dict()}
+        return {
+            "pos_label": self.pos_label_,
+            "label_rate": self.label_rate_,
+            "prior": self.prior_estimate_.to_dict(),
+        }
 
     def _restore(self, state: State) -> None:
         self.classes_, self.pos_label_ = np.array([0, 1]), state["pos_label"]
+        self.label_rate_ = float(state["label_rate"])
         self.prior_estimate_ = Estimate(**{k: float(v) for k, v in state["prior"].items()})
 
 
@@ -134,10 +147,10 @@ class ModelPair(PUEstimator):
     _propensity_columns: list[int]
 
     def _positive(self, design: Design) -> Array:
-        return self._class_model.predict(design)  # type: ignore[no-any-return]
+        return self._class_model.predict(design)
 
     def _propensity(self, design: Design) -> Array:
-        return self._propensity_model.predict(design.of_features(self._propensity_columns))  # type: ignore[no-any-return]
+        return self._propensity_model.predict(design.of_features(self._propensity_columns))
 
     def _propensity_design(self, design: Design, features: Any) -> Design:
         """Settle the propensity's columns, and return them."""
@@ -166,8 +179,3 @@ class ModelPair(PUEstimator):
         self._propensity_columns = columns
         (self._class_model,) = models_from_state([state["class_model"]], self._encoder.width, 1)
         (self._propensity_model,) = models_from_state([state["propensity_model"]], width, 1)
-
-
-def log_likelihoods(chance: Array, labelled: Array) -> Array:
-    """Each row's log-likelihood, given its chance of a label."""
-    return np.log(np.where(labelled == 1, chance, 1 - chance).clip(1e-300))

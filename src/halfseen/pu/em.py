@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, State
-from halfseen.estimator import require_count
 from halfseen.labelled import Labelled
 from halfseen.learners import Learner, LinearLearner, LinearModel, make_learner
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import warn_unconverged
 from halfseen.linear.solver import ridge_part
-from halfseen.objectives import Logistic, hidden_probability
-from halfseen.pu.base import ModelPair, log_likelihoods
+from halfseen.objectives import Logistic, hidden_probability, label_log_likelihoods
+from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.pu.weighted import fit_weighted_risk
+from halfseen.settings import require_count
 
 _WINDOW = 10
 # The refit divides by estimated propensities, and one near zero would swamp the other rows.
@@ -123,12 +123,12 @@ class SAREM(ModelPair):
         def update(which: int, target: Array, row_weight: Array) -> Array:
             features, objective = (design, columns)[which], Logistic(target, row_weight)
             models[which] = learners[which].fit(features, objective, rows.groups, models[which])
-            return models[which].predict(features)  # type: ignore[no-any-return]
+            return models[which].predict(features)
 
         def log_likelihood() -> float:
             linear = [model for model in models if isinstance(model, LinearModel)]
             penalty = sum(ridge_part(model.penalty) @ model.parameters**2 for model in linear) / 2
-            return float(weight @ log_likelihoods(f * e, s) - penalty) / weight.sum()
+            return float(weight @ label_log_likelihoods(f * e, s) - penalty) / weight.sum()
 
         labelled_share = np.average(s, weights=weight)
         f = update(0, s, weight / (2 * np.where(s == 1, labelled_share, 1 - labelled_share)))

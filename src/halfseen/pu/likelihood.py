@@ -127,7 +127,9 @@ def _delta_method(
     return prior, critical_value(LEVEL, freedom) * np.sqrt(variance)
 
 
-def _held_out_model(problem: Problem, solution: Solution, rows: Labelled) -> tuple[Problem, Solution]:
+def _held_out_model(
+    problem: Problem, solution: Solution, rows: Labelled
+) -> tuple[Problem, Solution]:
     """The same model with the class's features boiled down to their held-out margin."""
     design, columns = problem.designs
     objective, folds = problem.objective, folds_by_content(problem, rows.groups)
@@ -135,7 +137,9 @@ def _held_out_model(problem: Problem, solution: Solution, rows: Labelled) -> tup
     def fit_predict(training: Array, held_out: Array) -> Array:
         weight = objective.weight * (folds != folds[held_out[0]])
         part = replace(problem, objective=replace(objective, weight=weight))
-        fit = minimise(part, solution.penalty, solution.parameters, solution.inverse, ROUGH_TOLERANCE)
+        fit = minimise(
+            part, solution.penalty, solution.parameters, solution.inverse, ROUGH_TOLERANCE
+        )
         margins = design.margins(fit.parameters[problem.spans[0]])
         return (margins - margins.mean())[held_out]  # folds disagree on the level
 
@@ -174,7 +178,9 @@ def _plausible_priors(problem: Problem, solution: Solution, noise: float) -> lis
             loss = fit.loss + solution.penalty[level] * point[level] ** 2 / 2
             root, prior = np.sqrt(2 * max(loss - solution.loss, 0) / allowed), mean_positive(point)
             if root >= 1:  # the root of the deviance is nearly linear in between
-                found.append(last_prior + (prior - last_prior) * (1 - last_root) / (root - last_root))
+                found.append(
+                    last_prior + (prior - last_prior) * (1 - last_root) / (root - last_root)
+                )
                 break
             found.append(prior)
             step *= 1.5 if root - last_root < 0.25 else 1.0

@@ -9,13 +9,13 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError, listed
-from halfseen.estimator import require_count
 from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.learners import models_from_state
 from halfseen.linear.design import Design
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
+from halfseen.settings import require_count
 
 MOST_STRATA = 1000
 _POOLED = -1
@@ -137,9 +137,13 @@ class StratifiedSCAR(ModelPair):
         super()._restore(state)
         self._keys = state["strata"]
         self.n_strata_, key_width = self._keys.shape
-        if self.n_strata_ and key_width != len(set(self._propensity_columns) & set(self._encoder.layout.source)):
+        if self.n_strata_ and key_width != len(
+            set(self._propensity_columns) & set(self._encoder.layout.source)
+        ):
             raise ValueError("the strata do not fit the propensity features")
-        classes = models_from_state(state["stratum_class_models"], self._encoder.width, self.n_strata_)
+        classes = models_from_state(
+            state["stratum_class_models"], self._encoder.width, self.n_strata_
+        )
         levels = models_from_state(state["stratum_propensity_models"], 0, self.n_strata_)
         self._models = [list(pair) for pair in zip(classes, levels, strict=True)]
 

@@ -31,7 +31,9 @@ class PropensityWeighted(ModelPair):
     The other parameters and the attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
     """
 
-    __metadata_request__fit: ClassVar = {"propensity": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("propensity", "sample_weight", "groups"), True
+    )
 
     def __init__(
         self,
@@ -86,12 +88,13 @@ class PropensityWeighted(ModelPair):
         is_known = ~np.isnan(rows.propensity)
         is_constant = np.ptp(rows.propensity[is_known]) == 0
         self._propensity_columns = [] if is_constant else list(range(self.n_features_in_))
-        given = Logistic(np.nan_to_num(rows.propensity), rows.weight * is_known / rows.weight.mean())
+        given = Logistic(
+            np.nan_to_num(rows.propensity), rows.weight * is_known / rows.weight.mean()
+        )
         columns = design if self._propensity_columns else design.of_features([])
         self._propensity_model = LinearLearner(1.0).fit(columns, given)
         prior = replace(rows.mean(rows.positive), n_effective=rows.n_effective)
-        bounded = {key: min(max(getattr(prior, key), 0.0), 1.0) for key in ("estimate", "low", "high")}
-        self.prior_estimate_ = replace(prior, **bounded)
+        self.prior_estimate_ = prior.clipped(0, 1)
 
 
 def fit_weighted_risk(learner: Learner, design: Design, rows: Labelled) -> Model:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, listed, nearest
+from halfseen.errors import InputError, listed, nearest, warn
 from halfseen.tables.columns import Column, read_column, recode
 from halfseen.tables.text import as_numbers, holds_numbers, is_missing, level_text
 from halfseen.tables.vectors import require_finite
@@ -48,12 +48,12 @@ def label_key(value: Any) -> str:
     return _TRUTH.get(text, text)
 
 
-def read_labels(column: Column, keep: Any = None) -> Labels:
+def read_labels(column: Column, keep: Any = None, fold_case: bool = True) -> Labels:
     """The distinct labels, sorted. ``keep`` is a value that must not be read as missing."""
     codes, values = column.coded()
     is_used = np.zeros(len(values) + 1, bool)
     is_used[codes] = True
-    keys = [label_key(value) for value in values]
+    keys = list(map(label_key if fold_case else level_text, values))
     spelling: dict[str, Any] = {}
     for code in sorted(np.flatnonzero(is_used[:-1]), key=lambda code: str(values[code]).strip()):
         if not is_missing(keys[code]) or (keep is not None and keys[code] == label_key(keep)):
@@ -102,7 +102,9 @@ def read_outcome(
 ) -> Outcome:
     """A binary outcome or, where it has more than two numeric values, a continuous one."""
     if y is None:
-        raise InputError(f"This requires y to be passed, but the target y is None: give the {what}.")
+        raise InputError(
+            f"This requires y to be passed, but the target y is None: give the {what}."
+        )
     column = read_column(y, what)
     if pos_label is None and is_continuous(column):
         amounts = as_numbers(column).astype(float, copy=False)
@@ -115,6 +117,9 @@ def read_outcome(
     is_all_negative = label_key(positive) in _YES and _all_negative(labels)
     if code is None and not (is_all_negative or (may_lack_positives and len(labels.values) == 1)):
         raise InputError(f"No row has the {what} {positive!r}.", nearest(positive, labels.values))
+    if len(labels.values) > 2:
+        others = [value for other, value in enumerate(labels.values) if other != code]
+        warn(f"The {what} counts as 1 where it is {positive!r}, and as 0 for {listed(others)}.")
     if code is None:
         return Outcome(np.zeros(len(column)), True, positive)
     return Outcome((labels.codes == code).astype(float), True, labels.values[code])

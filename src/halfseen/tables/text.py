@@ -13,9 +13,9 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError, row_name
 from halfseen.tables.columns import Column, recode
 
-_MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
+MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 # These are missing among numbers, but can be real values of a category.
-_MISSING_NUMBER = _MISSING | {"none", "-", "--"}
+_MISSING_NUMBER = MISSING | {"none", "-", "--"}
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -37,7 +37,7 @@ def level_text(value: Any) -> str:
 
 def is_missing(text: str) -> bool:
     """Whether the text is a usual way to write that there is no value."""
-    return text.casefold() in _MISSING
+    return text.casefold() in MISSING
 
 
 def holds_numbers(column: Column) -> bool:

@@ -54,7 +54,7 @@ def read_numbers(values: Any, n_rows: int, what: str, allow_missing: bool = Fals
     """One number a row; a single number stands for all rows."""
     if np.isscalar(values) or getattr(values, "ndim", 1) == 0:
         single = as_numbers(read_column([np.asarray(values).item()], what))
-        numbers = np.full(n_rows, single[0], dtype=float)
+        numbers = np.broadcast_to(float(single[0]), n_rows)
     else:
         numbers = as_numbers(read_column(values, what)).astype(float, copy=False)
     require_length(len(numbers), n_rows, what)
@@ -104,6 +104,11 @@ def read_probabilities(values: Any, n_rows: int, what: str, allow_missing: bool 
             "Give probabilities between 0 and 1, not percentages or logits.",
         )
     return numbers
+
+
+def positive_column(values: Any) -> Any:
+    """The second of the two columns of ``predict_proba``; anything else as it is."""
+    return np.asarray(values)[:, 1] if np.ndim(values) == 2 and np.shape(values)[1] == 2 else values
 
 
 def read_label_propensity(propensity: Any, labelled: Array) -> Array:

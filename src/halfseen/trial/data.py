@@ -76,7 +76,9 @@ class Trial:
 
     def arm_totals(self, per_row: Array) -> Array:
         if per_row.strides == (0,):  # the same value in every row
-            return per_row[0] * np.array([np.count_nonzero(self.arm == a) for a in range(len(self.arms))])
+            return per_row[0] * np.array(
+                [np.count_nonzero(self.arm == a) for a in range(len(self.arms))]
+            )
         return np.bincount(self.arm, per_row, len(self.arms))
 
     def arm_objective(self, arm: int) -> Objective:
@@ -119,6 +121,24 @@ class Trial:
         """What folds should balance: the arms and, where it is binary, the outcome."""
         return 2 * self.arm.astype(np.int16) + (self.is_binary & (self.outcome > 0))
 
+    def signed_share(self, arm: int) -> Array:
+        """Weights that give this arm's mean minus the control's."""
+        return self.share * ((self.arm == arm).view(np.int8) - (self.arm == 0).view(np.int8))
+
+    def effects_for_all(self, arm: int, expected: Array | None = None) -> Array:
+        """Every row's doubly robust score for this arm against the control; see :meth:`contrast`."""
+        if expected is None:
+            means = self.arm_totals(self.share * self.outcome)
+            modelled, own = means[arm] - means[0], means.take(self.arm)
+        else:
+            modelled, own = (
+                expected[:, arm] - expected[:, 0],
+                expected[np.arange(len(self)), self.arm],
+            )
+        effect = self.signed_share(arm) * (self.outcome - own)
+        np.divide(effect, self.weight / self.sizes.sum(), out=effect, where=self.weight > 0)
+        return effect + modelled
+
     def contrast(self, arm: int, expected: Array | None = None) -> Contrast:
         """This arm against the control.
 
@@ -127,12 +147,7 @@ class Trial:
         """
         rows, pair = self.pair_rows(arm), self.pair(arm)
         treated, weight = pair.arm == 1, pair.weight / pair.sizes.sum()
-        if expected is None:
-            without, with_arm = pair.arm_totals(pair.share * pair.outcome)
-        else:
-            without, with_arm = expected[rows, 0], expected[rows, arm]
-        surprise = np.where(treated, pair.outcome - with_arm, without - pair.outcome)
-        effect = with_arm - without + surprise * pair.share / weight
+        effect = pair.effects_for_all(1, None if expected is None else expected[rows][:, [0, arm]])
         return Contrast(rows, effect, weight, treated, pair.groups, effective_size(pair.share))
 
 

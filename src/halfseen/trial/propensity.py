@@ -97,7 +97,10 @@ def _require_plausible(chances: Array, trial: Trial) -> None:
             variance = max(variance, np.square(np.bincount(trial.groups, excess)).sum())
         expected, observed = (np.average(x, weights=trial.weight) for x in (chance, inside))
         is_material = abs(observed - expected) > 0.1 * min(expected, 1 - expected)
-        if is_material and abs(excess.sum()) > _SURPRISING_Z * np.sqrt(variance) + trial.weight.max():
+        if (
+            is_material
+            and abs(excess.sum()) > _SURPRISING_Z * np.sqrt(variance) + trial.weight.max()
+        ):
             raise InputError(
                 f"The propensity puts {expected:.1%} of the rows in the arm "
                 f"{trial.arms[arm]!r}, but {observed:.1%} are in it.",

@@ -24,7 +24,7 @@ def arm_predictors(design: Design, trial: Trial) -> list[int]:
     critical = -special.ndtri(_FALSE_ALARM / (2 * max(design.width, 1) * (len(trial.arms) - 1)))
     found: set[int] = set()
     for arm in trial.treated_arms:
-        signed = trial.share * ((trial.arm == arm).view(np.int8) - (trial.arm == 0).view(np.int8))
+        signed = trial.signed_share(arm)
         gap = design.products(signed)[1:]
         is_material = gap**2 > _MATERIAL**2 * variance
         columns = np.flatnonzero((is_material | (layout.family > 0)) & (variance > 0))
@@ -66,5 +66,7 @@ def _noise(design: Design, trial: Trial, arm: int, signed: Array) -> tuple[Array
     Either alone is too small for rare values in a small arm.
     """
     observed = design.group_squares(signed, trial.groups)
-    typical = trial.weight / trial.weight.sum() * np.sqrt(1 / trial.chance(arm) + 1 / trial.chance(0))
+    typical = (
+        trial.weight / trial.weight.sum() * np.sqrt(1 / trial.chance(arm) + 1 / trial.chance(0))
+    )
     return observed, np.maximum(observed, design.group_squares(typical, None))

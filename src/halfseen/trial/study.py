@@ -76,7 +76,10 @@ class Study:
         learner = make_learner(self.estimator, "auto", self.random_state)
 
         def fit_predict(training: Array, held_out: Array) -> Array:
-            seen, unseen = replace(trial, weight=_only(trial.weight, training)), design.take(held_out)
+            seen, unseen = (
+                replace(trial, weight=_only(trial.weight, training)),
+                design.take(held_out),
+            )
             objectives = map(seen.arm_objective, range(len(seen.sizes)))
             models = [learner.fit(design, objective, trial.groups) for objective in objectives]
             return np.column_stack([model.predict(unseen) for model in models])
@@ -86,19 +89,28 @@ class Study:
     def contrast(self, arm: int) -> Contrast:
         return self.trial.contrast(arm, self.expected)
 
+    def take(self, rows: Array) -> Study:
+        design = None if self.design is None else self.design.take(rows)
+        return replace(self, trial=self.trial.take(rows), design=design)
+
+    def chosen_arms(self, arm: Any) -> list[int]:
+        """The code of this treated arm, or of all where it is None."""
+        if arm is None:
+            return list(self.trial.treated_arms)
+        if not (code := Labels(self.trial.arm, self.trial.arms).find(arm)):
+            raise InputError(f"{arm!r} is not a treated arm.", nearest(arm, self.trial.arms[1:]))
+        return [code]
+
     def for_arms(self, arm: Any, compute: Callable[[int], Result]) -> Result | dict[Any, Result]:
         """The result for the chosen or only treated arm; otherwise a result for each, by arm."""
-        arms = self.trial.arms
-        if arm is None and len(arms) > 2:
-            return {arms[code]: compute(code) for code in self.trial.treated_arms}
-        code = 1 if arm is None else Labels(self.trial.arm, arms).find(arm)
-        if not code:
-            raise InputError(f"{arm!r} is not a treated arm.", nearest(arm, arms[1:]))
-        return compute(code)
+        results = {self.trial.arms[code]: compute(code) for code in self.chosen_arms(arm)}
+        return results if len(results) > 1 else results.popitem()[1]
 
 
-def read_study(y: Any, treatment: Any, options: StudyOptions, **other_inputs: Any) -> Study:
-    """Check the inputs against each other and against the stated design."""
+def read_study(
+    y: Any, treatment: Any, options: StudyOptions, is_checked: bool = True, **other_inputs: Any
+) -> Study:
+    """Check the inputs against each other and, if ``is_checked``, against the stated design."""
     if unknown := sorted(set(options) - set(StudyOptions.__annotations__)):
         hint = nearest(unknown[0], StudyOptions.__annotations__)
         raise TypeError(f"Unexpected keyword argument {unknown[0]!r}. {hint}")
@@ -117,15 +129,17 @@ def read_study(y: Any, treatment: Any, options: StudyOptions, **other_inputs: An
                 'Give None, numbers, or "estimate" together with the features X.',
             )
         chances = estimate_propensity(design, trial, _folds(trial, random_state))
-        check_overlap(replace(trial, propensity=chances))
+        if is_checked:
+            check_overlap(replace(trial, propensity=chances))
         # An estimate this near zero is mostly error, and its inverse would swamp the other rows.
         chances = np.maximum(chances, thin_chances(trial) * 0.999)
         trial = replace(trial, propensity=chances)
     else:
         if propensity is not None:
             trial = replace(trial, propensity=read_propensity(propensity, trial))
-            check_overlap(trial)
-        if encoder is not None and design is not None:
+            if is_checked:
+                check_overlap(trial)
+        if is_checked and encoder is not None and design is not None:
             names = encoder.schema.names
             vouched = positions_of(options.get("baseline"), names, "baseline")
             require_randomised(design, trial, names, vouched)

@@ -2,6 +2,7 @@
 
 from halfseen.uplift.class_transform import ClassTransform
 from halfseen.uplift.cotraining import CoTraining
+from halfseen.uplift.cross_fitting import cross_fit
 from halfseen.uplift.two_model import TwoModel
 
-__all__ = ["ClassTransform", "CoTraining", "TwoModel"]
+__all__ = ["ClassTransform", "CoTraining", "TwoModel", "cross_fit"]

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from halfseen.arrays import Array, State
-from halfseen.errors import InputError, listed
+from halfseen.errors import InputError
 from halfseen.estimator import Estimator
 from halfseen.learners import Learner, make_learner
 from halfseen.linear.design import Design
-from halfseen.metrics import qini
-from halfseen.tables.labels import label_key, read_arms
-from halfseen.tables.vectors import require_same_index
+from halfseen.metrics import qini_scorer
 from halfseen.trial.data import Trial
 from halfseen.trial.overlap import Overlap, overlap_of
 from halfseen.trial.study import Study, StudyOptions, read_study
 
-_NO_TREATMENT = (
-    "score needs the treatment. In a search or cross-validation, first call "
-    "sklearn.set_config(enable_metadata_routing=True) so that scikit-learn passes it on."
-)
+_PER_ROW = ("treatment", "propensity", "sample_weight")
 
 
 class UpliftEstimator(Estimator):
@@ -52,8 +46,8 @@ class UpliftEstimator(Estimator):
         For each arm, the control first: its effective sample size and range of propensities.
     """
 
-    __metadata_request__fit: ClassVar = {"treatment": True, "propensity": True}
-    __metadata_request__score: ClassVar = {"treatment": True, "propensity": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys((*_PER_ROW, "groups"), True)
+    __metadata_request__score: ClassVar = dict.fromkeys(_PER_ROW, True)
 
     def __init__(
         self,
@@ -116,15 +110,7 @@ class UpliftEstimator(Estimator):
         propensity: Any = None,
     ) -> float:
         """The Qini of the predictions on these rows, averaged over the treated arms."""
-        if treatment is None:
-            return _refuse_scoring()
-        require_same_index(X=X, y=y)
-        options = self._scoring_options(X, propensity)
-        arms = read_arms(treatment, self.control_).values[1:]
-        columns = [self._column_of(arm) for arm in arms]
-        effects = self.predict(X).reshape(-1, len(self.arms_))[:, columns]
-        found = qini(y, effects, treatment, sample_weight=sample_weight, **options)
-        return float(np.mean([e.estimate for e in (found.values() if len(arms) > 1 else [found])]))
+        return qini_scorer(self, X, y, treatment, propensity, sample_weight)
 
     def _fit(self, design: Design, trial: Trial) -> None:
         raise NotImplementedError
@@ -161,17 +147,6 @@ class UpliftEstimator(Estimator):
     def _learner(self) -> Learner:
         return make_learner(self.estimator, self.penalty, self.random_state)
 
-    def _scoring_options(self, X: Any, propensity: Any) -> Any:
-        options = {"control": self.control_, "pos_label": self.pos_label_, "propensity": propensity}
-        return options | ({"X": X, "baseline": self.baseline} if isinstance(propensity, str) else {})
-
-    def _column_of(self, arm: Any) -> int:
-        known = [label_key(known) for known in self.arms_.tolist()]
-        if label_key(arm) not in known:
-            cause = f"The model has not seen the arm {arm!r}."
-            raise InputError(cause, f"Keep to {listed([self.control_, *self.arms_.tolist()])}.")
-        return known.index(label_key(arm))
-
     def _set_design_facts(self, arms: list[Any], positive: Any, overlap: list[Overlap]) -> None:
         self.control_, self.pos_label_, self.overlap_ = arms[0], positive, overlap
         is_text = any(isinstance(arm, str) for arm in arms[1:])
@@ -185,21 +160,3 @@ class UpliftEstimator(Estimator):
         if len(overlap) < 2:
             raise ValueError("it has fewer than two arms")
         self._set_design_facts([entry.arm for entry in overlap], state["pos_label"], overlap)
-
-
-class _MissingTreatment:
-    """Not a number, so that scikit-learn stops and shows this message."""
-
-    def __repr__(self) -> str:
-        return f"no score: {_NO_TREATMENT}"
-
-
-def _refuse_scoring() -> Any:
-    # A search turns any error raised in scoring into NaN and picks the first candidate. The one
-    # thing that it does not swallow is a score that is not a number.
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith("sklearn.model_selection"):
-            return _MissingTreatment()
-        frame = frame.f_back
-    raise InputError(_NO_TREATMENT)

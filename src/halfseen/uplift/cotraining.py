@@ -9,11 +9,11 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError
-from halfseen.estimator import require_count
 from halfseen.folds import random_folds
 from halfseen.learners import Learner, LinearLearner, models_from_state
 from halfseen.linear.design import Design, plain_design
 from halfseen.objectives import Objective, sigmoid
+from halfseen.settings import require_count
 from halfseen.trial.data import Trial
 from halfseen.uplift.base import UpliftEstimator
 from halfseen.uplift.class_transform import transformed_objective
@@ -106,7 +106,9 @@ class CoTraining(UpliftEstimator):
         self.n_rounds_ = rounds[0] if len(rounds) == 1 else np.array(rounds)
         self.history_ = {key: np.concatenate([h[key] for h in histories]) for key in histories[0]}
 
-    def _fit_pair(self, learner: Learner, design: Design, pair: Trial) -> tuple[Loop, Any, list[float]]:
+    def _fit_pair(
+        self, learner: Learner, design: Design, pair: Trial
+    ) -> tuple[Loop, Any, list[float]]:
         """The finished loop, M_U, and the intercept and slope that recalibrate its margin."""
         loop = Loop(learner, design, pair, self.batch_size)
         start, real = loop.fits.models(), transformed_objective(pair, 1)

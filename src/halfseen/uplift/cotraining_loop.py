@@ -68,7 +68,7 @@ class Loop:
     @property
     def margins(self) -> Array:
         """M_U's margin for every row."""
-        return self.fits.margins[0]  # type: ignore[no-any-return]
+        return self.fits.margins[0]
 
     @property
     def has_rows_left(self) -> bool:
@@ -89,7 +89,7 @@ class Loop:
     def _confidence(self) -> Array:
         confidence = np.abs(self.fits.margins).take(_CHOOSER_OF_SET, axis=0)
         confidence += self._barred
-        return confidence  # type: ignore[no-any-return]
+        return confidence
 
     def _choose_one_each(self) -> tuple[Array, Array]:
         """The best row for each set, from fits just exact enough to tell it from the next."""

@@ -1,0 +1,250 @@
+"""The commands and their options. The work is imported late, so that help comes quickly."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option, Typer
+
+import halfseen
+from halfseen.cli import options as o
+from halfseen.cli.options import ColumnChoice, Run, TrialChoice, text
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"halfseen {halfseen.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Learn from outcomes that are only half seen. To start, try: halfseen demo"""
+
+
+@app.command()
+def demo(
+    kind: Annotated[str, Argument(metavar="[uplift|pu]")] = "uplift",
+    out: Annotated[Path | None, text("The folder; halfseen-demo/KIND by default.", "DIR")] = None,
+) -> None:
+    """Simulate a file, and analyse it."""
+    from halfseen.cli.demo import prepare_demo
+
+    words = prepare_demo(kind, out)
+    app(words, prog_name="halfseen", obj=words, standalone_mode=False)
+
+
+@app.command()
+def uplift(
+    context: Context,
+    file: o.File,
+    out: o.Folder,
+    treatment: o.Treatment,
+    outcome: o.Outcome,
+    control: o.Control = None,
+    good: o.Good = None,
+    features: o.Features = None,
+    exclude: o.Exclude = None,
+    all_features: o.AllFeatures = False,
+    id_: o.Id = None,
+    groups: o.Groups = None,
+    weight: o.Weight = None,
+    propensity: o.Propensity = None,
+    observational: o.Observational = False,
+    baseline: o.Baseline = None,
+    categorical: o.Categorical = None,
+    method: Annotated[
+        str, text("two-model (default), class-transform or co-training.", "NAME")
+    ] = "two-model",
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Find out whether a treatment helps, and whom.
+
+    \b
+    halfseen uplift trial.csv --treatment arm --control placebo \\
+        --outcome died --good 0 --features age,sex,stage --out results
+    """
+    from halfseen.cli.uplift import run_uplift
+
+    run_uplift(
+        Run(file, out, overwrite, context.obj, seed),
+        TrialChoice(treatment, control, outcome, good, propensity, observational),
+        ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
+        method,
+    )
+
+
+@app.command()
+def pu(
+    context: Context,
+    file: o.File,
+    out: o.Folder,
+    label: Annotated[str, text("The column that marks the known positives.")],
+    positive: o.Positive = None,
+    propensity_features: Annotated[str | None, text("What labelling depends on.", "A,B")] = None,
+    propensity: Annotated[
+        str | None, text("A positive's known chance of a label.", "COL|NUMBER")
+    ] = None,
+    scar: Annotated[
+        bool, Option("--scar", help="Every positive has the same chance of a label.")
+    ] = False,
+    features: o.Features = None,
+    exclude: o.Exclude = None,
+    all_features: o.AllFeatures = False,
+    id_: o.Id = None,
+    groups: o.Groups = None,
+    weight: o.Weight = None,
+    baseline: o.Baseline = None,
+    categorical: o.Categorical = None,
+    method: Annotated[
+        str | None, text("linear-sar (default), sar-em or stratified-scar.", "NAME")
+    ] = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Find the positives that were never labelled.
+
+    \b
+    halfseen pu patients.csv --label diagnosed --propensity-features age \\
+        --exclude medication --id patient --out results
+    """
+    from halfseen.cli.pu import LabelChoice, run_pu
+
+    run_pu(
+        Run(file, out, overwrite, context.obj, seed),
+        LabelChoice(label, positive, propensity_features, propensity, scar),
+        ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
+        method,
+    )
+
+
+@app.command()
+def score(
+    context: Context,
+    model: o.Model,
+    file: o.File,
+    out: o.OutFile,
+    id_: o.Id = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Score new rows with a saved model.
+
+    \b
+    halfseen score results/model.halfseen new.csv --out scores.csv
+    """
+    from halfseen.cli.score import run_score
+
+    run_score(Run(file, out, overwrite, context.obj), model, id_)
+
+
+@app.command()
+def evaluate(
+    context: Context,
+    file: o.File,
+    score: Annotated[str, text("The scores; ARM=COL,... for one column an arm.")],
+    out: Annotated[Path | None, text("A folder for report.html and summary.json.", "DIR")] = None,
+    treatment: o.Treatment = None,
+    control: o.Control = None,
+    outcome: o.Outcome = None,
+    good: o.Good = None,
+    label: o.Label = None,
+    positive: o.Positive = None,
+    compare: Annotated[str | None, text("A second uplift score to test against.")] = None,
+    folds: Annotated[
+        str | None, text("Each row's fold, if the scores were cross-fitted here.")
+    ] = None,
+    features: Annotated[str | None, text("Columns known beforehand, to adjust for.", "A,B")] = None,
+    groups: o.Groups = None,
+    weight: o.Weight = None,
+    propensity: Annotated[
+        str | None, text("The known chance of treatment, or of a label.", "COL|NUMBER")
+    ] = None,
+    observational: o.Observational = False,
+    baseline: o.Baseline = None,
+    categorical: o.Categorical = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Judge anyone's uplift scores on a trial, or class scores on labels.
+
+    \b
+    halfseen evaluate test.csv --score uplift --treatment arm \\
+        --control none --outcome bought --good 1
+    halfseen evaluate test.csv --score risk --label known --propensity 0.4
+    """
+    from halfseen.cli.evaluate import evaluate_pu, evaluate_uplift
+    from halfseen.cli.pu import LabelChoice
+
+    run = Run(file, out, overwrite, context.obj, seed)
+    columns = ColumnChoice(features, None, False, baseline, categorical, None, groups, weight)
+    if label is None:
+        trial = TrialChoice(treatment, control, outcome, good, propensity, observational)
+        evaluate_uplift(run, trial, columns, score, compare, folds)
+    else:
+        unused = (
+            treatment,
+            control,
+            outcome,
+            good,
+            compare,
+            folds,
+            features,
+            observational or None,
+        )
+        evaluate_pu(run, LabelChoice(label, positive, None, propensity), columns, score, unused)
+
+
+@app.command()
+def target(
+    context: Context,
+    model: o.Model,
+    file: o.File,
+    out: Annotated[Path | None, text("The CSV file for the decisions.", "FILE")] = None,
+    budget: Annotated[float | None, text("Money if there is a --cost, else people.", "N")] = None,
+    max_treated: Annotated[
+        str | None, text("The most people to treat, as 500 or 20%.", "N")
+    ] = None,
+    cost: Annotated[
+        str | None, text("The cost of treating one; ARM=...,... by arm.", "COL|NUMBER")
+    ] = None,
+    value: Annotated[
+        str | None, text("What one good outcome, or unit, is worth.", "COL|NUMBER")
+    ] = None,
+    treatment: Annotated[
+        str | None, text("Each row's arm, to measure the gain on a new trial.")
+    ] = None,
+    id_: o.Id = None,
+    groups: o.Groups = None,
+    propensity: o.Propensity = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Choose whom to treat, and with which arm, under a budget.
+
+    \b
+    halfseen target results/model.halfseen customers.csv \\
+        --budget 5000 --cost 0.4 --value 12 --out decisions.csv
+    """
+    from halfseen.cli.target import Money, run_target
+
+    run_target(
+        Run(file, out, overwrite, context.obj, seed),
+        model,
+        Money(budget, max_treated, cost, value),
+        ColumnChoice(id=id_, groups=groups),
+        treatment,
+        propensity,
+    )

@@ -1,0 +1,119 @@
+"""``halfseen evaluate``: how good anyone's scores are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from halfseen import metrics
+from halfseen.cli import results
+from halfseen.cli.datafile import DataFile
+from halfseen.cli.options import ColumnChoice, Run, TrialChoice
+from halfseen.cli.pu import LabelChoice, read_label_columns
+from halfseen.cli.selection import Selection
+from halfseen.cli.trial_columns import TrialColumns
+from halfseen.errors import InputError
+from halfseen.labelled import read_known_labelling
+from halfseen.partitions import use_threads
+from halfseen.report.pu import score_report
+from halfseen.report.uplift import UpliftEvidence
+from halfseen.tables.labels import read_labels
+from halfseen.trial.study import read_study
+
+_FILES = (results.REPORT, results.SUMMARY)
+
+
+@use_threads(-1)
+def evaluate_uplift(
+    run: Run,
+    trial: TrialChoice,
+    choice: ColumnChoice,
+    score: str,
+    other: str | None,
+    folds: str | None,
+) -> None:
+    if trial.observational and choice.features is None:
+        raise InputError(
+            "--observational needs the columns that decided the arm.", "Give --features."
+        )
+    results.check_outputs(run, _FILES)
+    with results.collected_notes() as notes:
+        selection = Selection(DataFile(run.file), choice)
+        columns = TrialColumns(selection, trial)
+        given = [
+            selection.numbers(score, "--score"),
+            other and selection.numbers(other, "--compare"),
+        ]
+        fold = None
+        if folds is not None:
+            fold = read_labels(selection.data.column(selection.claim(folds, "--folds"))).codes
+            selection.require(fold >= 0, folds)
+        scores = [_as_benefit(selection.kept(each), columns.goal.sign) for each in given]
+        if fold is not None:
+            scores = [
+                None if s is None else metrics.CrossFitted(s, selection.kept(fold)) for s in scores
+            ]
+        inputs: Any = columns.inputs() | {"control": trial.control, "random_state": run.seed}
+        if choice.features is not None:
+            inputs |= {"X": columns.features(), "baseline": selection.baseline}
+        study = read_study(inputs.pop("y"), inputs.pop("treatment"), inputs)
+        evidence = UpliftEvidence.of(columns.goal, study, *scores)
+        summary = {
+            "rows": len(study.trial),
+            "rows_left_out": columns.left_out(),
+            **evidence.summary(),
+        }
+        made = "without these rows" if folds is None else "by cross-fitting"
+        first = "lowest" if columns.goal.sign < 0 else "highest"
+        basis = (
+            f"The scores are taken to be effects on the outcome, predicted {made}, so the {first} "
+            f"are treated first. {columns.design}"
+        )
+        results.publish(run, evidence.report(basis), summary, notes())
+
+
+def evaluate_pu(
+    run: Run, labels: LabelChoice, choice: ColumnChoice, score: str, uplift_options: tuple[Any, ...]
+) -> None:
+    if any(option is not None for option in uplift_options):
+        raise InputError("--label goes only with --positive, --propensity, --groups and --weight.")
+    if labels.propensity is None:
+        raise InputError(
+            "Judging scores without negatives needs each positive's chance of a label.",
+            "Give --propensity as a column or a number; halfseen pu estimates it.",
+        )
+    results.check_outputs(run, _FILES)
+    with results.collected_notes() as notes:
+        selection = Selection(DataFile(run.file), choice)
+        given = selection.numbers(score, "--score")
+        _, s, known = read_label_columns(selection, labels)
+        values, options = selection.kept(given), selection.per_row
+        rows = read_known_labelling(s, known, None, **options)
+        figures = {
+            "auc": metrics.pu_auc(s, values, known, **options),
+            "average_precision": metrics.pu_average_precision(s, values, known, **options),
+            "prior": rows.mean(rows.positive).clipped(0, 1),
+        }
+        calibration = None
+        if np.min(values) >= 0 and np.max(values) <= 1:  # so they can be probabilities
+            figures["squared_error"] = metrics.pu_risk(s, values, known, **options)
+            calibration = metrics.pu_calibration(s, values, known, **options)
+            at_half = {
+                "precision": metrics.pu_precision,
+                "recall": metrics.pu_recall,
+                "f1": metrics.pu_f1,
+            }
+            for name, metric in at_half.items() if np.max(values) > 0.5 else ():
+                figures[f"{name}_at_0.5"] = metric(s, values, known, **options)
+        report = score_report(
+            score, figures, metrics.pu_curve(s, values, known, **options), calibration
+        )
+        summary = {"rows": len(s), **{name: value.to_dict() for name, value in figures.items()}}
+        results.publish(run, report, summary, notes())
+
+
+def _as_benefit(score: Any, sign: int) -> Any:
+    if isinstance(score, dict):
+        return {arm: sign * each for arm, each in score.items()}
+    return None if score is None else sign * score

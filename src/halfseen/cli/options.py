@@ -1,0 +1,77 @@
+"""The options that several commands share, and what they hold once parsed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def text(description: str, metavar: str = "COL") -> Any:
+    return Option(help=description, metavar=metavar, show_default=False)
+
+
+File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file with a header.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model.halfseen file.")]
+Folder = Annotated[Path, text("The folder for the results.", "DIR")]
+OutFile = Annotated[Path, text("The CSV file to write.", "FILE")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Seed = Annotated[int, Option(min=0, help="Seeds the splits into folds.")]
+
+Features = Annotated[str | None, text("The columns that were known beforehand.", "A,B")]
+Exclude = Annotated[str | None, text("Use every other column but these.", "A,B")]
+AllFeatures = Annotated[bool, Option("--all-features", help="Use every other column.")]
+Baseline = Annotated[str | None, text("Vouch for columns that a check has stopped.", "A,B")]
+Categorical = Annotated[str | None, text("Columns to read as categories, not numbers.", "A,B")]
+Id = Annotated[str | None, Option("--id", metavar="COL", help="A column to copy to the output.")]
+Groups = Annotated[str | None, text("Clusters, or people who have several rows.")]
+Weight = Annotated[str | None, text("Sampling weights.")]
+
+Treatment = Annotated[str | None, text("The column with each row's arm.")]
+Control = Annotated[str | None, text("The control arm.", "VALUE")]
+Outcome = Annotated[str | None, text("The column with the outcome.")]
+Good = Annotated[str | None, text("The good outcome(s), or high or low for an amount.", "VALUE")]
+Propensity = Annotated[
+    str | None,
+    text("The known chance of treatment; ARM=COL,... for several arms.", "COL|NUMBER"),
+]
+Observational = Annotated[
+    bool, Option("--observational", help="Not randomised: estimate the chance of each arm.")
+]
+Label = Annotated[str | None, text("The column that marks the known positives.")]
+Positive = Annotated[str | None, text("Its value for a known positive.", "VALUE")]
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    features: str | None = None
+    exclude: str | None = None
+    all_features: bool = False
+    baseline: str | None = None
+    categorical: str | None = None
+    id: str | None = None
+    groups: str | None = None
+    weight: str | None = None
+
+
+@dataclass(frozen=True)
+class TrialChoice:
+    treatment: str | None
+    control: str | None
+    outcome: str | None
+    good: str | None
+    propensity: str | None = None
+    observational: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a command reads and writes, and the words that repeat it."""
+
+    file: Path
+    out: Path | None
+    overwrite: bool
+    words: list[str]
+    seed: int = 0

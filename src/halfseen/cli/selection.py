@@ -1,0 +1,184 @@
+"""Which rows and which features of the file a command uses."""
+
+from __future__ import annotations
+
+import shlex
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.cli.datafile import DataFile, split_list
+from halfseen.cli.options import ColumnChoice
+from halfseen.cli.suspects import gives_away
+from halfseen.errors import DataWarning, InputError, listed
+from halfseen.tables.columns import Column
+from halfseen.tables.labels import read_labels
+from halfseen.tables.schema import learn_schema
+from halfseen.tables.vectors import read_weights
+
+
+@dataclass
+class Selection:
+    """Gathers the columns that have a role, and the rows in which all of them are present."""
+
+    data: DataFile
+    choice: ColumnChoice
+
+    def __post_init__(self) -> None:
+        self.roles: dict[str, str] = {}
+        self.is_complete = np.ones(self.data.n_rows, bool)
+        self._lacking: list[str] = []
+        choice, self._groups, self._weight = self.choice, None, None
+        if choice.id is not None:
+            self.roles[self.data.find(choice.id, "--id")] = "--id"
+        if choice.groups is not None:
+            column = self.data.column(self.claim(choice.groups, "--groups"), is_category=True)
+            self._groups = read_labels(column, fold_case=False).codes
+            self.require(self._groups >= 0, column.name)
+        if choice.weight is not None:
+            self._weight = self.numbers(choice.weight, "--weight")
+            read_weights(np.nan_to_num(self._weight), self.data.n_rows)
+
+    @property
+    def rows(self) -> Array:
+        if not self.is_complete.any():
+            raise InputError(
+                f"No row has a value in all of {listed(self._lacking)}.", "Check the export."
+            )
+        return np.flatnonzero(self.is_complete)
+
+    @property
+    def per_row(self) -> dict[str, Any]:
+        """The weights and groups, as the library's keywords."""
+        parts = {"sample_weight": self._weight, "groups": self._groups}
+        return {name: self.kept(values) for name, values in parts.items()}
+
+    @property
+    def baseline(self) -> list[str]:
+        return self.data.find_all(self.choice.baseline, "--baseline")
+
+    def claim(self, name: str, option: str) -> str:
+        """Give a column a role, which keeps it out of the features."""
+        name = self.data.find(name, option)
+        main = ("--treatment", "--outcome", "--label")
+        if self.roles.get(name, option) != option and (option in main or self.roles[name] in main):
+            raise InputError(
+                f"{name!r} is given for both {self.roles[name]} and {option}.", "Use two columns."
+            )
+        self.roles[name] = option
+        return name
+
+    def require(self, is_present: Array, name: str) -> None:
+        self._lacking += [] if is_present.all() else [name]
+        self.is_complete &= is_present
+
+    def numbers(self, given: str, option: str, may_be_missing: bool = False) -> Any:
+        """What an option gives: a column of numbers, a number, or a dict of those by arm."""
+        if given.strip() not in self.data.names:
+            if "=" in given:
+                pairs = (part.rpartition("=") for part in split_list(given))
+                return {arm: self.numbers(each, option) for arm, _, each in pairs}
+            try:
+                return float(given)
+            except ValueError:
+                pass  # so it was meant as a column, and the message below says which
+        values = self.data.numbers(self.claim(given, option))
+        if not may_be_missing:
+            self.require(~np.isnan(values), given)
+        return values
+
+    def kept(self, values: Any) -> Any:
+        """The used rows of whatever :meth:`numbers` gave."""
+        if isinstance(values, dict):
+            return {arm: self.kept(each) for arm, each in values.items()}
+        return values[self.rows] if isinstance(values, np.ndarray) else values
+
+    def left_out_note(self, detail: str = "") -> str | None:
+        if not (count := int((~self.is_complete).sum())):
+            return None
+        return f"Left out {count:,} row(s) that lack {' or '.join(self._lacking)}{detail}."
+
+    def features(
+        self,
+        outcome: Array,
+        what: str,
+        other_suspects: Callable[[dict[str, Column]], dict[str, str]] = lambda _: {},
+        needed: tuple[str, ...] = (),
+    ) -> dict[str, Column]:
+        """The chosen features of the used rows. Nothing is chosen for the user."""
+        choice, data = self.choice, self.data
+        free = [name for name in data.names if name not in self.roles]
+        ways = [choice.features is not None, choice.exclude is not None, choice.all_features]
+        if sum(ways) > 1:
+            raise InputError("Give only one of --features, --exclude and --all-features.")
+        if not any(ways):
+            raise self._ask_for_features(free, outcome, what, other_suspects)
+        named = [*data.find_all(choice.features, "--features"), *self.baseline]
+        excluded = data.find_all(choice.exclude, "--exclude")
+        for name in (*named, *needed):
+            if name in excluded or self.roles.get(name) in ("--treatment", "--outcome", "--label"):
+                role = self.roles.get(name, "--exclude")
+                raise InputError(f"{name!r} cannot be both a feature and in {role}.", "Choose one.")
+        rest = [name for name in free if name not in excluded] if choice.features is None else []
+        names = sorted({*named, *needed, *rest}, key=data.names.index)
+        if not names:
+            raise InputError("No column is left to use as a feature.", "Name some with --features.")
+        table = self._read(names)
+        if leaks := [n for n in names if n not in named and gives_away(table[n], outcome)]:
+            raise InputError(
+                f"The {what} is given away by {listed(leaks)}.",
+                f"If that was recorded afterwards, use {_exclusion([*excluded, *leaks])}. If it "
+                "really was known beforehand, name it in --features or --baseline.",
+            )
+        return table
+
+    def identity(self) -> dict[str, Array]:
+        """The columns that lead an output file: the row's number, and its identifier."""
+        named = self.choice.id
+        ids = {} if named is None else {named.strip(): self.data.text(named.strip())[self.rows]}
+        return {"row number" if "row" in ids else "row": self.rows + 1} | ids
+
+    def _read(self, names: list[str]) -> dict[str, Column]:
+        categorical, rows = self.data.find_all(self.choice.categorical, "--categorical"), self.rows
+        return {name: self.data.feature(name, name in categorical).take(rows) for name in names}
+
+    def _ask_for_features(
+        self,
+        names: list[str],
+        outcome: Array,
+        what: str,
+        other_suspects: Callable[..., dict[str, str]],
+    ) -> InputError:
+        table, reasons = {}, {}
+        for name in names:
+            try:
+                table |= self._read([name])
+            except InputError:
+                reasons[name] = "mixes numbers and text"
+        if table:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DataWarning)
+                reasons |= other_suspects(table)
+                reasons |= dict.fromkeys(
+                    learn_schema(table)[0].identifiers, "looks like an identifier"
+                )
+            reasons |= {n: f"gives the {what} away" for n in table if gives_away(table[n], outcome)}
+        lines = [
+            f"  {name}" + (f"  <- {reasons[name]}" if name in reasons else "") for name in names
+        ]
+        suspects = [name for name in names if name in reasons]
+        return InputError(
+            "Which columns were known beforehand? Files often hold other outcomes and follow-up "
+            "times, and not all of those can be detected. The columns are:\n" + "\n".join(lines),
+            f"\nName them with --features A,B or, if all {'unmarked ones ' * bool(suspects)}were, add: "
+            + (_exclusion(suspects) if suspects else "--all-features"),
+        )
+
+
+def _exclusion(names: list[str]) -> str:
+    quoted = (f'"{name}"' if "," in name else name for name in names)
+    return f"--exclude {shlex.quote(','.join(quoted))}"

@@ -1,0 +1,51 @@
+"""Finding features that give the outcome or the label away."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.tables.columns import Column
+
+# The share of the outcome's variance that no feature known beforehand explains alone.
+_GIVEN_AWAY = 0.9
+_FEWEST_ROWS = 20
+_MOST_BINS = 64
+
+
+def gives_away(feature: Column, outcome: Array) -> bool:
+    """Whether the feature alone all but fixes the outcome: by value, by range, or at a cut."""
+    centred = outcome - outcome.mean()
+    total = centred @ centred
+    if len(outcome) < _FEWEST_ROWS or np.count_nonzero(outcome != np.median(outcome)) < 5:
+        return False
+    if feature.levels is not None:
+        return _unexplained(feature.values + 1, centred) < (1 - _GIVEN_AWAY) * total
+    values = feature.values
+    present = np.flatnonzero(~np.isnan(values))
+    if len(present) == 0:
+        return False
+    distinct, rank, sizes = np.unique(values[present], return_inverse=True, return_counts=True)
+    n_bins = min(_MOST_BINS, len(outcome) // 5)
+    position = (
+        np.arange(len(distinct))
+        if len(distinct) <= n_bins
+        else sizes.cumsum() * n_bins // len(present)
+    )
+    # The best single cut also catches an outcome too rare to fill a bin.
+    sums, counts = np.bincount(rank, centred[present]).cumsum(), sizes.cumsum()
+    between = sums**2 / counts + (sums[-1] - sums) ** 2 / np.maximum(len(present) - counts, 1)
+    cells = np.zeros(len(values), int)
+    cells[present] = 1 + 2 * position[rank] + (rank > between.argmax())
+    coarse = np.zeros(len(values), int)
+    coarse[present] = 1 + (rank > between.argmax())
+    return (
+        min(_unexplained(cells, centred), _unexplained(coarse, centred)) < (1 - _GIVEN_AWAY) * total
+    )
+
+
+def _unexplained(cell: Array, centred: Array) -> float:
+    """The squared error of predicting each row by the mean of the others in its cell."""
+    others = np.bincount(cell)[cell] - 1
+    predicted = (np.bincount(cell, centred)[cell] - centred) / np.maximum(others, 1)
+    return float(np.square(centred - predicted).sum())

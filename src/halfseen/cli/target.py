@@ -1,0 +1,188 @@
+"""``halfseen target``: a saved model's decisions for new rows, under a budget."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import halfseen
+from halfseen import policy
+from halfseen.arrays import Array
+from halfseen.cli import results
+from halfseen.cli.datafile import DataFile
+from halfseen.cli.options import ColumnChoice, Run, TrialChoice
+from halfseen.cli.score import features_for, id_for, uplift_columns
+from halfseen.cli.selection import Selection
+from halfseen.cli.trial_columns import TrialColumns
+from halfseen.errors import InputError, ModelFileError, warn
+from halfseen.inference import Estimate, from_std_error
+from halfseen.metrics.scores import by_arm
+from halfseen.report.uplift import Goal
+from halfseen.report.wording import amount, count, in_sentence
+from halfseen.tables.text import level_text
+
+
+@dataclass(frozen=True)
+class Money:
+    budget: float | None
+    max_treated: str | None
+    cost: str | None
+    value: str | None
+
+
+def run_target(
+    run: Run,
+    model_path: Path,
+    money: Money,
+    choice: ColumnChoice,
+    treatment: str | None,
+    propensity: str | None,
+) -> None:
+    results.check_outputs(run, other_inputs=[model_path])
+    model, data = halfseen.load(model_path), DataFile(run.file)
+    if not hasattr(model, "arms_"):
+        raise InputError(f"{model_path} is not an uplift model.", "Use halfseen score for it.")
+    goal, calibration = _saved_evidence(model, model_path)
+    if money.value is None and (goal is None or money.cost is not None):
+        raise InputError(
+            "What is one unit of the outcome worth?",
+            "Give --value, in the money of --cost; negative if the model's outcome is a bad one.",
+        )
+    with results.collected_notes():
+        selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
+        value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
+        cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")
+        trial = _new_trial(selection, model, goal, treatment, propensity)
+        rows, arms = selection.rows, model.arms_.tolist()
+        effects = model.predict(features_for(model, data))[rows]
+        values = np.column_stack(by_arm(selection.kept(value), len(rows), arms, "value"))
+        values *= 1 if goal is None else goal.sign
+        plan = policy.target(
+            effects,
+            value=values,
+            cost=selection.kept(cost),
+            budget=money.budget,
+            max_treated=_headcount(money.max_treated, len(rows)),
+            arms=arms,
+            control=model.control_,
+            random_state=run.seed,
+            **trial,
+        )
+        if run.out is not None:
+            decisions = {
+                "treat": plan.treat.astype(int),
+                "arm": np.array([*map(level_text, plan.arm)]),
+            }
+            results.publish_table(
+                run.out, selection.identity() | decisions | uplift_columns(model, effects)
+            )
+    gain = plan.gain or _calibrated_gain(plan, arms, effects, values, calibration)
+    unit = "" if money.value is not None or goal is None else f" in {goal}"
+    for sentence in _in_words(plan, arms, gain, unit):
+        results.say(sentence)
+    results.say("Add --out FILE for the list." if run.out is None else f"The list is {run.out}")
+
+
+def _saved_evidence(model: Any, path: Path) -> tuple[Goal | None, list[tuple[float, ...]]]:
+    """The goal and, for each arm: the mean score, the effect and the slope, with their errors."""
+    if "goal" not in model.notes_:
+        return None, []
+    try:
+        lines = []
+        for _, saved in zip(model.arms_, model.notes_["calibration"], strict=True):
+            estimates = (saved["effect"], saved["slope"] or {"estimate": 0, "std_error": 0})
+            parts = [
+                saved["mean"],
+                *(e[key] for e in estimates for key in ("estimate", "std_error")),
+            ]
+            lines.append(tuple(map(float, parts)))
+        return Goal(**model.notes_["goal"]), lines
+    except (LookupError, TypeError, ValueError) as error:
+        raise ModelFileError(f"The notes in {path} are damaged.", "Fit the model again.") from error
+
+
+def _new_trial(
+    selection: Selection,
+    model: Any,
+    goal: Goal | None,
+    treatment: str | None,
+    propensity: str | None,
+) -> dict[str, Any]:
+    """The library's arguments for measuring the gain on these rows, if they are a trial."""
+    if treatment is None:
+        if note := selection.left_out_note():
+            warn(note)
+        return {}
+    if goal is None:
+        raise InputError(
+            "This model does not say which column its outcome was.",
+            "Use one from halfseen uplift, or policy.target in Python.",
+        )
+    good = goal.good.replace(" or ", ",")
+    choice = TrialChoice(treatment, level_text(model.control_), goal.outcome, good, propensity)
+    columns = TrialColumns(selection, choice)
+    columns.left_out()
+    return columns.inputs()
+
+
+def _headcount(given: str | None, n_rows: int) -> int | None:
+    if given is None:
+        return None
+    try:
+        return int(float(given[:-1]) * n_rows / 100) if given.endswith("%") else int(given)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"--max-treated is {given!r}.", "Give a number such as 500, or 20%."
+        ) from None
+
+
+def _calibrated_gain(
+    plan: policy.Targeting,
+    arms: list[Any],
+    effects: Array,
+    values: Array,
+    calibration: list[tuple[float, ...]],
+) -> Estimate | None:
+    """The gain by the line that held-out rows showed between predicted and real effects."""
+    if not calibration:
+        return None
+    gain, std_error = -plan.cost, 0.0
+    for i, (mean, effect, effect_error, slope, slope_error) in enumerate(calibration):
+        worth = values[:, i] * (plan.arm == arms[i])
+        excess = worth @ (effects.reshape(len(worth), -1)[:, i] - mean)
+        gain += worth.sum() * effect + excess * slope
+        # The arms share the control, so their errors are added as if they moved together.
+        std_error += np.hypot(worth.sum() * effect_error, excess * slope_error)
+    return from_std_error(gain, float(std_error), 0.95, plan.n_treated)
+
+
+def _in_words(
+    plan: policy.Targeting, arms: list[Any], gain: Estimate | None, unit: str
+) -> list[str]:
+    shares = ", ".join(f"{count((plan.arm == arm).sum())} with {level_text(arm)}" for arm in arms)
+    spending = f", at a cost of {amount(plan.cost)}" if plan.cost else ""
+    sentences = [
+        f"Treat {count(plan.n_treated)} of {count(len(plan.arm))} rows ({shares}){spending}."
+    ]
+    lead = f"The gain{unit} over treating no one{', after costs,' if plan.cost else ''} is"
+    if gain is None:
+        sentences.append(
+            f"{lead} predicted at {amount(plan.predicted_gain)}; the model holds no evidence for an interval."
+        )
+    elif plan.per_person is None:
+        sentences.append(f"{lead} {in_sentence(gain)}, if these rows are like those of the trial.")
+    else:
+        random = in_sentence(plan.per_person.versus_random.times(len(plan.arm)))
+        sentences.append(
+            f"{lead} {in_sentence(gain)}, and over treating as many at random {random}. Both are "
+            "measured on these rows, and hold only if the model never saw them."
+        )
+    best = plan.curve.best_budget
+    scale = amount(best) if plan.curve.is_money else f"{count(best)} rows"
+    return [
+        *sentences,
+        f"The {'predicted' if plan.gain is None else 'measured'} gain peaks at a budget of {scale}.",
+    ]

@@ -1,0 +1,115 @@
+"""Predicted against observed effects: by bin, and as a calibration line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Unpack
+
+import numpy as np
+
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
+from halfseen.metrics.ranking import Ranking, judge_scores
+from halfseen.partitions import use_threads
+from halfseen.results import ResultTable
+from halfseen.settings import require_count
+from halfseen.trial.study import StudyOptions
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Whether predicted effects have the right size.
+
+    Attributes
+    ----------
+    bias : Estimate
+        The mean prediction minus the average effect; 0 is right.
+    slope : Estimate
+        The observed effect per unit of predicted effect; 1 is right, and below 1 means that
+        the predictions vary too much.
+    table : ResultTable
+        As from :func:`uplift_table`.
+    """
+
+    bias: Estimate
+    slope: Estimate
+    table: ResultTable
+
+
+@use_threads(-1)
+def uplift_table(
+    y: Any,
+    score: Any,
+    treatment: Any,
+    *,
+    n_bins: int = 10,
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The effect in equal bins of the ranking, best first; deciles by default.
+
+    Each row has ``bin``, the shares ``from`` and ``to``, the mean ``predicted`` score and the
+    ``observed`` effect. Tied scores share their effect. The rest is as in :func:`qini`.
+    """
+    return judge_scores(y, score, treatment, arm, options, lambda r: table_of(r, n_bins, level))
+
+
+@use_threads(-1)
+def uplift_calibration(
+    y: Any,
+    score: Any,
+    treatment: Any,
+    *,
+    n_bins: int = 10,
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The :class:`Calibration` of scores that are predicted effects; see :func:`qini`."""
+
+    def compute(ranking: Ranking) -> Calibration:
+        contrast, error = ranking.contrast, ranking.size - ranking.contrast.effect
+        mean = float(contrast.weight @ error)
+        bias = contrast.estimate(mean, error - mean, level)
+        if (slope := slope_of(ranking, level)) is None:
+            raise InputError(
+                "The scores are all equal, so they have no calibration slope.",
+                "Compare their value with average_effect instead.",
+            )
+        return Calibration(bias, slope, table_of(ranking, n_bins, level))
+
+    return judge_scores(y, score, treatment, arm, options, compute)
+
+
+def slope_of(ranking: Ranking, level: float = 0.95) -> Estimate | None:
+    """The least-squares slope of the effect on the score; None for a constant score."""
+    contrast = ranking.contrast
+    if np.ptp(ranking.size) == 0:
+        return None
+    centred = ranking.size - contrast.weight @ ranking.size
+    variance, excess = contrast.weight @ centred**2, contrast.effect - contrast.mean
+    slope = float(contrast.weight @ (centred * excess) / variance)
+    return ranking.estimate(slope, centred * (excess - slope * centred) / variance, level)
+
+
+def table_of(ranking: Ranking, n_bins: int = 10, level: float = 0.95) -> ResultTable:
+    require_count("n_bins", n_bins, 1, most=100)
+    cuts = np.linspace(0, 1, n_bins + 1)
+    by_block = np.bincount(ranking.block, ranking.contrast.weight * ranking.size)
+    predicted = n_bins * np.diff(np.interp(cuts, ranking.edges, np.append(0, by_block.cumsum())))
+    difference = n_bins * np.diff(np.eye(n_bins + 1), axis=0)
+    observed = ranking.combinations(cuts, difference, np.full(n_bins, 1 / n_bins), level)
+    return ResultTable(
+        [
+            {
+                "bin": i + 1,
+                "from": top,
+                "to": bottom,
+                "predicted": float(predicted[i]),
+                "observed": observed[i],
+            }
+            for i, (top, bottom) in enumerate(pairwise(cuts.tolist()))
+        ]
+    )

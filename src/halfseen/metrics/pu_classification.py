@@ -1,0 +1,212 @@
+"""Classification metrics without negatives: a row counts s/e as a positive, 1 - s/e as a negative.
+
+All assume one sample, predictions made without these rows, and known propensities. With
+estimated ones, the intervals leave out the uncertainty of that estimate.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.inference import Estimate, from_influence
+from halfseen.labelled import Labelled, read_known_labelling, read_labelling
+from halfseen.metrics.ranking import tie_blocks
+from halfseen.objectives import label_log_likelihoods
+from halfseen.results import ResultTable
+from halfseen.settings import require_count
+from halfseen.tables.vectors import (
+    positive_column,
+    read_numbers,
+    read_probabilities,
+    require_same_index,
+)
+
+
+class PUOptions(TypedDict, total=False):
+    """The keywords that every PU metric takes.
+
+    Attributes
+    ----------
+    pos_label : the value of ``s`` that marks a labelled row; needed unless that is clear
+    sample_weight : (n,) sampling weights, whose scale does not matter
+    groups : (n,) clusters, or people who have several rows
+    level : the confidence level, 0.95 by default
+    """
+
+    pos_label: Any
+    sample_weight: Any
+    groups: Any
+    level: float
+
+
+@dataclass(frozen=True)
+class PUCurve:
+    """For each threshold, highest first: ``recall``, ``precision`` and ``false_positive_rate``."""
+
+    threshold: Array
+    recall: Array
+    precision: Array
+    false_positive_rate: Array
+
+
+def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> Estimate:
+    """The chance that a true positive scores higher than a true negative; ties count half.
+
+    Parameters
+    ----------
+    s : (n,) labels; 1 marks a labelled positive
+    score : (n,) scores, or the (n, 2) result of ``predict_proba``
+    propensity : number or (n,), each row's chance of a label if it is positive
+    **options : see :class:`PUOptions`
+    """
+    scored = _Scored.read(s, score, propensity, **options)
+    block, positive = tie_blocks(scored.score)[0], scored.rows.positive
+    positives, negatives = (np.bincount(block, scored.share * x) for x in (positive, 1 - positive))
+    prior = positives.sum()
+    if prior >= 1:
+        raise InputError("By these propensities no row is negative.", "Check that they are right.")
+    above = ((positives.cumsum() - positives / 2) / prior)[block]
+    below = (1 - (negatives.cumsum() - negatives / 2) / (1 - prior))[block]
+    auc = float(scored.share @ (positive * below) / prior)
+    influence = positive * (below - auc) / prior + (1 - positive) * (above - auc) / (1 - prior)
+    return scored.share_estimate(auc, influence)
+
+
+def pu_average_precision(
+    s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]
+) -> Estimate:
+    """The precision at each true positive's score, averaged; see :func:`pu_auc`."""
+    scored = _Scored.read(s, score, propensity, **options)
+    block, positive, share = tie_blocks(scored.score)[0], scored.rows.positive, scored.share
+    positives = np.bincount(block, share * positive)
+    flagged = np.maximum(np.bincount(block, share).cumsum(), 1e-300)
+    precision, prior = positives.cumsum() / flagged, positives.sum()
+    # At its own score a labelled row is one positive, not 1/e of them.
+    own = precision[block] - share * (positive - 1) / flagged[block]
+    value = float(share @ (positive * own) / prior)
+    later, later_precision = (
+        (x * positives / flagged)[::-1].cumsum()[::-1] for x in (1, precision)
+    )
+    influence = positive * (own - value + later[block]) - later_precision[block]
+    return scored.share_estimate(value, (influence - share @ influence) / prior)
+
+
+def pu_precision(
+    s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
+) -> Estimate:
+    """The share of true positives among rows scoring above ``threshold``; see :func:`pu_auc`."""
+    scored = _Scored.read(s, score, propensity, **options)
+    flagged = scored.score > threshold
+    if not scored.share @ flagged > 0:
+        raise InputError(f"No score is above {threshold}, so there is no precision.", "Lower it.")
+    return scored.ratio(scored.rows.positive * flagged, flagged)
+
+
+def pu_recall(
+    s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
+) -> Estimate:
+    """The share of true positives that score above ``threshold``; see :func:`pu_auc`."""
+    scored = _Scored.read(s, score, propensity, **options)
+    return scored.ratio(scored.rows.positive * (scored.score > threshold), scored.rows.positive)
+
+
+def pu_f1(
+    s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
+) -> Estimate:
+    """The harmonic mean of :func:`pu_precision` and :func:`pu_recall`."""
+    scored = _Scored.read(s, score, propensity, **options)
+    positive, flagged = scored.rows.positive, scored.score > threshold
+    return scored.ratio(2 * positive * flagged, positive + flagged)
+
+
+def pu_calibration(
+    s: Any, probability: Any, propensity: Any, *, n_bins: int = 10, **options: Unpack[PUOptions]
+) -> ResultTable:
+    """The ``predicted`` and ``observed`` share of positives in equal bins, highest first.
+
+    Equal probabilities stay in one bin, so there can be fewer bins. See :func:`pu_auc`.
+    """
+    require_count("n_bins", n_bins, 1, most=100)
+    scored = _Scored.read(s, probability, propensity, **options)
+    read_probabilities(scored.score, len(scored.score), "probability")
+    block = tie_blocks(scored.score)[0]
+    sizes = np.bincount(block, scored.share)
+    bins = ((sizes.cumsum() - sizes / 2) * n_bins).astype(int).clip(max=n_bins - 1)[block]
+    table: list[dict[str, Any]] = []
+    for number in np.unique(bins[scored.share > 0]):
+        inside = bins == number
+        share = float(scored.share @ inside)
+        predicted = float(scored.share @ (scored.score * inside) / share)
+        observed = scored.ratio(scored.rows.positive * inside, inside)
+        table.append(
+            {"bin": len(table) + 1, "share": share, "predicted": predicted, "observed": observed}
+        )
+    return ResultTable(table)
+
+
+def pu_curve(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> PUCurve:
+    """The ROC and precision-recall curves, at up to 1,000 thresholds; see :func:`pu_auc`."""
+    scored = _Scored.read(s, score, propensity, **options)
+    block, order, is_last = tie_blocks(scored.score)
+    flagged, found = (
+        np.bincount(block, scored.share * x).cumsum() for x in (1, scored.rows.positive)
+    )
+    at = np.unique(np.searchsorted(flagged, np.linspace(0, 1, 1001)[1:]).clip(max=len(flagged) - 1))
+    false_rate = (flagged - found)[at] / max(1 - found[-1], 1e-300)
+    rates = (found[at] / found[-1], found[at] / flagged[at], false_rate)
+    return PUCurve(scored.score[order[is_last]][at], *(rate.clip(0, 1) for rate in rates))
+
+
+def label_log_likelihood(
+    s: Any, probability: Any, propensity: Any, **options: Unpack[PUOptions]
+) -> Estimate:
+    """The mean log-likelihood of the labels under P(s=1|x) = probability * propensity.
+
+    Here the propensity is the model's own. This compares models with no known propensity, but
+    it cannot check how a model splits that product into class and propensity.
+    """
+    weight, groups = options.get("sample_weight"), options.get("groups")
+    require_same_index(s=s, probability=probability, propensity=propensity)
+    rows = read_labelling(s, options.get("pos_label"), weight, groups)
+    positive = read_probabilities(positive_column(probability), len(rows), "probability")
+    chance = positive * read_probabilities(propensity, len(rows), "propensity")
+    return rows.mean(label_log_likelihoods(chance, rows.labelled), options.get("level", 0.95))
+
+
+@dataclass(frozen=True)
+class _Scored:
+    rows: Labelled
+    score: Array
+    share: Array
+    level: float
+
+    @classmethod
+    def read(
+        cls,
+        s: Any,
+        score: Any,
+        propensity: Any,
+        pos_label: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        level: float = 0.95,
+    ) -> _Scored:
+        require_same_index(s=s, score=score, propensity=propensity, sample_weight=sample_weight)
+        rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups)
+        values = read_numbers(positive_column(score), len(rows), "score")
+        return cls(rows, values, rows.weight / rows.weight.sum(), level)
+
+    def ratio(self, numerator: Array, denominator: Array) -> Estimate:
+        total = self.share @ denominator
+        value = float(self.share @ numerator / total)
+        return self.share_estimate(value, (numerator - value * denominator) / total)
+
+    def share_estimate(self, value: float, influence: Array) -> Estimate:
+        """An estimate of something that lies between 0 and 1."""
+        weighted, size = self.share * influence, self.rows.n_effective
+        return from_influence(value, weighted, self.rows.groups, self.level, size).clipped(0, 1)

@@ -1,0 +1,117 @@
+"""Uplift scores as the metrics take them: made on other data, or cross-fitted on these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError, listed
+from halfseen.tables.labels import label_key
+from halfseen.tables.vectors import read_groups, read_numbers, require_same_index
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """Scores made by cross-fitting on the very rows that they are judged on.
+
+    Such scores cannot simply be pooled. Folds differ in level, so rows are ranked within their
+    fold. Each fold also helps to score the others, which can double the variance, so intervals
+    are widened. Pass this object as the score to any uplift metric or policy.
+
+    Parameters
+    ----------
+    score : (n,) or (n, treated arms) out-of-fold scores
+    folds : (n,) each row's fold
+    repeats : further (score, folds) pairs, from other splits of the same rows
+    instability : a number from 0 to 1, or one for each treated arm
+        The share of the scores' variance that is due to the training sample. The variance of
+        an estimate is multiplied by 1 plus this; tests against zero always take it to be 1.
+    """
+
+    score: Any
+    folds: Any
+    repeats: tuple[tuple[Any, Any], ...] = ()
+    instability: Any = 1.0
+
+    @property
+    def mean(self) -> Array:
+        """Each row's out-of-fold score, averaged over the splits."""
+        return np.mean([np.asarray(score, dtype=float) for score, _ in self.splits], axis=0)
+
+    @property
+    def splits(self) -> list[tuple[Any, Any]]:
+        return [(self.score, self.folds), *self.repeats]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One treated arm's scores: their sizes, their order, and their instability if cross-fitted."""
+
+    size: Array
+    order: Array
+    instability: float | None = None
+
+
+def indexed_parts(score: Any) -> Any:
+    """What to check for a pandas index."""
+    return score.score if isinstance(score, CrossFitted) else score
+
+
+def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
+    """The scores of each treated arm, from one column for all or one column each."""
+    if not isinstance(score, CrossFitted):
+        return [Scores(size, size) for size in by_arm(score, n_rows, treated, "score")]
+    sizes, ranks = [], []
+    for values, labels in score.splits:
+        require_same_index(score=values, folds=labels)
+        folds = read_groups(labels, n_rows)
+        if folds is None or 2 * len(np.unique(folds)) > n_rows:
+            raise InputError(
+                "Cross-fitted scores need folds of two rows or more, within which to rank.",
+                "Give each row's fold, from a split into 5 or 10.",
+            )
+        sizes.append(by_arm(values, n_rows, treated, "score"))
+        ranks.append([ranks_within(column, folds) for column in sizes[-1]])
+    instability = np.broadcast_to(np.clip(score.instability, 0, 1), len(treated)).tolist()
+    return list(map(Scores, np.mean(sizes, axis=0), np.mean(ranks, axis=0), instability))
+
+
+def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Array]:
+    """A column of numbers for each treated arm."""
+    frame = nw.from_native(values, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        named = {label_key(name): name for name in frame.columns}
+        is_by_arm = set(named) == set(map(label_key, treated))
+        names = [named[label_key(arm)] for arm in treated] if is_by_arm else frame.columns
+        columns = [frame.get_column(name) for name in names]
+    elif isinstance(values, dict):
+        named = {label_key(arm): column for arm, column in values.items()}
+        if set(named) != set(map(label_key, treated)):
+            cause = f"The {what} is given for {listed(values)}."
+            raise InputError(cause, f"Give it for each treated arm: {listed(treated)}.")
+        columns = [named[label_key(arm)] for arm in treated]
+    else:
+        is_matrix = isinstance(values, np.ndarray | list | tuple) and np.ndim(values) == 2
+        columns = list(np.asarray(values).T) if is_matrix else [values]
+    if len(columns) not in (1, len(treated)):
+        raise InputError(
+            f"The {what} has {len(columns)} columns.",
+            f"Give one, or one for each treated arm in the order {listed(treated)}.",
+        )
+    numbers = [read_numbers(column, n_rows, what) for column in columns]
+    return numbers * (len(treated) // len(numbers))
+
+
+def ranks_within(values: Array, folds: Array) -> Array:
+    """Each value's mid-rank in its fold, from 0 to 1."""
+    ranks = np.empty(len(values))
+    for rows in np.split(
+        np.argsort(folds, kind="stable"), np.flatnonzero(np.diff(np.sort(folds))) + 1
+    ):
+        _, tie, count = np.unique(values[rows], return_inverse=True, return_counts=True)
+        ranks[rows] = ((np.cumsum(count) - count / 2) / len(rows))[tie]
+    return ranks

@@ -1,0 +1,105 @@
+"""Does the effect vary at all? A test of the ranking, put in plain words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from scipy import special
+
+from halfseen.inference import Estimate, holm
+from halfseen.metrics.rank_effects import qini_terms
+from halfseen.metrics.ranking import Ranking, rank_arms
+from halfseen.metrics.scores import indexed_parts
+from halfseen.partitions import use_threads
+from halfseen.trial.study import StudyOptions, read_study
+
+_POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the scores show that the effect differs between people.
+
+    Attributes
+    ----------
+    varies : bool
+    p_value : float
+        One-sided, since a ranking worse than random is no success, and adjusted by Holm's
+        method for the number of treated arms.
+    qini : Estimate
+    detectable : float
+        The smallest standard deviation of the effect that these data had an 80% chance to
+        detect, if the effects were normal and ranked perfectly. A learned ranking needs more.
+    text : str
+        The same in plain words.
+    """
+
+    varies: bool
+    p_value: float
+    qini: Estimate
+    detectable: float
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@use_threads(-1)
+def effect_varies(
+    y: Any,
+    score: Any,
+    treatment: Any,
+    *,
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The :class:`Verdict` on whether the effect varies; the parameters are those of :func:`qini`.
+
+    To judge a model on the data it learns from, take the scores from
+    :func:`halfseen.uplift.cross_fit`, which repeats the split in small trials.
+    """
+    study = read_study(y, treatment, options, score=indexed_parts(score))
+    codes = study.chosen_arms(arm)
+    found = verdicts_of(list(map(rank_arms(study, score), codes)), study.trial.is_binary, level)
+    return study.for_arms(arm, dict(zip(codes, found, strict=True)).__getitem__)
+
+
+def verdicts_of(rankings: list[Ranking], is_binary: bool, level: float = 0.95) -> list[Verdict]:
+    estimates = [ranking.estimate(*qini_terms(ranking), level) for ranking in rankings]
+    one_sided = [e.p_value / 2 if e.estimate > 0 else 1 - e.p_value / 2 for e in estimates]
+    verdicts = []
+    for ranking, estimate, p_value in zip(rankings, estimates, holm(one_sided), strict=True):
+        detectable = _detectable(ranking, (1 - level) / len(rankings))
+        varies = p_value < 1 - level
+        text = _in_words(varies, p_value, estimate, detectable, is_binary)
+        verdicts.append(Verdict(varies, p_value, estimate, detectable, text))
+    return verdicts
+
+
+def _detectable(ranking: Ranking, size: float) -> float:
+    contrast = ranking.contrast
+    # Uniform ranks have variance 1/12. This stands in where the scores' own ranks are tied.
+    error = contrast.estimate(0, contrast.effect - contrast.mean, 0.95).std_error / np.sqrt(12)
+    if contrast.groups is not None and len(ranking.edges) > 2:
+        error = contrast.estimate(*qini_terms(ranking), 0.95).std_error
+    error *= 1 if ranking.instability is None else np.sqrt(2)
+    # Normal effects, ranked perfectly, have a Qini of their standard deviation over 2 sqrt(pi).
+    return float(2 * np.sqrt(np.pi) * (special.ndtri(1 - size) + special.ndtri(_POWER)) * error)
+
+
+def _in_words(
+    varies: bool, p_value: float, qini: Estimate, detectable: float, is_binary: bool
+) -> str:
+    chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    if varies:
+        strength = (
+            "The effect varies" if qini.is_positive else "Weak evidence that the effect varies"
+        )
+        return f"{strength}: people with higher scores gain more ({chance})."
+    size = f"{100 * detectable:.2g} percentage points" if is_binary else f"{detectable:.3g}"
+    finding = "the scores rank people worse than chance" if qini.high < 0 else chance
+    limit = f" These data could not reliably detect a spread of effects below {size} (standard deviation)."
+    return f"No evidence that the effect varies ({finding}).{limit if detectable > 0 else ''}"

@@ -1,0 +1,211 @@
+"""Whom to treat, and with which arm, under a budget."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.folds import generator, random_folds
+from halfseen.inference import Estimate
+from halfseen.metrics.scores import CrossFitted, indexed_parts, read_scores
+from halfseen.partitions import use_threads
+from halfseen.policy.allocation import Steps, at_arm, plan_steps
+from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
+from halfseen.tables.vectors import read_weights, require_same_index
+from halfseen.trial.study import N_FOLDS, StudyOptions, read_study
+
+_CURVE_POINTS = 21
+
+
+@dataclass(frozen=True)
+class ProfitCurve:
+    """The total net gain at each budget, from none to treating everyone.
+
+    Attributes
+    ----------
+    budget : (points,) array, in money where ``is_money``, else in rows treated
+    predicted : (points,) array, by the predicted effects
+    gain, low, high : (points,) arrays, judged on the trial; None without one
+    best_budget : float
+        Where ``gain`` peaks or, without a trial, where no further step is predicted to pay.
+    best_gain : Estimate or None
+        The gain from choosing the budget in that way. The peak itself is too optimistic, so
+        each fold of the rows is judged at the budget that the other folds chose.
+    """
+
+    budget: Array
+    is_money: bool
+    predicted: Array
+    best_budget: float
+    gain: Array | None = None
+    low: Array | None = None
+    high: Array | None = None
+    best_gain: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Targeting:
+    """The decisions, and what they gain in total over treating no one, after costs.
+
+    Attributes
+    ----------
+    treat : (n,) array of bool
+    arm : (n,) array, each row's arm; the control where it is not treated
+    n_treated, cost, predicted_gain : float, weighted by ``sample_weight``
+    gain : Estimate or None
+        Judged on the trial, where one was given.
+    per_person : PolicyValue or None
+        The same per person, beside treating everyone and treating at random.
+    curve : ProfitCurve
+    """
+
+    treat: Array
+    arm: Array
+    n_treated: float
+    cost: float
+    predicted_gain: float
+    gain: Estimate | None
+    per_person: PolicyValue | None
+    curve: ProfitCurve
+
+
+@use_threads(-1)
+def target(
+    uplift: Any,
+    *,
+    value: Any = None,
+    cost: Any = None,
+    budget: float | None = None,
+    max_treated: float | None = None,
+    arms: Any = None,
+    y: Any = None,
+    treatment: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Targeting:
+    """Treat where ``value * uplift - cost`` is highest for the budget, and only where it pays.
+
+    Parameters
+    ----------
+    uplift : (n,) or (n, treated arms) predicted effects, or CrossFitted ones
+    value, cost : as in :func:`policy_value`
+    budget : the most to spend: money where there is a ``cost``, else a number of rows
+    max_treated : the most rows to treat, in place of ``budget``; a share if below 1
+    arms : the treated arms' names, such as ``model.arms_``, where no trial is given
+    y, treatment : (n,) outcomes and arms of these rows, if they come from a trial
+        The gain is then measured, with an interval. The effects must have been predicted
+        without these rows, or be CrossFitted.
+    **options : see :class:`halfseen.trial.study.StudyOptions`
+        Rows with equal scores are taken in an order drawn from ``random_state``.
+    """
+    inputs = {"uplift": indexed_parts(uplift), "value": value, "cost": cost}
+    study = None
+    if y is None and treatment is None:
+        require_same_index(sample_weight=options.get("sample_weight"), **inputs)
+        names, n_rows = _arm_names(indexed_parts(uplift), arms, options.get("control"))
+        weight = read_weights(options.get("sample_weight"), n_rows)
+    else:
+        study = read_study(y, treatment, options, **inputs)
+        names, n_rows, weight = study.trial.arms, len(study.trial), study.trial.weight
+    scores = read_scores(uplift, n_rows, names[1:])
+    values, costs = read_money(value, 0.0 if cost is None else cost, n_rows, names[1:])
+    net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
+    is_money = max_treated is None and any(each.any() for each in costs)
+    random = generator(options.get("random_state", 0))
+    steps = plan_steps(
+        net, costs if is_money else [np.broadcast_to(1.0, n_rows)] * len(net), weight, random
+    )
+    count = min(steps.n_worthwhile, steps.affordable(_limit(budget, max_treated, weight.sum())))
+    chosen, everyone = steps.arms_after(count, n_rows), np.arange(n_rows)
+    totals = [float(weight @ at_arm(per_arm, everyone, chosen)) for per_arm in (costs, net)]
+    budgets = np.linspace(0, steps.spent[-1], _CURVE_POINTS)
+    predicted = np.append(0, np.cumsum(_step_gains(steps, net) * weight[steps.row]))
+    best = float(steps.spent[steps.n_worthwhile])
+    curve = ProfitCurve(budgets, is_money, np.interp(budgets, steps.spent, predicted), best)
+    del net, predicted, everyone  # at ten million rows, each is 80 MB
+    gain = per_person = None
+    if study is not None:
+        inflation = (
+            1 + max(e.instability or 0 for e in scores) if isinstance(uplift, CrossFitted) else 1
+        )
+        ledger = ledger_of(study, values, costs, level, inflation)
+        per_person = ledger.value_of(_chances(steps, count, len(names), n_rows))
+        gain = per_person.times(weight.sum())
+        curve = _measured(curve, steps, ledger, random)
+    labels = np.array(names, dtype=object if any(isinstance(n, str) for n in names) else None)
+    treat = chosen > 0
+    return Targeting(
+        treat, labels[chosen], float(weight @ treat), totals[0], totals[1], gain, per_person, curve
+    )
+
+
+def _arm_names(uplift: Any, arms: Any, control: Any) -> tuple[list[Any], int]:
+    """The arms, control first, and the number of rows."""
+    if isinstance(uplift, dict):
+        treated, shape = list(uplift), np.shape(next(iter(uplift.values())))
+    else:
+        shape = getattr(uplift, "shape", None) or np.shape(uplift)
+        treated = list(range(1, 2 if len(shape) < 2 else 1 + shape[1]))
+    if len(shape) == 0 or shape[0] == 0:
+        raise InputError("There are no predicted effects.", "Give one for each row.")
+    treated = treated if arms is None else np.asarray(arms, dtype=object).ravel().tolist()
+    if control is None:
+        control = 0 if 0 not in treated and not isinstance(treated[0], str) else "control"
+    return [control, *treated], shape[0]
+
+
+def _limit(budget: Any, max_treated: Any, n_rows: float) -> float:
+    if budget is not None and max_treated is not None:
+        raise InputError("There are two limits, on spending and on rows.", "Give only one.")
+    limit = max_treated if budget is None else budget
+    if limit is None:
+        return np.inf
+    if not (isinstance(limit, Real) and float(limit) >= 0):
+        raise InputError(f"The budget is {limit!r}.", "Give a number that is zero or more.")
+    is_share = budget is None and not isinstance(limit, Integral) and float(limit) <= 1
+    return float(limit) * (n_rows if is_share else 1)
+
+
+def _step_gains(steps: Steps, per_arm: list[Array]) -> Array:
+    return at_arm(per_arm, steps.row, steps.after) - at_arm(per_arm, steps.row, steps.before)
+
+
+def _chances(steps: Steps, count: int, n_arms: int, n_rows: int) -> list[Array]:
+    """Each row's chance of each treated arm, over the ways of breaking ties."""
+    taken = steps.taken(count)
+    signs = ((steps.after == arm) * 1.0 - (steps.before == arm) for arm in range(1, n_arms))
+    return [np.bincount(steps.row, taken * sign, n_rows) for sign in signs]
+
+
+def _measured(
+    curve: ProfitCurve, steps: Steps, ledger: Ledger, random: np.random.Generator
+) -> ProfitCurve:
+    trial, realised = ledger.trial, _step_gains(steps, ledger.gains)
+    total = trial.weight.sum()
+    folds = random_folds(trial.strata(), trial.groups, N_FOLDS, random)
+
+    def row_gains(budget: float) -> Array:
+        return np.bincount(steps.row, steps.taken(steps.affordable(budget)) * realised, len(trial))
+
+    points, by_fold = [], []
+    for budget in curve.budget:
+        gains = row_gains(budget)
+        points.append(ledger.mean(gains).times(total))
+        by_fold.append(np.bincount(folds, ledger.share * gains, N_FOLDS))
+    choices = (np.sum(by_fold, axis=1, keepdims=True) - by_fold).argmax(axis=0)
+    honest = np.zeros(len(trial))
+    for choice in np.unique(choices):
+        np.copyto(honest, row_gains(curve.budget[choice]), where=(choices == choice)[folds])
+    # Folds that disagree on the budget are driven by each other's noise, as in cross-fitting.
+    disagreement = np.ptp(choices) / max(choices.max(), 1)
+    best_gain = replace(ledger, inflation=max(ledger.inflation, 1 + disagreement)).mean(honest)
+    gain, low, high = np.array([(p.estimate, p.low, p.high) for p in points]).T
+    best = float(curve.budget[gain.argmax()])
+    return replace(
+        curve, gain=gain, low=low, high=high, best_budget=best, best_gain=best_gain.times(total)
+    )

@@ -1,0 +1,153 @@
+"""What a policy is worth, judged on a trial."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError, listed
+from halfseen.inference import Estimate, effective_size, from_influence
+from halfseen.metrics.scores import CrossFitted, by_arm, indexed_parts, read_scores
+from halfseen.partitions import use_threads
+from halfseen.tables.columns import read_column, recode
+from halfseen.tables.labels import label_key, read_labels
+from halfseen.tables.vectors import require_finite, require_length
+from halfseen.trial.data import Trial
+from halfseen.trial.study import Study, StudyOptions, read_study
+
+
+@dataclass(frozen=True)
+class PolicyValue(Estimate):
+    """The gain per person over treating no one, after costs, with two more comparisons.
+
+    Attributes
+    ----------
+    versus_all : Estimate, or a dict of them by arm where there are several
+        The gain over giving everyone that arm.
+    versus_random : Estimate
+        The gain over giving the same arms to as many people chosen at random.
+    treated_share : float
+    """
+
+    versus_all: Any
+    versus_random: Estimate
+    treated_share: float
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """For each treated arm, an unbiased and noisy estimate of each row's net gain from it."""
+
+    trial: Trial
+    gains: list[Array]
+    share: Array
+    level: float
+    inflation: float
+    """What the variance is multiplied by, for policies learned by cross-fitting."""
+
+    def mean(self, per_row: Array) -> Estimate:
+        value = float(self.share @ per_row)
+        trial, influence = self.trial, self.share * (per_row - value)
+        size = effective_size(trial.share)
+        found = from_influence(value, influence, trial.groups, self.level, size, trial.arm)
+        return found.widened(self.inflation)
+
+    def value_of(self, chances: list[Array]) -> PolicyValue:
+        """The value of giving each row each treated arm with these chances."""
+        pairs = list(zip(chances, self.gains, strict=True))
+        own = np.sum([chance * gain for chance, gain in pairs], axis=0)
+        # A covariance, so the influence of a row is the product of its two deviations.
+        targeted = np.sum([(c - self.share @ c) * (g - self.share @ g) for c, g in pairs], axis=0)
+        everyone = {
+            arm: self.mean(own - gain)
+            for arm, gain in zip(self.trial.arms[1:], self.gains, strict=True)
+        }
+        return PolicyValue(
+            **self.mean(own).to_dict(),
+            versus_all=everyone if len(everyone) > 1 else everyone[self.trial.arms[1]],
+            versus_random=self.mean(targeted),
+            treated_share=float(sum(self.share @ chance for chance in chances)),
+        )
+
+
+@use_threads(-1)
+def policy_value(
+    y: Any,
+    policy: Any,
+    treatment: Any,
+    *,
+    value: Any = None,
+    cost: Any = 0.0,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> PolicyValue:
+    """The gain per person from a policy, against treating no one, everyone and at random.
+
+    Parameters
+    ----------
+    y, treatment : (n,) outcomes and arms of a trial
+    policy : (n,) decisions made without these rows, or CrossFitted predicted effects
+        A decision is an arm or, with two arms, true or false. With the result of
+        :func:`halfseen.uplift.cross_fit`, each row gets the arm with the best predicted net
+        gain. For a budget, use :func:`target`.
+    value : what one unit of the outcome is worth; negative where the outcome is bad
+    cost : what treating one row costs
+        Each is a number, one a row, a dict of those by arm, or an (n, treated arms) array.
+    **options : see :class:`halfseen.trial.study.StudyOptions`
+    """
+    study = read_study(y, treatment, options, policy=indexed_parts(policy), value=value, cost=cost)
+    trial = study.trial
+    values, costs = read_money(value, cost, len(trial), trial.arms[1:])
+    if isinstance(policy, CrossFitted):
+        scores = read_scores(policy, len(trial), trial.arms[1:])
+        net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
+        decided = np.argmax([np.zeros(len(trial)), *net], axis=0)
+        inflation = 1 + max(each.instability or 0 for each in scores)
+    else:
+        decided, inflation = _read_decisions(policy, trial), 1.0
+    ledger = ledger_of(study, values, costs, level, inflation)
+    return ledger.value_of([(decided == arm).astype(float) for arm in trial.treated_arms])
+
+
+def read_money(
+    value: Any, cost: Any, n_rows: int, arms: list[Any]
+) -> tuple[list[Array], list[Array]]:
+    """The value and the cost for each treated arm and row."""
+    if value is None:
+        raise InputError(
+            "What is one unit of the outcome worth?",
+            "Give value=: 1 for a good outcome, -1 for a bad one, or its worth in money.",
+            "Give --value: 1 for a good outcome, -1 for a bad one, or its worth in money.",
+        )
+    costs = by_arm(cost, n_rows, arms, "cost")
+    if min(each.min() for each in costs) < 0:
+        raise InputError("A cost is negative.", "Costs are zero or more; count savings as value.")
+    return by_arm(value, n_rows, arms, "value"), costs
+
+
+def ledger_of(
+    study: Study, values: list[Array], costs: list[Array], level: float, inflation: float
+) -> Ledger:
+    trial = study.trial
+    effects = (trial.effects_for_all(arm, study.expected) for arm in trial.treated_arms)
+    gains = [v * effect - c for effect, v, c in zip(effects, values, costs, strict=True)]
+    return Ledger(trial, gains, trial.weight / trial.weight.sum(), level, inflation)
+
+
+def _read_decisions(policy: Any, trial: Trial) -> Array:
+    labels = read_labels(read_column(policy, "policy"), trial.arms[0])
+    require_length(len(labels.codes), len(trial), "policy")
+    require_finite(np.where(labels.codes < 0, np.nan, 0), "policy")
+    known = {label_key(arm): code for code, arm in enumerate(trial.arms)}
+    is_flag = all(isinstance(value, bool) for value in labels.values)
+    if len(known) == 2 and (is_flag or not known.keys() & {"0", "1"}):
+        known |= {"0": 0, "1": 1}
+    if strays := [value for value in labels.values if label_key(value) not in known]:
+        raise InputError(
+            f"The policy holds {listed(strays, 3)}, but the arms are {listed(trial.arms)}.",
+            "Give each row's arm. To turn scores into decisions, use policy.target.",
+        )
+    return recode(labels.codes, [known[label_key(value)] for value in labels.values])

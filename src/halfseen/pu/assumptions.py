@@ -1,0 +1,130 @@
+"""What the prior rests on: a test of constant labelling, and the prior under other assumptions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.utils.validation import check_is_fitted
+
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
+from halfseen.labelled import Labelled, read_labelling
+from halfseen.linear.design import Design
+from halfseen.linear.encoder import MOST_EXACT_SPARSE, learn_encoder
+from halfseen.linear.fitting import warn_if_unconverged
+from halfseen.linear.penalty import design_effect
+from halfseen.linear.problem import Problem
+from halfseen.linear.solver import minimise
+from halfseen.objectives import Labelling, Squared, label_log_likelihoods, sigmoid
+from halfseen.partitions import use_threads
+from halfseen.pu.base import PUEstimator
+from halfseen.pu.likelihood import fit_labels
+from halfseen.results import ResultTable
+from halfseen.tables.schema import positions_of
+from halfseen.tables.vectors import require_same_index
+
+_SLIGHT_PENALTY = 0.1
+
+
+@dataclass(frozen=True)
+class ScarTest(Estimate):
+    """The gain in log-likelihood per row from letting the propensity vary.
+
+    ``p_value`` is that of the likelihood ratio ``statistic`` on ``freedom`` degrees of freedom.
+    """
+
+    statistic: float
+    freedom: int
+
+
+@use_threads(-1)
+def scar_test(
+    X: Any,
+    s: Any,
+    propensity_features: Any,
+    *,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    baseline: Any = None,
+) -> ScarTest:
+    """Test a constant propensity (SCAR) against one that depends on ``propensity_features``.
+
+    The test assumes that the class is logistic in the features: a curved effect on the class can
+    pass for an effect on labelling. It has little power where the features separate the classes
+    weakly, so a large p-value is no reason to assume SCAR, or to narrow the prior's range.
+    """
+    require_same_index(X=X, s=s, sample_weight=sample_weight, groups=groups)
+    rows = read_labelling(s, pos_label, sample_weight, groups)
+    encoder, design = learn_encoder(X, rows.weight, baseline)
+    positions = positions_of(propensity_features, encoder.schema.names, "propensity_features")
+    return scar_test_of(design, positions, rows)
+
+
+def scar_test_of(design: Design, positions: list[int], rows: Labelled) -> ScarTest:
+    rows = replace(rows, weight=rows.weight / rows.weight.mean())
+    columns, objective = design.of_features(positions), Labelling(rows.labelled, rows.weight)
+    if not 0 < np.count_nonzero(columns.layout.spread) <= MOST_EXACT_SPARSE:
+        raise InputError(
+            f"The propensity features make {np.count_nonzero(columns.layout.spread):,} columns.",
+            f"Name features that vary, with up to {MOST_EXACT_SPARSE} numbers and levels in all.",
+        )
+    constant = Problem([design, design.of_features([])], objective)
+    varying = Problem([design, columns], objective)
+    models = fit_labels(design, constant.designs[1], rows, "auto").models
+    penalty = np.concatenate([model.penalty for model in models])
+    # Shrinking these features' effect on the class would leave the rest for the propensity to find.
+    penalty[1:-1][np.isin(design.layout.source, positions)] = _SLIGHT_PENALTY
+    null = minimise(constant, penalty, np.concatenate([model.parameters for model in models]))
+    added = np.zeros(columns.width)
+    full = minimise(
+        varying, np.append(penalty, added + _SLIGHT_PENALTY), np.append(null.parameters, added)
+    )
+    warn_if_unconverged(full)
+    noise = float(rows.weight @ rows.weight / rows.weight.sum())
+    if rows.groups is not None:
+        noise *= design_effect(varying, full.parameters, rows.groups, margin=1)
+    statistic = max(2 * (null.loss - full.loss) / noise, 0.0)
+    exact = replace(columns, layout=replace(columns.layout, n_exact=columns.width))
+    information = Problem([exact], Squared(rows.labelled, rows.weight)).curvature(
+        np.zeros(1 + columns.width)
+    )
+    freedom = int(np.linalg.matrix_rank(information.block, rtol=1e-5, hermitian=True)) - 1
+    before, after = (
+        label_log_likelihoods(
+            np.prod([sigmoid(m) for m in problem.margins(fit.parameters)], axis=0), rows.labelled
+        )
+        for problem, fit in ((constant, null), (varying, full))
+    )
+    gain = replace(
+        rows.mean(after - before), p_value=float(special.chdtrc(max(freedom, 1), statistic))
+    )
+    return ScarTest(**gain.to_dict(), statistic=statistic, freedom=freedom)
+
+
+def prior_sensitivity(model: PUEstimator) -> ResultTable:
+    """The prior of a fitted model, under assumptions that fit the labels just as well.
+
+    The labels fix only the product of the class probability and the propensity. A model takes
+    the most typical rows to be surely positive, and every positive to have some chance of a
+    label. The table's ``assumption`` and ``prior`` show what follows if either is false. The
+    prior never falls below the share of labelled rows.
+    """
+    check_is_fitted(model)
+    cases = {"as fitted": 1.0}
+    cases |= {f"even the most typical rows are only {c:.0%} positive": c for c in (0.9, 0.7, 0.5)}
+    cases |= {f"{h:.0%} of positives are never labelled": 1 / (1 - h) for h in (0.1, 0.25, 0.5)}
+    prior = model.prior_estimate_
+    floor = min(model.label_rate_, prior.low)
+    return ResultTable(
+        [
+            {
+                "assumption": name,
+                "prior": prior.times(by).clipped(floor if by == 1 else model.label_rate_, 1),
+            }
+            for name, by in cases.items()
+        ]
+    )
