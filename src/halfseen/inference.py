@@ -163,7 +163,7 @@ def _variance(influence: Array, groups: Array | None) -> tuple[float, int]:
     """The variance of the sum, and the number of independent units behind it."""
     units = len(influence)
     if groups is not None:
-        units = np.count_nonzero(np.bincount(groups))
+        units = int(np.count_nonzero(np.bincount(groups)))
         influence = np.bincount(groups, influence)
     if units < 2:
         raise InputError(

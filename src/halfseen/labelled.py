@@ -66,9 +66,11 @@ class Labelled:
                 )
 
 
-def read_labelling(s: Any, pos_label: Any, sample_weight: Any, groups: Any) -> Labelled:
-    """Labels whose propensities are unknown."""
-    require_same_index(s=s, sample_weight=sample_weight, groups=groups)
+def read_labelling(
+    s: Any, pos_label: Any, sample_weight: Any, groups: Any, **other_inputs: Any
+) -> Labelled:
+    """Labels whose propensities are unknown. The other inputs' indexes are checked too."""
+    require_same_index(s=s, sample_weight=sample_weight, groups=groups, **other_inputs)
     labels = read_labelled(s, pos_label)
     n_rows = len(labels.values)
     weight, unknown = read_weights(sample_weight, n_rows), np.broadcast_to(np.nan, n_rows)
@@ -78,11 +80,12 @@ def read_labelling(s: Any, pos_label: Any, sample_weight: Any, groups: Any) -> L
 
 
 def read_known_labelling(
-    s: Any, propensity: Any, pos_label: Any, sample_weight: Any, groups: Any
+    s: Any, propensity: Any, pos_label: Any, sample_weight: Any, groups: Any, **other_inputs: Any
 ) -> Labelled:
     """Labels with their propensities, checked for rows that would swamp the rest."""
-    require_same_index(s=s, propensity=propensity, sample_weight=sample_weight, groups=groups)
-    rows = read_labelling(s, pos_label, sample_weight, groups)
+    rows = read_labelling(
+        s, pos_label, sample_weight, groups, propensity=propensity, **other_inputs
+    )
     chance = read_label_propensity(propensity, rows.labelled)
     rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.pos_label)
     count = np.count_nonzero(rows.weight * rows.labelled)

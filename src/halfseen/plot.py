@@ -36,7 +36,7 @@ def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
         ax.plot(each.fraction, each.gain, color=colour, label=name or "By score")
         ax.fill_between(each.fraction, each.low, each.high, alpha=0.2, **shade)
         ax.fill_between(each.fraction, each.band_low, each.band_high, alpha=0.1, **shade)
-        ax.plot(each.fraction, each.random, **_GUIDE | {"color": colour})
+        ax.plot(each.fraction, each.random, color=colour, linestyle="--", linewidth=1)
     ax.plot([], [], **_GUIDE, label="At random")
     ax.fill_between([], [], color="#666666", alpha=0.3, linewidth=0, label="Interval at one share")
     ax.fill_between(
@@ -98,7 +98,7 @@ def subgroup_effects(table: ResultTable, ax: Axes | None = None) -> Axes:
 
 
 def balance(result: Balance, ax: Axes | None = None) -> Axes:
-    """The largest differences between arms, before and after weighting, from ``effects.balance``."""
+    """The largest gaps between arms, before and after weighting, from ``effects.balance``."""
     ax, rows = _axes(ax, "Difference from control, in standard deviations", ""), result.table.rows
     rows, is_several = rows[:_MOST_BALANCE_ROWS], len(result.overlap) > 2
     heights = np.arange(len(rows))

@@ -32,7 +32,7 @@ class DataFile:
             raise InputError(f"{path.suffix} files cannot be read.", "Save it as CSV or Parquet.")
         self.path, self._database = path, duckdb.connect(config=_OFFLINE)
         self._database.execute("SET enable_progress_bar = false")
-        header = self._load(glob.escape(str(path.resolve())))
+        header = self._load()
         self.names = [name or f"column {place}" for place, name in enumerate(header, start=1)]
         if repeated := sorted({name for name in self.names if self.names.count(name) > 1}):
             raise InputError(f"Several columns are called {listed(repeated)}.", "Rename them.")
@@ -71,7 +71,7 @@ class DataFile:
         return Column(name, found.values, found.levels, is_category)
 
     def feature(self, name: str, is_category: bool = False) -> Column:
-        """The column as a model will take it, so that a bad cell is named by its row in the file."""
+        """The column as a model will take it; a bad cell is named by its row in the file."""
         column = self.column(name, is_category)
         if not holds_numbers(column):
             return Column(name, column.values, column.levels, is_category=True)
@@ -86,40 +86,55 @@ class DataFile:
         require_finite(np.where(np.isnan(numbers), 0, numbers), f"column {column.name!r}")
         return numbers
 
-    def _load(self, pattern: str) -> list[str]:
+    def _load(self) -> list[str]:
         """Fill the table `cells`, without its blank rows, and return the header."""
-        is_parquet = self.path.suffix.lower() in (".parquet", ".pq")
+        if self.path.suffix.lower() in (".parquet", ".pq"):
+            return self._read("read_parquet(?)")
         # The header is read as a row, or DuckDB would rename columns that repeat.
-        source = (
-            "read_parquet(?)"
-            if is_parquet
-            else "read_csv(?, header = false, all_varchar = true, comment = '')"
-        )
-        database = self._database
+        options = "header = false, all_varchar = true, comment = ''"
+        self._read(f"read_csv(?, {options})")
+        top = self._top_rows()
+        # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told
+        # the layout, it reads the latter and names the line that is wrong with the former.
+        marks = [
+            mark for mark in ",;\t| " if len(top[0]) == 1 and all(mark in r[0] for r in top[:2])
+        ]
+        if marks and len(cells := next(csv.reader([top[0][0]], delimiter=marks[0]))) > 1:
+            columns = {f"c{place}": "VARCHAR" for place in range(len(cells))}
+            self._read(
+                f"read_csv(?, header = false, auto_detect = false, delim = ?, columns = {columns})",
+                marks[0],
+            )
+            top = self._top_rows()
+        # A title above the header fills one cell of its row.
+        start = next((i for i, row in enumerate(top) if sum(map(bool, row)) > 1), 0)
+        self._database.execute(f"DELETE FROM cells WHERE rowid <= {start}")
+        return list(top[start])
+
+    def _read(self, source: str, *arguments: str) -> list[str]:
+        """Replace `cells` by the source's rows as text, and return the source's column names."""
+        database, parameters = self._database, [glob.escape(str(self.path.resolve())), *arguments]
         try:
             database.execute(
-                f"CREATE TABLE raw AS SELECT trim(COLUMNS(*)::VARCHAR) FROM {source}", [pattern]
+                f"CREATE TABLE raw AS SELECT trim(COLUMNS(*)::VARCHAR) FROM {source}", parameters
             )
-            names = [row[0] for row in database.execute("DESCRIBE raw").fetchall()]
         except duckdb.Error as error:
             raise InputError(
                 f"{self.path} cannot be read: {_gist(error)}",
                 "Save it as CSV in UTF-8, with one header row and as many cells in every row.",
             ) from None
-        cells = [f"c{place}" for place in range(len(names))]
+        names = [row[0].strip() for row in database.execute("DESCRIBE raw").fetchall()]
+        cells = ", ".join(f"c{place}" for place in range(len(names)))
         database.execute(
-            f"CREATE TABLE cells AS FROM raw AS raw({', '.join(cells)}) "
-            f"WHERE concat({', '.join(cells)}) <> ''; DROP TABLE raw"
+            f"CREATE OR REPLACE TABLE cells AS FROM raw AS raw({cells}) "
+            f"WHERE concat({cells}) <> ''; DROP TABLE raw"
         )
-        if is_parquet:
-            return [name.strip() for name in names]
-        top = database.execute("FROM cells LIMIT 20").fetchall()
-        if not top:
+        return names
+
+    def _top_rows(self) -> list[Any]:
+        if not (rows := self._database.execute("FROM cells LIMIT 20").fetchall()):
             raise InputError(f"{self.path} is empty.", "Check the export.")
-        # A title above the header fills one cell of its row.
-        start = next((i for i, row in enumerate(top) if sum(map(bool, row)) > 1), 0)
-        database.execute(f"DELETE FROM cells WHERE rowid <= {start}")
-        return list(top[start])
+        return rows
 
     def _fetch(self, expression: str) -> Any:
         return self._database.execute(f"SELECT {expression} AS value FROM cells").fetchnumpy()[

@@ -83,7 +83,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
         label, s, known = read_label_columns(selection, labels)
         drivers = selection.data.find_all(labels.propensity_features, "--propensity-features")
         X = selection.features(s, "label", needed=tuple(drivers))
-        settings = {"baseline": selection.baseline, "random_state": run.seed}
+        settings: dict[str, Any] = {"baseline": selection.baseline, "random_state": run.seed}
         per_row = selection.per_row | ({} if known is None else {"propensity": known})
         model = (
             METHODS[method](drivers, **settings)
@@ -133,7 +133,7 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
     if min(s.sum(), len(s) - s.sum()) < N_FOLDS:
         raise InputError(
             f"{s.sum():,.0f} of {len(s):,} rows are labelled.",
-            f"Scoring out of sample needs at least {N_FOLDS} labelled and {N_FOLDS} unlabelled rows.",
+            f"Scoring out of sample needs {N_FOLDS} labelled and {N_FOLDS} unlabelled rows.",
         )
 
     def fit_predict(training: Array, held_out: Array) -> Array:

@@ -65,7 +65,7 @@ def collected_notes() -> Iterator[Callable[[], list[str]]]:
 
 
 def publish(run: Run, report: Report, summary: State, notes: list[str], **files: Any) -> None:
-    """Write the report and summary, with the ``model`` and ``scores`` if given, and say the answer."""
+    """Write the report, the summary, and any ``model`` and ``scores``; then say the answer."""
     if run.out is not None:
         command = shlex.join(["halfseen", *run.words])
         facts = {

@@ -153,7 +153,8 @@ class Selection:
         what: str,
         other_suspects: Callable[..., dict[str, str]],
     ) -> InputError:
-        table, reasons = {}, {}
+        table: dict[str, Column] = {}
+        reasons = {}
         for name in names:
             try:
                 table |= self._read([name])
@@ -171,10 +172,11 @@ class Selection:
             f"  {name}" + (f"  <- {reasons[name]}" if name in reasons else "") for name in names
         ]
         suspects = [name for name in names if name in reasons]
+        which = "all unmarked ones" if suspects else "all"
         return InputError(
             "Which columns were known beforehand? Files often hold other outcomes and follow-up "
             "times, and not all of those can be detected. The columns are:\n" + "\n".join(lines),
-            f"\nName them with --features A,B or, if all {'unmarked ones ' * bool(suspects)}were, add: "
+            f"\nName them with --features A,B or, if {which} were, add: "
             + (_exclusion(suspects) if suspects else "--all-features"),
         )
 

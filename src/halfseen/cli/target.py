@@ -169,9 +169,7 @@ def _in_words(
     ]
     lead = f"The gain{unit} over treating no one{', after costs,' if plan.cost else ''} is"
     if gain is None:
-        sentences.append(
-            f"{lead} predicted at {amount(plan.predicted_gain)}; the model holds no evidence for an interval."
-        )
+        sentences.append(f"{lead} predicted at {amount(plan.predicted_gain)}.")
     elif plan.per_person is None:
         sentences.append(f"{lead} {in_sentence(gain)}, if these rows are like those of the trial.")
     else:
@@ -182,7 +180,8 @@ def _in_words(
         )
     best = plan.curve.best_budget
     scale = amount(best) if plan.curve.is_money else f"{count(best)} rows"
+    kind = "predicted" if plan.gain is None else "measured"
     return [
         *sentences,
-        f"The {'predicted' if plan.gain is None else 'measured'} gain peaks at a budget of {scale}.",
+        f"The {kind} gain peaks at a budget of {scale}.",
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.tables.columns import read_column
 from halfseen.trial.overlap import Overlap, overlap_of
-from halfseen.trial.study import Study, StudyOptions, read_study
+from halfseen.trial.study import Study, read_study
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,14 @@ class Balance:
 
 
 @use_threads(-1)
-def balance(X: Any, treatment: Any, **options: Unpack[StudyOptions]) -> Balance:
+def balance(X: Any, treatment: Any, **options: Any) -> Balance:
     """Compare the arms' features. Unlike the estimators, it reports a flawed design, not refuses.
 
     The options are those of :class:`halfseen.trial.study.StudyOptions`.
     """
     no_outcome = np.zeros(len(read_column(treatment, "treatment")))
-    return balance_of(read_study(no_outcome, treatment, {**options, "X": X}, is_checked=False))
+    given: Any = options | {"X": X}
+    return balance_of(read_study(no_outcome, treatment, given, is_checked=False))
 
 
 def balance_of(study: Study) -> Balance:

@@ -24,7 +24,7 @@ def matched_contrast(trial: Trial, arm: int, expected: Array | None, caliper: fl
     rows, pair = trial.pair_rows(arm), trial.pair(arm)
     treated, chance = pair.arm == 1, pair.chance(1)
     position = np.log(chance / (1 - chance))
-    reach = caliper * np.sqrt(np.cov(position, aweights=pair.weight, ddof=0)) + 1e-12
+    reach = caliper * float(np.cov(position, aweights=pair.weight, ddof=0)) ** 0.5 + 1e-12
     is_kept, stands_for = np.zeros(len(pair), bool), pair.weight.copy()
     for side in (treated, ~treated):
         is_kept[side], lent = _match(

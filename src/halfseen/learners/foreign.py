@@ -101,7 +101,7 @@ class ForeignLearner:
         if np.allclose(weight, 1, rtol=1e-12, atol=0):
             given = None
         elif weight.min() > 0 and not self._honours_weights(design, signed=False):
-            drawn = _resample(weight, np.count_nonzero(objective.weight), self._random)
+            drawn = _resample(weight, int(np.count_nonzero(objective.weight)), self._random)
             rows, target, given = rows[drawn], target[drawn], None
             if target.min() == target.max():
                 return ForeignModel(self._estimator, objective.mean_target(), is_probability)

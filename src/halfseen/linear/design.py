@@ -150,7 +150,7 @@ class Design:
         return self.layout.standardise_sums(sums)
 
     def group_squares(self, per_row: Array, groups: Array | None) -> Array:
-        """For each standardised column, the sum over groups of its product with ``per_row``, squared."""
+        """Each standardised column's product with ``per_row`` by group, squared and summed."""
         if groups is None:
             parts = self.partitions()
             return add_up(lambda rows: (self.take(rows).squares(per_row[rows] ** 2),), parts)[0]
@@ -200,6 +200,17 @@ def plain_design(numbers: Array) -> Design:
     zeros, ones = np.zeros(width, int), np.ones(width)
     layout = Layout(0 * ones, ones, ones, np.arange(width), zeros, width, False)
     return Design(numbers, None, layout)
+
+
+def level_design(codes: Array, n_levels: int, is_exact: bool) -> Design:
+    """A design of one flag for each level; a code of -1 sets none."""
+    rows = np.flatnonzero(codes >= 0)
+    flags = scipy.sparse.csr_array(
+        (np.ones(len(rows)), (rows, codes[rows])), (len(codes), n_levels)
+    )
+    zeros, ones = np.zeros(n_levels, int), np.ones(n_levels)
+    layout = Layout(0 * ones, ones, ones, zeros, zeros, n_levels * is_exact, False)
+    return Design(np.empty((len(codes), 0)), flags if n_levels else None, layout)
 
 
 def _gather_rows(dense: Array, rows: Array) -> Array:

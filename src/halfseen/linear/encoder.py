@@ -182,7 +182,9 @@ def learn_encoder(X: Any, weight: Array, baseline: Any = None) -> tuple[Encoder,
     centre = np.concatenate([(mean - shift) / divisor, share])
     number_scale = np.divide(divisor, moments.unit, out=np.zeros(len(mean)), where=spread > 0)
     scale = np.concatenate([number_scale, (share > 0) & (share < 1 - 1e-12)])
-    spreads = scale * np.concatenate([spread / divisor, np.sqrt(share * (1 - share).clip(0))])
+    spreads = scale * np.concatenate(
+        [spread / divisor * np.sqrt((1 - gap_share).clip(0)), np.sqrt(share * (1 - share).clip(0))]
+    )
     encoder = Encoder(schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse)
     gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
     return encoder, encoder._build(features, gaps)

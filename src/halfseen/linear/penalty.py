@@ -73,22 +73,26 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
     held_out = [problem.take(np.flatnonzero(folds == fold)) for fold in used]
     fits = [start] * len(training)
     strength = 3 * problem.curvature(start, may_sample=True).total
-    best_loss, best, rises = np.inf, (strength, start), 0
-    while rises < 2 and strength >= _LEAST_PENALTY:
+    path: list[tuple[Array, Array]] = []
+    losses: list[Array] = []
+    while not losses or (
+        len(losses) - np.argmin(np.sum(losses, axis=1)) <= 2 and strength >= _LEAST_PENALTY
+    ):
         penalty = uniform_penalty(problem, strength)
         fits = [
             minimise(part, penalty, fit, tolerance=10 * ROUGH_TOLERANCE).parameters
             for part, fit in zip(training, fits, strict=True)
         ]
-        loss = sum(
-            part.objective.validation_loss(part.margins(fit))
-            for part, fit in zip(held_out, fits, strict=True)
+        pairs = zip(held_out, fits, strict=True)
+        losses.append(
+            np.array([part.objective.validation_loss(part.margins(fit)) for part, fit in pairs])
         )
-        rises = 0 if loss < best_loss else rises + 1
-        if loss < best_loss:
-            best_loss, best = loss, (strength, fits[0])
+        path.append((penalty, fits[0]))
         strength /= _PATH_RATIO
-    return uniform_penalty(problem, best[0]), best[1]
+    best = int(np.argmin(np.sum(losses, axis=1)))
+    # A gain over the nearly constant model must stand out from its spread between folds.
+    gain = losses[0] - losses[best]
+    return path[best if gain.sum() > len(gain) * gain.std() / np.sqrt(max(len(gain) - 1, 1)) else 0]
 
 
 def folds_by_content(problem: Problem, groups: Array | None) -> Array:

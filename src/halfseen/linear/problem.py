@@ -148,7 +148,11 @@ class Problem:
             ):
                 design.write_exact(root, scaled[:, start:stop])
                 diagonals.append(design.squares(root * root, design.layout.n_exact))
-            return (scaled.T @ scaled).astype(float), np.concatenate(diagonals), slope @ slope
+            return (
+                (scaled.T @ scaled).astype(float),
+                np.concatenate(diagonals),
+                float(slope @ slope),
+            )
 
         block, diagonal, squared_slope = add_up(sums, source._parts or [source])
         noise = squared_slope / max(block[0, 0], 1e-300)

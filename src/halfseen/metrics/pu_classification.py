@@ -23,7 +23,6 @@ from halfseen.tables.vectors import (
     positive_column,
     read_numbers,
     read_probabilities,
-    require_same_index,
 )
 
 
@@ -171,8 +170,9 @@ def label_log_likelihood(
     it cannot check how a model splits that product into class and propensity.
     """
     weight, groups = options.get("sample_weight"), options.get("groups")
-    require_same_index(s=s, probability=probability, propensity=propensity)
-    rows = read_labelling(s, options.get("pos_label"), weight, groups)
+    rows = read_labelling(
+        s, options.get("pos_label"), weight, groups, probability=probability, propensity=propensity
+    )
     positive = read_probabilities(positive_column(probability), len(rows), "probability")
     chance = positive * read_probabilities(propensity, len(rows), "propensity")
     return rows.mean(label_log_likelihoods(chance, rows.labelled), options.get("level", 0.95))
@@ -196,8 +196,7 @@ class _Scored:
         groups: Any = None,
         level: float = 0.95,
     ) -> _Scored:
-        require_same_index(s=s, score=score, propensity=propensity, sample_weight=sample_weight)
-        rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups)
+        rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups, score=score)
         values = read_numbers(positive_column(score), len(rows), "score")
         return cls(rows, values, rows.weight / rows.weight.sum(), level)
 

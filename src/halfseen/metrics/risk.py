@@ -69,8 +69,9 @@ def pu_risk(
     """
     if not n_models >= 1:
         raise InputError(f"n_models is {n_models!r}.", "Give 1 or more.")
-    require_same_index(s=s, probability=probability, propensity=propensity)
-    rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups)
+    rows = read_known_labelling(
+        s, propensity, pos_label, sample_weight, groups, probability=probability
+    )
     if_negative, change = _losses(probability, len(rows.labelled), loss)
     share = rows.weight / rows.weight.sum()
     terms = if_negative + rows.positive * change

@@ -82,6 +82,7 @@ def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
 
 def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Array]:
     """A column of numbers for each treated arm."""
+    columns: list[Any]
     frame = nw.from_native(values, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         named = {label_key(name): name for name in frame.columns}
@@ -89,11 +90,11 @@ def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Arra
         names = [named[label_key(arm)] for arm in treated] if is_by_arm else frame.columns
         columns = [frame.get_column(name) for name in names]
     elif isinstance(values, dict):
-        named = {label_key(arm): column for arm, column in values.items()}
-        if set(named) != set(map(label_key, treated)):
+        given = {label_key(arm): column for arm, column in values.items()}
+        if set(given) != set(map(label_key, treated)):
             cause = f"The {what} is given for {listed(values)}."
             raise InputError(cause, f"Give it for each treated arm: {listed(treated)}.")
-        columns = [named[label_key(arm)] for arm in treated]
+        columns = [given[label_key(arm)] for arm in treated]
     else:
         is_matrix = isinstance(values, np.ndarray | list | tuple) and np.ndim(values) == 2
         columns = list(np.asarray(values).T) if is_matrix else [values]

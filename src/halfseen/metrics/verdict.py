@@ -101,5 +101,5 @@ def _in_words(
         return f"{strength}: people with higher scores gain more ({chance})."
     size = f"{100 * detectable:.2g} percentage points" if is_binary else f"{detectable:.3g}"
     finding = "the scores rank people worse than chance" if qini.high < 0 else chance
-    limit = f" These data could not reliably detect a spread of effects below {size} (standard deviation)."
+    limit = f" These data could miss effects with a standard deviation below {size}."
     return f"No evidence that the effect varies ({finding}).{limit if detectable > 0 else ''}"

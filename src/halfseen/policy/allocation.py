@@ -44,7 +44,7 @@ class Steps:
             rising = self.ratio[::-1]
             stop, start = (
                 len(share) - np.searchsorted(rising, rising[-count], s) for s in ("left", "right")
-            )  # type: ignore[call-overload]
+            )
             share[:start] = 1
             cost = self.spent[stop] - self.spent[start]
             paid = (self.spent[count] - self.spent[start]) / cost if cost > 0 else 1.0

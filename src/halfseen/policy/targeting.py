@@ -12,7 +12,7 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.folds import generator, random_folds
 from halfseen.inference import Estimate
-from halfseen.metrics.scores import CrossFitted, indexed_parts, read_scores
+from halfseen.metrics.scores import indexed_parts, read_scores
 from halfseen.partitions import use_threads
 from halfseen.policy.allocation import Steps, at_arm, plan_steps
 from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
@@ -130,10 +130,8 @@ def target(
     del net, predicted, everyone  # at ten million rows, each is 80 MB
     gain = per_person = None
     if study is not None:
-        inflation = (
-            1 + max(e.instability or 0 for e in scores) if isinstance(uplift, CrossFitted) else 1
-        )
-        ledger = ledger_of(study, values, costs, level, inflation)
+        instability = max(each.instability or 0 for each in scores)
+        ledger = ledger_of(study, values, costs, level, instability)
         per_person = ledger.value_of(_chances(steps, count, len(names), n_rows))
         gain = per_person.times(weight.sum())
         curve = _measured(curve, steps, ledger, random)
@@ -185,25 +183,26 @@ def _chances(steps: Steps, count: int, n_arms: int, n_rows: int) -> list[Array]:
 def _measured(
     curve: ProfitCurve, steps: Steps, ledger: Ledger, random: np.random.Generator
 ) -> ProfitCurve:
-    trial, realised = ledger.trial, _step_gains(steps, ledger.gains)
-    total = trial.weight.sum()
-    folds = random_folds(trial.strata(), trial.groups, N_FOLDS, random)
+    trial = ledger.trial
+    total, folds = trial.weight.sum(), random_folds(trial.strata(), trial.groups, N_FOLDS, random)
 
-    def row_gains(budget: float) -> Array:
-        return np.bincount(steps.row, steps.taken(steps.affordable(budget)) * realised, len(trial))
+    def chances_at(budget: Any) -> list[Array]:
+        return _chances(steps, steps.affordable(budget), len(trial.arms), len(trial))
 
-    points, by_fold = [], []
-    for budget in curve.budget:
-        gains = row_gains(budget)
-        points.append(ledger.mean(gains).times(total))
+    points, by_fold, noises = [], [], []
+    for chances in map(chances_at, curve.budget):
+        gains = ledger.gain_of(chances)
+        noises.append(ledger.training_noise(chances))
+        points.append(ledger.mean(gains, noises[-1]).times(total))
         by_fold.append(np.bincount(folds, ledger.share * gains, N_FOLDS))
     choices = (np.sum(by_fold, axis=1, keepdims=True) - by_fold).argmax(axis=0)
     honest = np.zeros(len(trial))
     for choice in np.unique(choices):
-        np.copyto(honest, row_gains(curve.budget[choice]), where=(choices == choice)[folds])
+        gains = ledger.gain_of(chances_at(curve.budget[choice]))
+        np.copyto(honest, gains, where=(choices == choice)[folds])
     # Folds that disagree on the budget are driven by each other's noise, as in cross-fitting.
     disagreement = np.ptp(choices) / max(choices.max(), 1)
-    best_gain = replace(ledger, inflation=max(ledger.inflation, 1 + disagreement)).mean(honest)
+    best_gain = ledger.mean(honest, np.take(noises, choices).mean()).widened(1 + disagreement)
     gain, low, high = np.array([(p.estimate, p.low, p.high) for p in points]).T
     best = float(curve.budget[gain.argmax()])
     return replace(

@@ -45,30 +45,36 @@ class Ledger:
     gains: list[Array]
     share: Array
     level: float
-    inflation: float
-    """What the variance is multiplied by, for policies learned by cross-fitting."""
+    instability: float
+    """That of the scores behind the policies, where they were cross-fitted; else 0."""
 
-    def mean(self, per_row: Array) -> Estimate:
+    def mean(self, per_row: Array, noise: float = 0.0) -> Estimate:
         value = float(self.share @ per_row)
         trial, influence = self.trial, self.share * (per_row - value)
         size = effective_size(trial.share)
         found = from_influence(value, influence, trial.groups, self.level, size, trial.arm)
-        return found.widened(self.inflation)
+        return found.widened(1.0, noise)
+
+    def gain_of(self, chances: list[Array]) -> Array:
+        """Each row's gain from getting each treated arm with these chances."""
+        return sum(chance * gain for chance, gain in zip(chances, self.gains, strict=True))  # type: ignore[return-value]
+
+    def over_random(self, chances: list[Array]) -> Estimate:
+        # A covariance, so the influence of a row is the product of its two deviations.
+        pairs = zip(chances, self.gains, strict=True)
+        return self.mean(sum((c - self.share @ c) * (g - self.share @ g) for c, g in pairs))  # type: ignore[arg-type]
+
+    def training_noise(self, chances: list[Array]) -> float:
+        """The variance that cross-fitting adds. It acts through who is picked, not how many."""
+        return self.instability and self.instability * self.over_random(chances).std_error ** 2
 
     def value_of(self, chances: list[Array]) -> PolicyValue:
-        """The value of giving each row each treated arm with these chances."""
-        pairs = list(zip(chances, self.gains, strict=True))
-        own = np.sum([chance * gain for chance, gain in pairs], axis=0)
-        # A covariance, so the influence of a row is the product of its two deviations.
-        targeted = np.sum([(c - self.share @ c) * (g - self.share @ g) for c, g in pairs], axis=0)
-        everyone = {
-            arm: self.mean(own - gain)
-            for arm, gain in zip(self.trial.arms[1:], self.gains, strict=True)
-        }
+        own, noise, arms = self.gain_of(chances), self.training_noise(chances), self.trial.arms[1:]
+        everyone = {a: self.mean(own - g, noise) for a, g in zip(arms, self.gains, strict=True)}
         return PolicyValue(
-            **self.mean(own).to_dict(),
-            versus_all=everyone if len(everyone) > 1 else everyone[self.trial.arms[1]],
-            versus_random=self.mean(targeted),
+            **self.mean(own, noise).to_dict(),
+            versus_all=everyone if len(arms) > 1 else everyone[arms[0]],
+            versus_random=self.over_random(chances).widened(1.0, noise),
             treated_share=float(sum(self.share @ chance for chance in chances)),
         )
 
@@ -105,10 +111,10 @@ def policy_value(
         scores = read_scores(policy, len(trial), trial.arms[1:])
         net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
         decided = np.argmax([np.zeros(len(trial)), *net], axis=0)
-        inflation = 1 + max(each.instability or 0 for each in scores)
+        instability = max(each.instability or 0 for each in scores)
     else:
-        decided, inflation = _read_decisions(policy, trial), 1.0
-    ledger = ledger_of(study, values, costs, level, inflation)
+        decided, instability = _read_decisions(policy, trial), 0.0
+    ledger = ledger_of(study, values, costs, level, instability)
     return ledger.value_of([(decided == arm).astype(float) for arm in trial.treated_arms])
 
 
@@ -129,12 +135,12 @@ def read_money(
 
 
 def ledger_of(
-    study: Study, values: list[Array], costs: list[Array], level: float, inflation: float
+    study: Study, values: list[Array], costs: list[Array], level: float, instability: float
 ) -> Ledger:
     trial = study.trial
     effects = (trial.effects_for_all(arm, study.expected) for arm in trial.treated_arms)
     gains = [v * effect - c for effect, v, c in zip(effects, values, costs, strict=True)]
-    return Ledger(trial, gains, trial.weight / trial.weight.sum(), level, inflation)
+    return Ledger(trial, gains, trial.weight / trial.weight.sum(), level, instability)
 
 
 def _read_decisions(policy: Any, trial: Trial) -> Array:

@@ -9,12 +9,12 @@ from halfseen.pu.weighted import PropensityWeighted
 
 __all__ = [
     "SAREM",
+    "HiddenPositives",
     "LinearSAR",
     "PropensityWeighted",
-    "StratifiedSCAR",
     "ScarTest",
+    "StratifiedSCAR",
+    "hidden_positives",
     "prior_sensitivity",
     "scar_test",
-    "HiddenPositives",
-    "hidden_positives",
 ]

@@ -24,7 +24,6 @@ from halfseen.pu.base import PUEstimator
 from halfseen.pu.likelihood import fit_labels
 from halfseen.results import ResultTable
 from halfseen.tables.schema import positions_of
-from halfseen.tables.vectors import require_same_index
 
 _SLIGHT_PENALTY = 0.1
 
@@ -57,8 +56,7 @@ def scar_test(
     pass for an effect on labelling. It has little power where the features separate the classes
     weakly, so a large p-value is no reason to assume SCAR, or to narrow the prior's range.
     """
-    require_same_index(X=X, s=s, sample_weight=sample_weight, groups=groups)
-    rows = read_labelling(s, pos_label, sample_weight, groups)
+    rows = read_labelling(s, pos_label, sample_weight, groups, X=X)
     encoder, design = learn_encoder(X, rows.weight, baseline)
     positions = positions_of(propensity_features, encoder.schema.names, "propensity_features")
     return scar_test_of(design, positions, rows)

@@ -61,8 +61,7 @@ class PUEstimator(ClassifierMixin, Estimator):
         ``sample_weight`` holds sampling weights, and ``groups`` clusters or repeated people.
         """
         with self._fitting():
-            rows = read_labelling(y, self.pos_label, sample_weight, groups)
-            require_same_index(X=X, y=y, sample_weight=sample_weight, groups=groups)
+            rows = read_labelling(y, self.pos_label, sample_weight, groups, X=X)
             self._fit(self._learn_design(X, rows), rows)
         return self
 
@@ -165,6 +164,9 @@ class ModelPair(PUEstimator):
             )
         return chosen
 
+    def _propensity_width(self) -> int:
+        return int(np.isin(self._encoder.layout.source, self._propensity_columns).sum())
+
     def _state(self) -> State:
         return super()._state() | {
             "propensity_columns": self._propensity_columns,
@@ -174,8 +176,8 @@ class ModelPair(PUEstimator):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        columns = positions_of(state["propensity_columns"], self._encoder.schema.names, "it")
-        width = int(np.isin(self._encoder.layout.source, columns).sum())
-        self._propensity_columns = columns
+        names = self._encoder.schema.names
+        self._propensity_columns = positions_of(list(state["propensity_columns"]), names, "it")
+        width = self._propensity_width()
         (self._class_model,) = models_from_state([state["class_model"]], self._encoder.width, 1)
         (self._propensity_model,) = models_from_state([state["propensity_model"]], width, 1)

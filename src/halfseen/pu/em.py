@@ -164,7 +164,8 @@ class SAREM(ModelPair):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        self._set_history(state["log_likelihood"], bool(state["converged"]))
+        history = state["log_likelihood"]
+        self._set_history(history.reshape(len(history)), bool(state["converged"]))
 
 
 def _slopes(recent: deque[Array]) -> Array:

@@ -17,7 +17,6 @@ from halfseen.tables.vectors import (
     read_label_propensity,
     read_probabilities,
     require_finite,
-    require_same_index,
 )
 
 
@@ -70,8 +69,9 @@ def hidden_positives(
     probability : (n,) P(y=1|x), or the (n, 2) result of ``predict_proba``
     propensity : number or (n,), each row's chance of a label if it is positive
     """
-    require_same_index(s=s, probability=probability, propensity=propensity)
-    labelled = read_labelling(s, pos_label, None, None).labelled
+    labelled = read_labelling(
+        s, pos_label, None, None, probability=probability, propensity=propensity
+    ).labelled
     positive = read_probabilities(positive_column(probability), len(labelled), "probability")
     chance = read_label_propensity(propensity, labelled)
     require_finite(chance, "propensity")

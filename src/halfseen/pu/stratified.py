@@ -12,21 +12,22 @@ from halfseen.errors import InputError, listed
 from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.learners import models_from_state
-from halfseen.linear.design import Design
+from halfseen.linear.design import Design, level_design
+from halfseen.linear.encoder import MOST_EXACT_SPARSE
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.settings import require_count
 
 MOST_STRATA = 1000
-_POOLED = -1
+_FEWEST_MEAN_ROWS = 20
 
 
 class StratifiedSCAR(ModelPair):
     """One SCAR problem for each combination of discrete propensity features.
 
-    Each stratum gets its own logistic model of the class and its own constant propensity. Rows
-    of strata that are too small, or new, get a model pooled over all rows, with a propensity
-    that is logistic in the propensity features. Features too fine to stratify by are refused.
+    Each stratum gets its own logistic model of the class and its own constant propensity.
+    Strata that are too small, or new, share a model of the class fitted to all rows, and their
+    propensities are shrunk towards the strata's mean. Features too fine to stratify by are refused.
 
     Parameters
     ----------
@@ -64,94 +65,103 @@ class StratifiedSCAR(ModelPair):
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("min_labelled", self.min_labelled, 1)
         columns = self._propensity_design(design, self.propensity_features)
-        self._keys = self._large_strata(columns, rows)
-        self.n_strata_ = len(self._keys)
-        pooled = fit_labels(design, columns, rows, self.penalty)
+        self._keys, stratum = _distinct_rows(_keys_of(columns))
+        sides = (rows.labelled, 1 - rows.labelled)
+        counts = [np.bincount(stratum, side * (rows.weight > 0)) for side in sides]
+        self._require_coarse(np.add(*counts))
+        pooled = fit_labels(design, self._flags(stratum), rows, self.penalty)
         self._class_model, self._propensity_model = pooled.models
-        stratum = self._stratum_of(design)
-        self._models: list[list[Any]] = []
-        priors = []
-        for number in range(self.n_strata_):
+        self._alone: dict[int, list[Any]] = {}
+        priors, sizes = [], []
+        is_large = (np.minimum(*counts) >= self.min_labelled) & (len(self._keys) > 1)
+        for number in np.flatnonzero(is_large).tolist():
             inside = np.flatnonzero(stratum == number)
-            part = design.take(inside)
-            own = rows.take(inside)
+            part, own = design.take(inside), rows.take(inside)
             if own.groups is not None and np.ptp(own.groups) == 0:  # the stratum is one cluster
                 own = replace(own, groups=None)
             fit = fit_labels(part, part.of_features([]), own, self.penalty)
-            self._models.append(fit.models)
+            self._alone[number] = fit.models
             priors.append(fit.prior)
-        shares = np.bincount(stratum + 1, rows.weight, 1 + self.n_strata_) / rows.weight.sum()
-        mean = rows.mean(self._positive(design))
+            sizes.append(own.weight.sum() / rows.weight.sum())
+        self.n_strata_ = len(self._alone)
+        mean, shares = rows.mean(self._positive(design)), np.array([1 - sum(sizes), *sizes])
         self.prior_estimate_ = _combine(mean, [pooled.prior, *priors], shares, rows)
 
-    def _large_strata(self, columns: Design, rows: Labelled) -> Array:
-        """The keys of the strata that can be fitted alone."""
-        if columns.width == 0:
-            return np.empty((0, 0))
-        keys, member = _distinct_rows(_keys_of(columns))
-        sides = (rows.labelled, 1 - rows.labelled)
-        counts = [np.bincount(member, side * (rows.weight > 0)) for side in sides]
-        is_large = np.minimum(*counts) >= self.min_labelled
-        covered = np.average((np.add(*counts) >= self.min_labelled)[member], weights=rows.weight)
-        if covered < 0.5 or is_large.sum() > MOST_STRATA:
+    def _require_coarse(self, sizes: Array) -> None:
+        """Refuse strata that hold a handful of rows each, as a continuous feature makes."""
+        if len(sizes) > min(MOST_STRATA, max(1, sizes.sum() / _FEWEST_MEAN_ROWS)):
             names = [self._encoder.schema.names[p] for p in self._propensity_columns]
             raise InputError(
-                f"The values of {listed(names)} make {len(keys):,} strata, and {covered:.0%} of "
-                f"the rows are in one of {self.min_labelled} rows or more. At "
-                f"least half must be, in at most {MOST_STRATA:,} strata.",
+                f"The values of {listed(names)} make {len(sizes):,} strata. There may be up to "
+                f"{MOST_STRATA:,}, with at least {_FEWEST_MEAN_ROWS} rows each on average.",
                 "Use fewer or coarser propensity features, or LinearSAR.",
                 "Use fewer or coarser propensity features, or another --method.",
             )
-        return keys[is_large]
+
+    def _flags(self, stratum: Array) -> Design:
+        count = self._n_flags
+        return level_design(
+            stratum if count else stratum * 0 - 1, count, count <= MOST_EXACT_SPARSE
+        )
+
+    @property
+    def _n_flags(self) -> int:
+        return len(self._keys) if len(self._keys) > 1 else 0
 
     def _stratum_of(self, design: Design) -> Array:
-        if self.n_strata_ == 0:
-            return np.full(len(design), _POOLED)
-        keys = _keys_of(design.of_features(self._propensity_columns))
+        """Each row's stratum; -1 for a new one."""
+        count, keys = len(self._keys), _keys_of(design.of_features(self._propensity_columns))
         distinct, member = _distinct_rows(np.vstack([self._keys, keys]))
-        number = np.full(len(distinct), _POOLED)
-        number[member[: self.n_strata_]] = np.arange(self.n_strata_)
-        return number[member[self.n_strata_ :]]
+        number = np.full(len(distinct), -1)
+        number[member[:count]] = np.arange(count)
+        return number[member[count:]]
 
     def _positive(self, design: Design) -> Array:
         result, stratum = super()._positive(design), self._stratum_of(design)
-        for number in np.unique(stratum[stratum != _POOLED]):
+        for number in self._alone.keys() & set(np.unique(stratum).tolist()):
             inside = np.flatnonzero(stratum == number)
-            result[inside] = self._models[number][0].predict(design.take(inside))
+            result[inside] = self._alone[number][0].predict(design.take(inside))
         return result
 
     def _propensity(self, design: Design) -> Array:
+        by_stratum = self._propensity_model.predict(
+            self._flags(np.append(np.arange(len(self._keys)), -1))
+        )
         one_row = design.take(slice(0, 1)).of_features([])
-        constants = np.array([*(pair[1].predict(one_row)[0] for pair in self._models), np.nan])
-        stratum = self._stratum_of(design)
-        return np.where(stratum == _POOLED, super()._propensity(design), constants[stratum])
+        for number, (_, model) in self._alone.items():
+            by_stratum[number] = model.predict(one_row)[0]
+        return by_stratum[self._stratum_of(design)]
 
     def _state(self) -> State:
-        return super()._state() | {
-            "strata": self._keys,
-            "stratum_class_models": [pair[0].state() for pair in self._models],
-            "stratum_propensity_models": [pair[1].state() for pair in self._models],
-        }
+        alone = [
+            {"stratum": number, "class_model": f.state(), "propensity_model": e.state()}
+            for number, (f, e) in self._alone.items()
+        ]
+        return super()._state() | {"strata": self._keys, "alone": alone}
+
+    def _propensity_width(self) -> int:
+        return self._n_flags
 
     def _restore(self, state: State) -> None:
-        super()._restore(state)
         self._keys = state["strata"]
-        self.n_strata_, key_width = self._keys.shape
-        if self.n_strata_ and key_width != len(
-            set(self._propensity_columns) & set(self._encoder.layout.source)
-        ):
+        super()._restore(state)
+        count, key_width = self._keys.shape
+        if key_width != 1 + len(set(self._propensity_columns) & set(self._encoder.layout.source)):
             raise ValueError("the strata do not fit the propensity features")
-        classes = models_from_state(
-            state["stratum_class_models"], self._encoder.width, self.n_strata_
-        )
-        levels = models_from_state(state["stratum_propensity_models"], 0, self.n_strata_)
-        self._models = [list(pair) for pair in zip(classes, levels, strict=True)]
+        self._alone = {
+            range(count).index(entry["stratum"]): [
+                *models_from_state([entry["class_model"]], self._encoder.width, 1),
+                *models_from_state([entry["propensity_model"]], 0, 1),
+            ]
+            for entry in state["alone"]
+        }
+        self.n_strata_ = len(self._alone)
 
 
 def _keys_of(columns: Design) -> Array:
     """One number for each row and input column, equal where the values are equal."""
     source = columns.layout.source
-    keys = []
+    keys = [np.zeros(len(columns))]  # so that no features make one stratum
     for position in np.unique(source):
         own = columns.of_columns(np.flatnonzero(source == position))
         # A gap is stored as the column's mean, which can be a real value: its flag moves it off.

@@ -52,7 +52,7 @@ class PropensityWeighted(ModelPair):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         X: Any,
         y: Any,
@@ -66,10 +66,7 @@ class PropensityWeighted(ModelPair):
         ``propensity`` is a number or (n,); it may be missing for unlabelled rows.
         """
         with self._fitting():
-            rows = read_known_labelling(y, propensity, self.pos_label, sample_weight, groups)
-            require_same_index(
-                X=X, y=y, propensity=propensity, sample_weight=sample_weight, groups=groups
-            )
+            rows = read_known_labelling(y, propensity, self.pos_label, sample_weight, groups, X=X)
             self._fit(self._learn_design(X, rows), rows)
         return self
 

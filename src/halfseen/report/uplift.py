@@ -146,7 +146,8 @@ class UpliftEvidence:
         if arm.lead is not None:
             better = "better" if arm.lead.is_positive else "worse"
             ranks = f"ranks {better} than" if arm.lead.p_value < 0.05 else "cannot be told from"
-            text += f" The score {ranks} the other one: Qini difference {in_sentence(arm.lead, signed)}."
+            lead = in_sentence(arm.lead, signed)
+            text += f" The score {ranks} the other one: their Qinis differ by {lead}."
         return text
 
     def _figures(self) -> list[list[str]]:

@@ -31,7 +31,7 @@ def numbers_identify(name: str, values: Array) -> bool:
     ordered = np.sort(values)
     distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
     if _ID_NAME.fullmatch(name):
-        return 10 * distinct >= count
+        return bool(10 * distinct >= count)
     if distinct < count:
         return False
     # A measurement this tightly packed would be expected to repeat itself this often.

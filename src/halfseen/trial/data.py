@@ -126,7 +126,7 @@ class Trial:
         return self.share * ((self.arm == arm).view(np.int8) - (self.arm == 0).view(np.int8))
 
     def effects_for_all(self, arm: int, expected: Array | None = None) -> Array:
-        """Every row's doubly robust score for this arm against the control; see :meth:`contrast`."""
+        """Every row's doubly robust score for this arm; see :meth:`contrast`."""
         if expected is None:
             means = self.arm_totals(self.share * self.outcome)
             modelled, own = means[arm] - means[0], means.take(self.arm)

@@ -18,7 +18,7 @@ from halfseen.uplift.base import UpliftEstimator
 
 _MOST_REPEATS = 10
 # Beyond this many rows, one split is as good as another.
-_ROWS_FOR_ONE_SPLIT = 20_000
+_ROWS_FOR_ONE_SPLIT = 100_000
 _PROBE_ROWS = 2000
 
 
@@ -37,8 +37,9 @@ def cross_fit(
     """Score every row with copies of ``model`` that did not see it, or its group.
 
     Pass the result as the score to any uplift metric or policy; ``.mean`` holds the scores
-    themselves. By default small trials are split up to ten times, so that no conclusion hangs
-    on one lucky split. The splits follow the model's ``random_state``.
+    themselves. By default the split is repeated, from ten times for 10,000 rows or fewer to
+    once for 100,000, so that no conclusion hangs on a lucky one.
+    The splits follow the model's ``random_state``.
     """
     if not isinstance(model, UpliftEstimator):
         raise InputError(

@@ -1,0 +1,76 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+from halfseen import datasets
+from halfseen.cli import main
+
+os.environ["MPLBACKEND"] = "Agg"
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+DATA = Path(os.environ.get("HALFSEEN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def real_file():
+    """The path of a public data set. They are not in the repository, so tests skip without them."""
+
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"{name} is not in HALFSEEN_DATA")
+        return DATA / name
+
+    return find
+
+
+def mixed_frame(X):
+    """Numbers, whole numbers, text and gaps, made from four standard normal columns."""
+    frame = pd.DataFrame(
+        {
+            "a": X[:, 0],
+            "b": (10 * X[:, 1]).round().astype(int),
+            "region": np.array(["north", "mid", "south"])[np.digitize(X[:, 2], [-0.5, 0.5])],
+            "d": X[:, 3],
+        }
+    )
+    frame.loc[::17, "a"] = np.nan
+    frame.loc[::23, "region"] = None
+    return frame
+
+
+@pytest.fixture
+def trial():
+    data = datasets.make_uplift(1500, 4, variation=1.0)
+    return mixed_frame(data.X), data.y, data.treatment
+
+
+@pytest.fixture
+def labelled():
+    data = datasets.make_pu(2000, 4, n_propensity_features=1)
+    return mixed_frame(data.X), data.s
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    """Runs the command in an empty folder; returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        printed = "".join(capsys.readouterr())
+        assert stop.value.code == status, printed
+        return printed
+
+    return call
+
+
+def summary(folder="out"):
+    with open(f"{folder}/summary.json", encoding="utf-8") as file:
+        return json.load(file)

@@ -1,0 +1,51 @@
+"""Saves a model of each kind that has no fixture yet in the present format version.
+
+Run it after adding a kind or a version. Fixtures are never rewritten.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from conftest import mixed_frame
+
+from halfseen import datasets, pu, uplift
+from halfseen.archive import FORMAT_VERSION
+from halfseen.loading import KINDS
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ROWS = {
+    "a": [0.5, None, -1.0],
+    "b": [3, -8, 0],
+    "region": ["north", "moon", "mid"],
+    "d": [0.1, 2.0, -0.3],
+}
+
+
+def outputs(model):
+    if hasattr(model, "arms_"):
+        return model.predict(ROWS)
+    return np.append(model.predict_proba(ROWS), [*model.predict_propensity(ROWS), model.prior_])
+
+
+def fitted(kind):
+    if hasattr(uplift, kind.__name__):
+        data = datasets.make_uplift(2000, 4)
+        arms = np.where(data.treatment, np.where(np.arange(2000) % 2, "a", "b"), "none")
+        settings = {"n_rounds": 2} if kind is uplift.CoTraining else {}
+        return kind(control="none", **settings).fit(mixed_frame(data.X), data.y, arms)
+    data = datasets.make_pu(2000, 4)
+    if "propensity_features" in kind().get_params():
+        return kind(["region"]).fit(mixed_frame(data.X), data.s)
+    known = {"propensity": data.propensity} if kind is pu.PropensityWeighted else {}
+    return kind().fit(mixed_frame(data.X), data.s, **known)
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"format-{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, kind in KINDS.items():
+        if not (path := folder / f"{name}.halfseen").exists():
+            model = fitted(kind)
+            model.save(path)
+            path.with_suffix(".json").write_text(json.dumps(outputs(model).tolist()) + "\n")

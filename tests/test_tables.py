@@ -1,0 +1,133 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from halfseen.errors import DataWarning, InputError
+from halfseen.tables.labels import read_arms, read_outcome
+from halfseen.tables.schema import learn_schema
+
+NAN = np.nan
+
+
+def numbers(values):
+    return learn_schema({"x": values})[1].numbers[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.5", " 2 ", "?", "NA", "", None, "1e3"], [1.5, 2, NAN, NAN, NAN, NAN, 1000]),
+        (["1,5", "2", "1,234"], [1.5, 2, 1.234]),
+        (["0,125", "0,250"], [0.125, 0.25]),
+        ([True, None, False], [1, NAN, 0]),
+        (["1970-01-03", "1970-01-01T12:00"], [2, 0.5]),
+        ([datetime.date(1970, 1, 3), None], [2, NAN]),
+        (pl.Series([datetime.date(1970, 1, 3), None]), [2, NAN]),
+        (pd.Series(pd.to_datetime(["1970-01-02 01:00+01:00", None])), [1, NAN]),
+        (pd.Series([1, None], dtype="Int64"), [1, NAN]),
+        (pd.Series([True, None], dtype="boolean"), [1, NAN]),
+        (pa.array([1, None]), [1, NAN]),
+        (np.ma.masked_array([1.0, 2.0], [False, True]), [1, NAN]),
+    ],
+)
+def test_cells_are_read_as_numbers(cells, expected):
+    assert_array_equal(numbers(cells), expected)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "2", "many"],
+        ["1", "2", "1,234"],
+        ["1.5", "2", "3,5"],
+        ["1", "2", "$3"],
+        ["?", "?", "5%"],
+    ],
+)
+def test_doubtful_numbers_are_refused_by_column_and_row(cells):
+    with pytest.raises(InputError, match=r"'x'.*row 3"):
+        numbers(cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["02134", "10001"], ["02134", "10001"]),
+        (["None", "some ", "some", "?"], ["None", "some"]),
+        (pd.Categorical([1, 2, "3+"]), ["1", "2", "3+"]),
+        (["250"] * 9 + ["V1", "V2", "E3", "V4", "V5"], ["250", "E3", "V1", "V2", "V4", "V5"]),
+    ],
+)
+def test_cells_are_read_as_categories(cells, levels):
+    assert learn_schema(pd.DataFrame({"x": cells}))[0].categories == {0: levels}
+
+
+def test_categories_are_matched_by_value_across_types():
+    schema = learn_schema(pd.DataFrame({"n": pd.Categorical([1, 2]), "zip": ["02134", "10001"]}))[0]
+    codes = schema.read({"n": [2.0, 1.0, NAN], "zip": [2134, 10001, 5]}).codes
+    assert_array_equal(codes, [[1, 0, -1], [0, 1, -1]])
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=15))
+def test_any_number_survives_being_written_as_text(values):
+    assert_array_equal(numbers([repr(value) for value in values]), values)
+
+
+def test_identifiers_are_told_from_measurements():
+    random = np.random.default_rng(0)
+    table = {
+        "shuffled": random.permutation(500),
+        "patient_id": np.arange(500) // 2,
+        "income": random.integers(10_000, 9_000_000, 500),
+        "sorted_age": np.sort(random.integers(18, 90, 500)),
+        "paid": random.integers(0, 100, 500),
+        "day": np.arange(500),
+    }
+    with pytest.warns(DataWarning):
+        assert learn_schema(table, ["day"])[0].identifiers == ["shuffled", "patient_id"]
+
+
+def test_bad_tables():
+    with pytest.raises(InputError, match="Several columns"):
+        learn_schema(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+    with pytest.raises(InputError, match="Reshape"):
+        learn_schema(np.ones(3))
+    with pytest.raises(InputError, match="0 sample"):
+        learn_schema(np.ones((0, 3)))
+    with pytest.raises(InputError, match="Did you mean 'age'"):
+        learn_schema({"age": [1, 2]}, ["aeg"])
+
+
+def test_arms():
+    arms = read_arms(["Drug ", "drug", "none", "B"], "NONE")
+    assert arms.values == ["none", "B", "Drug"] and arms.codes.tolist() == [2, 2, 0, 1]
+    assert read_arms([10, 2, 0], 0).values == [0, 2, 10]
+    assert read_arms(["NA", "x"], "NA").values == ["NA", "x"]
+    for treatment, control, message in [
+        ([1, 2], None, "Which arm"),
+        ([0, 1, 2], None, "Which arm"),
+        (["placebo", "drug"], "placbo", "Did you mean 'placebo'"),
+        ([1, 1], None, "same arm"),
+        (["a", None, "b"], "a", "missing.*row 2"),
+        (np.arange(200), 0, "limit is 100"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_arms(treatment, control)
+
+
+def test_outcomes():
+    assert not read_outcome([0, 1, 2], None).is_binary
+    assert read_outcome([0, 0], None).values.tolist() == [0, 0]
+    assert read_outcome([0, 1], 0).values.tolist() == [1, 0]
+    with pytest.warns(DataWarning, match="as 0 for 'no', 'yse'"):
+        read_outcome(["yes", "no", "yse"], "yes")
+    for y, positive in [(["dead", "alive"], None), ([0, 5], None), (["yes", "no"], "ja")]:
+        with pytest.raises(InputError):
+            read_outcome(y, positive)
