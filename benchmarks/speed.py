@@ -3,6 +3,7 @@
 python benchmarks/speed.py [sar] [uplift] [cotraining] [qini] [memory] [conventions]
 """
 
+import logging
 import warnings
 
 import numpy as np
@@ -232,6 +233,7 @@ def conventions():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     run_sections(
         {
             "sar": sar,

@@ -43,7 +43,11 @@ CASES = [
     ),
     (plot.balance, lambda: effects.balance(TRIAL.X, ARMS, **NONE), lambda r: r.table["observed"]),
     (plot.roc_curve, lambda: metrics.pu_curve(*SCORED), lambda r: np.append(0, r.recall)),
-    (plot.precision_recall_curve, lambda: metrics.pu_curve(*SCORED), lambda r: r.precision),
+    (
+        plot.precision_recall_curve,
+        lambda: metrics.pu_curve(*SCORED),
+        lambda r: r.precision[r.recall > 0],
+    ),
     (plot.hidden_positives, lambda: pu.hidden_positives(*SCORED), lambda r: [0, r.expected[-1]]),
     (
         plot.prior_sensitivity,

@@ -175,7 +175,7 @@ def test_stratification():
     assert_allclose(model.predict_propensity(X)[20:], chance[20:], atol=0.035)
     assert model.prior_estimate_.low < 0.5 < model.prior_estimate_.high
     assert 0.3 < model.predict_propensity(X.head(1).assign(v="new"))[0] < 0.8
-    with pytest.raises(InputError, match="30,000 strata"):
+    with pytest.raises(InputError, match=r"29,9\d\d strata"):
         pu.StratifiedSCAR(["x"]).fit(X, s)
 
 

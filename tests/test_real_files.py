@@ -7,7 +7,10 @@ from conftest import summary
 from halfseen import datasets, uplift
 from halfseen.errors import InputError
 
-IST = "HOSPNUM,RDELAY,RCONSC,SEX,AGE,RSLEEP,RATRIAL,RCT,RVISINF,RHEP24,RASP3,RSBP,STYPE,RDATE"
+IST = (
+    "HOSPNUM,RDELAY,RCONSC,SEX,AGE,RSLEEP,RATRIAL,RCT,RVISINF,RHEP24,RASP3,RSBP,RDEF1,RDEF2,RDEF3,"
+    "RDEF4,RDEF5,RDEF6,RDEF7,RDEF8,STYPE,RDATE,HOURLOCAL,MINLOCAL,DAYLOCAL"
+)
 TAMOXIFEN = "pathsize,hist,hgb,nodediss,age,hrlevel"
 
 

@@ -235,6 +235,8 @@ class TestDesignChecks:
         data = datasets.make_uplift(400_000, 2)
         X = data.X + 0.03 * data.treatment[:, None]
         assert TwoModel().fit(X, data.y, data.treatment).n_features_in_ == 2
+        with pytest.raises(InputError, match="predicted from"):
+            TwoModel().fit(X + 0.03 * data.treatment[:, None], data.y, data.treatment)
 
     def test_rare_values_in_a_tiny_arm_are_no_alarm(self):
         for seed in range(60):

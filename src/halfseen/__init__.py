@@ -6,7 +6,9 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.1.0"
+from halfseen.version import VERSION
+
+__version__ = VERSION
 __all__ = ["__version__", "load"]
 
 _MODULES = (

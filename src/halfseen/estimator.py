@@ -11,13 +11,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-import halfseen
 from halfseen.archive import write_archive
 from halfseen.arrays import State
 from halfseen.errors import ModelFileError
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.partitions import use_threads
+from halfseen.version import VERSION
 
 
 class Estimator(BaseEstimator):
@@ -55,7 +55,7 @@ class Estimator(BaseEstimator):
             )
         state = {
             "kind": type(self).__name__,
-            "written_by": halfseen.__version__,
+            "written_by": VERSION,
             "settings": {name: _plain(value) for name, value in settings.items()},
             "encoder": self._encoder.state(),
             "fitted": self._state(),

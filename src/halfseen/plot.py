@@ -65,7 +65,7 @@ def calibration(result: Any, ax: Axes | None = None) -> Axes:
         _points(ax, table["predicted"], table["observed"], colour, name)
     ends = ax.get_xlim()
     ax.plot(ends, ends, **_GUIDE, label="Perfect calibration")
-    return _with_legend(ax)
+    return _with_legend(ax, "lower right")
 
 
 def profit_curve(curve: ProfitCurve, ax: Axes | None = None) -> Axes:
@@ -134,7 +134,8 @@ def roc_curve(curve: PUCurve, ax: Axes | None = None) -> Axes:
 def precision_recall_curve(curve: PUCurve, ax: Axes | None = None) -> Axes:
     """Precision against recall, from ``metrics.pu_curve``."""
     ax = _axes(ax, "Recall", "Precision")
-    ax.plot(curve.recall, curve.precision, color=COLOURS[0])
+    found = curve.recall > 0
+    ax.plot(curve.recall[found], curve.precision[found], color=COLOURS[0])
     ax.axhline(curve.precision[-1], **_GUIDE, label="At random")
     ax.set_ylim(0, 1.03)
     return _with_legend(ax)
@@ -151,7 +152,7 @@ def hidden_positives(result: HiddenPositives, ax: Axes | None = None) -> Axes:
     _points(ax, checks, found, COLOURS[1], "Implied by the labelled rows")
     ax.plot([0, count], [0, result.expected[-1]], **_GUIDE, label="At random")
     _group_thousands(ax)
-    return _with_legend(ax)
+    return _with_legend(ax, "lower right")
 
 
 def prior_sensitivity(table: ResultTable, ax: Axes | None = None) -> Axes:
@@ -205,9 +206,9 @@ def _group_thousands(ax: Axes) -> None:
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
 
 
-def _with_legend(ax: Axes) -> Axes:
+def _with_legend(ax: Axes, place: Any = "best") -> Axes:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend(loc=place, edgecolor="none", fontsize="small")
     return ax
 
 

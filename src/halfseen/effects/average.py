@@ -80,7 +80,8 @@ def effect_of(
     """The mean of a contrast, by default the doubly robust one."""
     contrast = contrast or trial.contrast(arm, expected)
     estimate = contrast.estimate(contrast.mean, contrast.effect - contrast.mean, level)
-    return estimate.widened(1.0, _few_events_variance(trial, arm)) if trial.is_binary else estimate
+    extra = _few_events_variance(trial, arm) if trial.is_binary else 0.0
+    return contrast.possible(estimate.widened(1.0, extra))
 
 
 def _unnormalised(trial: Trial, arm: int) -> Contrast:

@@ -40,12 +40,18 @@ class Refits:
 
     def refit(self, weight: Array, positive_weight: Array) -> None:
         """Fit anew. Both arrays are (models, n): a row's weight, and the part that is positive."""
-        targets = positive_weight / np.maximum(weight, 1e-300)
+        self.margins = np.empty(0)  # frees the old ones
+        targets = (
+            part / np.maximum(whole, 1e-300)
+            for part, whole in zip(positive_weight, weight, strict=True)
+        )
         self._models = [
             self._learner.fit(self._design, Logistic(target, row_weight), self._groups, previous)
             for target, row_weight, previous in zip(targets, weight, self._models, strict=True)
         ]
-        self.margins = np.array([model.margins(self._design) for model in self._models])
+        self.margins = np.empty(weight.shape)
+        for margins, model in zip(self.margins, self._models, strict=True):
+            margins[:] = model.margins(self._design)
 
     def refine(self) -> None:
         """Make ``error`` smaller."""

@@ -72,7 +72,9 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
     ]
     held_out = [problem.take(np.flatnonzero(folds == fold)) for fold in used]
     fits = [start] * len(training)
-    strength = 3 * problem.curvature(start, may_sample=True).total
+    # The path starts where the model is nearly constant, however many features or noisy the rows.
+    curvature, spread = problem.curvature(start, may_sample=True), problem.designs[0].layout.spread
+    strength = 3 * curvature.total * max(curvature.noise, 1) * (1 + spread @ spread / len(problem))
     path: list[tuple[Array, Array]] = []
     losses: list[Array] = []
     while not losses or (
@@ -92,7 +94,9 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
     best = int(np.argmin(np.sum(losses, axis=1)))
     # A gain over the nearly constant model must stand out from its spread between folds.
     gain = losses[0] - losses[best]
-    return path[best if gain.sum() > len(gain) * gain.std() / np.sqrt(max(len(gain) - 1, 1)) else 0]
+    return path[
+        best if gain.sum() > 2 * len(gain) * gain.std() / np.sqrt(max(len(gain) - 1, 1)) else 0
+    ]
 
 
 def folds_by_content(problem: Problem, groups: Array | None) -> Array:

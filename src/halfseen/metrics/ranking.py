@@ -74,19 +74,17 @@ class Ranking:
     def combinations(
         self, fractions: Array, loadings: Array, shares: Array, level: float
     ) -> list[Estimate]:
-        """Estimates of ``loadings @ gain(fractions)``, each resting on a share of the rows."""
+        """The effects ``loadings @ gain(fractions)``, each resting on a share of the rows."""
         values = loadings @ self.gain(fractions)
         variances = ((loadings @ self.gain_covariance(fractions)) * loadings).sum(axis=1).clip(0)
-        contrast = self.contrast
+        contrast, errors = self.contrast, np.sqrt(variances).tolist()
         return [
-            from_std_error(
-                value,
-                float(np.sqrt(variance)),
-                level,
-                share * contrast.n_effective,
-                self.freedom(share),
+            contrast.possible(
+                from_std_error(
+                    value, error, level, share * contrast.n_effective, self.freedom(share)
+                )
             )
-            for value, variance, share in zip(values, variances, shares, strict=True)
+            for value, error, share in zip(values, errors, shares, strict=True)
         ]
 
     def freedom(self, share: float) -> float:

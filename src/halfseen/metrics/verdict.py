@@ -74,7 +74,9 @@ def verdicts_of(rankings: list[Ranking], is_binary: bool, level: float = 0.95) -
     for ranking, estimate, p_value in zip(rankings, estimates, holm(one_sided), strict=True):
         detectable = _detectable(ranking, (1 - level) / len(rankings))
         varies = p_value < 1 - level
-        text = _in_words(varies, p_value, estimate, detectable, is_binary)
+        # Cross-fitting on data with no pattern tends to rank backwards, so that says nothing.
+        is_backwards = estimate.high < 0 and ranking.instability is None
+        text = _in_words(varies, p_value, estimate, detectable, is_binary, is_backwards)
         verdicts.append(Verdict(varies, p_value, estimate, detectable, text))
     return verdicts
 
@@ -91,7 +93,12 @@ def _detectable(ranking: Ranking, size: float) -> float:
 
 
 def _in_words(
-    varies: bool, p_value: float, qini: Estimate, detectable: float, is_binary: bool
+    varies: bool,
+    p_value: float,
+    qini: Estimate,
+    detectable: float,
+    is_binary: bool,
+    is_backwards: bool,
 ) -> str:
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     if varies:
@@ -100,6 +107,6 @@ def _in_words(
         )
         return f"{strength}: people with higher scores gain more ({chance})."
     size = f"{100 * detectable:.2g} percentage points" if is_binary else f"{detectable:.3g}"
-    finding = "the scores rank people worse than chance" if qini.high < 0 else chance
+    finding = "the scores rank people worse than chance" if is_backwards else chance
     limit = f" These data could miss effects with a standard deviation below {size}."
     return f"No evidence that the effect varies ({finding}).{limit if detectable > 0 else ''}"

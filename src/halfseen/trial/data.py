@@ -54,9 +54,9 @@ class Trial:
         sizes = self.arm_totals(self.weight)
         if not sizes.all():
             raise InputError(
-                f"The arm {self.arms[int(sizes.argmin())]!r} has no rows of positive weight, "
-                "or too few to hold some out.",
-                "Give more rows of that arm, or leave it out.",
+                f"The arm {self.arms[int(sizes.argmin())]!r} has too few rows to hold some out, "
+                "or no rows of positive weight.",
+                "If it is a slip or a row of totals, correct it; else give more rows of it.",
             )
         return sizes
 
@@ -148,7 +148,9 @@ class Trial:
         rows, pair = self.pair_rows(arm), self.pair(arm)
         treated, weight = pair.arm == 1, pair.weight / pair.sizes.sum()
         effect = pair.effects_for_all(1, None if expected is None else expected[rows][:, [0, arm]])
-        return Contrast(rows, effect, weight, treated, pair.groups, effective_size(pair.share))
+        return Contrast(
+            rows, effect, weight, treated, pair.groups, effective_size(pair.share), self.is_binary
+        )
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,7 @@ class Contrast:
     treated: Array
     groups: Array | None
     n_effective: float
+    is_binary: bool
 
     @cached_property
     def mean(self) -> float:
@@ -178,6 +181,10 @@ class Contrast:
         """Degrees of freedom for intervals: those of the average effect."""
         influence = self.weight * (self.effect - self.mean)
         return variance_of_sum(influence, self.groups, self.treated)[1]
+
+    def possible(self, effect: Estimate) -> Estimate:
+        """An effect on a chance lies between -1 and 1."""
+        return effect.clipped(-1, 1) if self.is_binary else effect
 
     def estimate(self, value: float, influence: Array, level: float) -> Estimate:
         """The estimate with this influence a row, before weighting."""

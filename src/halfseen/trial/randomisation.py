@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -16,6 +18,7 @@ _FALSE_ALARM = 1e-4
 _MATERIAL = 0.05
 _MATERIAL_OVER_LEVELS = 0.2
 _Z_OVER_LEVELS = 8.0
+_SAMPLE_ROWS = 80_000
 
 
 def arm_predictors(design: Design, trial: Trial) -> list[int]:
@@ -23,7 +26,7 @@ def arm_predictors(design: Design, trial: Trial) -> list[int]:
     layout, variance = design.layout, design.layout.spread**2
     critical = -special.ndtri(_FALSE_ALARM / (2 * max(design.width, 1) * (len(trial.arms) - 1)))
     found: set[int] = set()
-    for arm in trial.treated_arms:
+    for arm in _arms_in_doubt(design, trial):
         signed = trial.signed_share(arm)
         gap = design.products(signed)[1:]
         is_material = gap**2 > _MATERIAL**2 * variance
@@ -58,6 +61,23 @@ def require_randomised(design: Design, trial: Trial, names: list[str], baseline:
             "was treated, give --propensity or use --observational. If it was known beforehand "
             "and the difference is chance, declare it with --baseline.",
         )
+
+
+def _arms_in_doubt(design: Design, trial: Trial) -> list[int]:
+    """The treated arms, less those for which a sample rules out any material gap."""
+    if len(trial) < 3 * _SAMPLE_ROWS or design.layout.family.any():
+        return list(trial.treated_arms)
+    rows = np.linspace(0, len(trial) - 1, _SAMPLE_ROWS).astype(np.intp)
+    sample, columns = trial.take(rows), replace(design, frame=None).take(rows)
+    if not sample.arm_totals(sample.weight).all():
+        return list(trial.treated_arms)
+
+    def is_in_doubt(arm: int) -> bool:
+        signed = sample.signed_share(arm)
+        room = _MATERIAL - 3 * np.linalg.norm(signed)
+        return bool((np.abs(columns.products(signed)[1:]) > room * design.layout.spread).any())
+
+    return list(filter(is_in_doubt, trial.treated_arms))
 
 
 def _noise(design: Design, trial: Trial, arm: int, signed: Array) -> tuple[Array, Array]:

@@ -97,36 +97,45 @@ class CoTraining(UpliftEstimator):
         calibrations, rounds, histories = [], [], []
         for arm in trial.treated_arms:
             rows = trial.pair_rows(arm)
-            loop, model, calibration = self._fit_pair(learner, design.take(rows), trial.pair(arm))
+            picks, model, calibration = self._fit_pair(learner, design.take(rows), trial.pair(arm))
             self._models.append(model)
             calibrations.append(calibration)
-            rounds.append(len(loop.picks))
-            histories.append(_history(loop, np.arange(len(trial))[rows], trial.arms[arm]))
+            rounds.append(len(picks))
+            histories.append(_history(picks, np.arange(len(trial))[rows], trial.arms[arm]))
         self._calibration = np.array(calibrations)
         self.n_rounds_ = rounds[0] if len(rounds) == 1 else np.array(rounds)
         self.history_ = {key: np.concatenate([h[key] for h in histories]) for key in histories[0]}
 
     def _fit_pair(
         self, learner: Learner, design: Design, pair: Trial
-    ) -> tuple[Loop, Any, list[float]]:
-        """The finished loop, M_U, and the intercept and slope that recalibrate its margin."""
-        loop = Loop(learner, design, pair, self.batch_size)
-        start, real = loop.fits.models(), transformed_objective(pair, 1)
-        rounds, rehearsal = self.n_rounds, None
+    ) -> tuple[list[Any], Any, list[float]]:
+        """The loop's picks, M_U, and the intercept and slope that recalibrate its margin."""
+        objectives = transformed_objective(pair, 1), pair.arm_objective(1), pair.arm_objective(0)
+        start = [learner.fit(design, objective, pair.groups) for objective in objectives]
+        real, rounds, slope = objectives[0], self.n_rounds, None
+        del objectives
         if rounds == "auto":
             rehearsal = self._rehearse(learner, design, pair, start)
             rounds = rehearsal.choose_rounds()
+            slope = rehearsal.slope(rounds)
+            del rehearsal  # only one loop's working sets need be in memory at a time
+        if rounds == 0:
+            return [], start[0], [0.0, 1.0]
+        loop = Loop(learner, design, pair, self.batch_size, start)
         while loop.has_rows_left and (rounds is None or len(loop.picks) < int(rounds)):
             before = loop.margins.copy() if rounds is None else 0
             loop.advance()
             if rounds is None and np.abs(loop.margins - before).mean() < _CONVERGED_CHANGE:
                 break
         model = loop.fits.models()[0]
-        if not (self.recalibrate and loop.picks):
-            return loop, model, [0.0, 1.0]
-        rehearsal = rehearsal or self._rehearse(learner, design, pair, start)
-        slope = rehearsal.slope(len(loop.picks)) / (_spread(loop.margins, real.weight) or 1.0)
-        return loop, model, [_intercept(slope * loop.margins, real), slope]
+        picks, margins = loop.picks, loop.margins.copy()
+        del loop
+        if not self.recalibrate:
+            return picks, model, [0.0, 1.0]
+        if slope is None:
+            slope = self._rehearse(learner, design, pair, start).slope(len(picks))
+        slope /= _spread(margins, real.weight) or 1.0
+        return picks, model, [_intercept(slope * margins, real), slope]
 
     def _rehearse(self, learner: Learner, design: Design, pair: Trial, start: Any) -> _Rehearsal:
         folds = random_folds(pair.strata(), pair.groups, _N_FOLDS, self.random_state)
@@ -224,10 +233,10 @@ def _intercept(margins: Array, real: Objective) -> float:
     return float(brentq(excess, -reach, reach))
 
 
-def _history(loop: Loop, positions: Array, arm: Any) -> dict[str, Array]:
+def _history(picks: list[Any], positions: Array, arm: Any) -> dict[str, Array]:
     nothing = (np.empty(0, int),) * 4
-    sets, rows, labels, margins = map(np.concatenate, zip(nothing, *loop.picks, strict=True))
-    counts = np.array([len(pick[0]) for pick in loop.picks], dtype=int)
+    sets, rows, labels, margins = map(np.concatenate, zip(nothing, *picks, strict=True))
+    counts = np.array([len(pick[0]) for pick in picks], dtype=int)
     return {
         "arm": np.full(len(rows), arm, dtype=object),
         "round": np.repeat(1 + np.arange(len(counts)), counts),

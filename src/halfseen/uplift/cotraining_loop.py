@@ -42,16 +42,16 @@ class Loop:
     """
 
     def __init__(
-        self, learner: Learner, design: Design, pair: Trial, batch_size: Any, start: Any = None
+        self, learner: Learner, design: Design, pair: Trial, batch_size: Any, start: list[Any]
     ) -> None:
         treated, in_use = pair.arm == 1, pair.weight > 0
         is_member = np.array([treated, ~treated] * 2)
         self._row_weight = pair.weight
-        self._entry_weight = np.array([pair.weight / pair.chance(arm) for arm in (1, 0)] * 2)
-        self._weight = self._entry_weight * is_member
+        self._entry_weight = np.array([pair.weight / pair.chance(arm) for arm in (1, 0)])
+        self._weight = self._entry_weight[_SETS % 2] * is_member
         self._positive_weight = self._weight * ((pair.outcome > 0) != _TARGET_IS_FLIPPED[:, None])
         self._sizes = is_member @ pair.weight
-        self._barred = np.where(in_use & ~is_member, 0, -np.inf)
+        self._barred = np.where(in_use & ~is_member, np.float32(0), np.float32(-np.inf))
         self._waiting = (self._barred == 0).sum(axis=1)
         is_auto = batch_size == "auto"
         self._batches = -(-self._waiting // AUTO_ROUNDS) if is_auto else np.full(4, batch_size)
@@ -60,7 +60,7 @@ class Loop:
             # A large batch hardly depends on the fits' last digits; a single row can.
             learner = replace(learner, warm_tolerance=1e-5 if is_auto else 1e-16)
         kind = TrackedRefits if self._is_single and TrackedRefits.suits(learner, design) else Refits
-        self.fits = kind(learner, design, pair.groups, start or [None] * 3)
+        self.fits = kind(learner, design, pair.groups, start)
         self.picks: list[tuple[Array, Array, Array, Array]] = []
         self.most_rounds = int((-(-self._waiting // self._batches)).max())
         self._refit()
@@ -79,23 +79,19 @@ class Loop:
         sets, rows = self._choose_one_each() if self._is_single else self._choose_batches()
         margins = self.fits.margins[_CHOOSER_OF_SET[sets], rows]
         labels = (margins > 0) != _LABEL_IS_FLIPPED[sets]
-        weight = self._weight[sets, rows] = self._entry_weight[sets, rows]
+        weight = self._weight[sets, rows] = self._entry_weight[sets % 2, rows]
         self._positive_weight[sets, rows] = weight * (labels != _TARGET_IS_FLIPPED[sets])
         self._barred[sets, rows] = -np.inf
         self._sizes += np.bincount(sets, self._row_weight[rows], 4)
-        self.picks.append((sets, rows, labels, margins))
+        self.picks.append((sets.astype(np.int8), rows, labels, margins))
         self._refit()
-
-    def _confidence(self) -> Array:
-        confidence = np.abs(self.fits.margins).take(_CHOOSER_OF_SET, axis=0)
-        confidence += self._barred
-        return confidence
 
     def _choose_one_each(self) -> tuple[Array, Array]:
         """The best row for each set, from fits just exact enough to tell it from the next."""
         sets = _SETS[self._waiting > len(self.picks)]
         while True:
-            confidence = self._confidence()
+            confidence = np.abs(self.fits.margins).take(_CHOOSER_OF_SET, axis=0)
+            confidence += self._barred
             rows = confidence.argmax(axis=1)[sets]
             best = confidence[sets, rows]
             confidence[sets, rows] = 0
@@ -105,7 +101,8 @@ class Loop:
 
     def _choose_batches(self) -> tuple[Array, Array]:
         counts = (self._waiting - len(self.picks) * self._batches).clip(0, self._batches)
-        chosen = map(_largest, self._confidence(), counts)
+        margins = (self.fits.margins[chooser] for chooser in _CHOOSER_OF_SET)
+        chosen = map(_largest, map(np.add, map(np.abs, margins), self._barred), counts)
         return np.repeat(_SETS, counts), np.concatenate(list(chosen))
 
     def _refit(self) -> None:
