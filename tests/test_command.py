@@ -226,3 +226,21 @@ def test_pu(run, labelling):
         "judged",
     )
     assert summary("judged")["auc"]["low"] > 0.85
+
+
+def test_slips_in_options_and_cells(run, frame, tmp_path):
+    assert "Which value" in fit(run, "--all-features", "--good", "", status=2)
+    assert "Every value" in fit(run, "--all-features", "--good", "yes,no", status=2)
+    coded = frame.assign(
+        won=(frame.won == "yes").astype(int).astype(str).mask(frame.index < 7, "-")
+    )
+    coded.assign(uplift=frame.index + 5).to_csv("in.csv", index=False)
+    assert "Left out 7" in fit(run, "--features", "a,d", "--good", "1", "--id", "uplift")
+    assert pd.read_csv("out/scores.csv").id_uplift[0] == 12
+    (tmp_path / "new.csv").write_text("a,d\n1,\n,\n2,3\n")
+    run("score", "out/model.halfseen", "new.csv", "--out", "scored.csv")
+    assert pd.read_csv("scored.csv").row.tolist() == [1, 3]
+    words = ["target", "out/model.halfseen", "in.csv", "--budget", 9]
+    assert "positive number" in run(*words, "--value", -1, status=2)
+    coded.assign(arm=frame.arm.replace("mail", "post")).to_csv("in.csv", index=False)
+    assert "the model's are" in run(*words, "--treatment", "arm", status=2)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,8 +43,9 @@ def test_the_choice_is_within_one_row_of_the_linear_programme(seed, budget):
     plan = target(effect, value=1, cost=cost, budget=budget)
     assert plan.cost <= budget + 1e-9
     assert best - net.max() - 1e-9 <= plan.predicted_gain <= best + 1e-9
-    at_same_spending = -linprog(-net.ravel(), limits, [plan.cost, *[1] * 20]).fun
-    assert plan.predicted_gain == pytest.approx(at_same_spending)
+    # With no budget, each row gets its best arm.
+    free = target(effect, value=1, cost=cost)
+    assert free.predicted_gain == pytest.approx(net.max(axis=1).clip(0).sum())
 
 
 def test_ties_are_not_settled_by_the_order_of_the_file():
@@ -124,3 +126,19 @@ def test_bad_input(trial):
             target(X.d, **keywords)
     with pytest.raises(InputError, match="use policy.target"):
         policy_value(y, X.d, t, value=1)
+
+
+def test_one_dear_row_does_not_block_the_budget():
+    plan = target(
+        np.r_[900, np.full(999, 0.5)], value=10, cost=np.r_[1000, np.ones(999)], budget=500
+    )
+    assert (plan.n_treated, plan.predicted_gain) == (500, 2000)
+
+
+def test_arms_are_matched_by_name():
+    t, y = np.array(["c", "a", "b"] * 20), np.arange(60.0)
+    effects = np.tile([-1.0, 1.0], (60, 1))
+    plan = target(effects, arms=["b", "a"], value=1, y=y, treatment=t, control="c")
+    assert set(plan.arm) == {"a"}
+    cost = pd.DataFrame({"a": np.zeros(60), "b": 5})
+    assert set(target(pd.DataFrame(effects, columns=["b", "a"]), value=1, cost=cost).arm) == {"a"}

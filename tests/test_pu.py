@@ -237,3 +237,9 @@ def test_hidden_positives_are_ranked_and_counted():
     assert sorted(hidden.rows) == np.flatnonzero(data.s == 0).tolist()
     assert (np.diff(hidden.probability) <= 0).all()
     assert hidden.expected[399] == pytest.approx(data.y[hidden.rows[:400]].sum(), abs=25)
+
+
+def test_predictions_use_the_labels_own_values(labelled):
+    X, s = labelled
+    expected = np.where(pu.LinearSAR().fit(X, s).predict(X), "yes", "no")
+    assert (pu.LinearSAR().fit(X, np.where(s, "yes", "no")).predict(X) == expected).all()

@@ -131,3 +131,30 @@ def test_outcomes():
     for y, positive in [(["dead", "alive"], None), ([0, 5], None), (["yes", "no"], "ja")]:
         with pytest.raises(InputError):
             read_outcome(y, positive)
+
+
+def test_measurements_in_disguise_never_become_categories():
+    values = list(map(str, range(1, 40)))
+    assert numbers(["007", *values[::-1], "5", "5"])[0] == 7
+    for cells in ([*values, *["unknown"] * 50], [f"{value} kg" for value in values]):
+        with pytest.raises(InputError, match="should hold numbers"):
+            numbers(cells)
+
+
+def test_later_tables_keep_their_meaning():
+    frame = pd.DataFrame(
+        {"flag": pd.Categorical([False, True]), "day": ["2020-01-01", "2020-01-02"]}
+    )
+    schema = learn_schema(frame)[0]
+    for spelled in (["false", "true"], [0, 1]):
+        assert schema.read(frame.assign(flag=spelled)).codes[0].tolist() == [0, 1]
+    with pytest.warns(DataWarning, match="No value of 'flag'"):
+        schema.read({"flag": ["ja", "nein"] * 10, "day": [None] * 20})
+    with pytest.raises(InputError, match="held dates"):
+        schema.read(frame.assign(day=20200101))
+
+
+@pytest.mark.parametrize("values", [np.r_[0, np.arange(999)], np.arange(1000) // 2])
+def test_identifiers_with_repeats(values):
+    with pytest.warns(DataWarning, match="identifiers"):
+        learn_schema({"who": values})

@@ -4,7 +4,7 @@ import plain
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -269,3 +269,17 @@ class TestDesignChecks:
         with pytest.warns(DataWarning, match="effective sample size"):
             model = TwoModel().fit(data.X, data.y, data.treatment, propensity=data.propensity)
         assert model.overlap_[1].thin_share > 0.01
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        RandomForestClassifier(20),
+        HistGradientBoostingClassifier(max_iter=30),
+        KNeighborsClassifier(),
+    ],
+)
+def test_learners_with_small_leaves_are_not_swayed_by_the_larger_arm(learner):
+    data = datasets.make_uplift(9000, 3, base_rate=0.1, treated_share=0.85)
+    model = ClassTransform(learner).fit(data.X[:6000], data.y[:6000], data.treatment[:6000])
+    assert model.predict(data.X[6000:]).mean() == pytest.approx(data.uplift.mean(), abs=0.04)

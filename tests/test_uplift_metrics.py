@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import rankdata
 
-from halfseen import datasets, metrics, uplift
+from halfseen import datasets, metrics, policy, uplift
 from halfseen.errors import InputError
 
 
@@ -254,3 +254,27 @@ def test_the_detectable_variation_is_detected_four_times_in_five():
     assert np.mean([verdict(seed, spread).varies for seed in range(400)]) == pytest.approx(
         0.8, abs=0.06
     )
+
+
+def test_a_slice_with_few_control_events_is_not_overconfident():
+    hits = []
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        t, y, score = random.random(5000) < 0.85, random.random(5000) < 0.01, random.random(5000)
+        found = (
+            metrics.uplift_at_k(y, score, t, 0.2),
+            policy.policy_value(y, score > 0.8, t, value=3),
+        )
+        hits.append([each.low <= 0 <= each.high for each in found])
+    assert np.mean(hits, axis=0).min() > 0.93
+
+
+def test_score_columns_are_matched_to_arms_by_name():
+    y, score, t = sample(900)
+    arms = np.where(t == 0, "c", np.where(np.arange(900) % 3, "a", "b"))
+    found = metrics.qini(
+        y, pd.DataFrame({"uplift_b": -score, "uplift_a": score}), arms, control="c"
+    )
+    assert found == metrics.qini(y, np.column_stack([score, -score]), arms, control="c")
+    with pytest.raises(InputError, match="Name them after"):
+        metrics.qini(y, pd.DataFrame({"x": score, "z": score}), arms, control="c")

@@ -29,7 +29,8 @@ class Labelled:
     groups: Array | None
     propensity: Array
     """NaN where unknown."""
-    pos_label: Any
+    classes: list[Any]
+    """The user's values for unlabelled (None where there are several) and labelled."""
 
     def __len__(self) -> int:
         return len(self.labelled)
@@ -55,7 +56,7 @@ class Labelled:
     def take(self, rows: Array) -> Labelled:
         groups = None if self.groups is None else self.groups[rows]
         parts = (self.labelled[rows], self.weight[rows], groups, self.propensity[rows])
-        return Labelled(*parts, self.pos_label)
+        return Labelled(*parts, self.classes)
 
     def require_both_labels(self) -> None:
         for side, cause in ((self.labelled, "No"), (1 - self.labelled, "Every")):
@@ -74,7 +75,13 @@ def read_labelling(
     labels = read_labelled(s, pos_label)
     n_rows = len(labels.values)
     weight, unknown = read_weights(sample_weight, n_rows), np.broadcast_to(np.nan, n_rows)
-    rows = Labelled(labels.values, weight, read_groups(groups, n_rows), unknown, labels.positive)
+    rows = Labelled(
+        labels.values,
+        weight,
+        read_groups(groups, n_rows),
+        unknown,
+        [labels.negative, labels.positive],
+    )
     rows.require_both_labels()
     return rows
 
@@ -87,7 +94,7 @@ def read_known_labelling(
         s, pos_label, sample_weight, groups, propensity=propensity, **other_inputs
     )
     chance = read_label_propensity(propensity, rows.labelled)
-    rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.pos_label)
+    rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.classes)
     count = np.count_nonzero(rows.weight * rows.labelled)
     finding = (
         f"Some propensities are near 0 (the least is {chance[rows.labelled == 1].min():.2g}): "

@@ -30,7 +30,7 @@ _MOST_BALANCE_ROWS = 20
 
 def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
     """The gain by share treated, against random targeting, from ``metrics.uplift_curve``."""
-    ax = _axes(ax, "Share treated, highest scores first", "Gain per person")
+    ax = _axes(ax, "Share treated, best-ranked first", "Gain per person")
     for name, each, colour in _by_arm(curve):
         shade: dict[str, Any] = {"color": colour, "linewidth": 0}
         ax.plot(each.fraction, each.gain, color=colour, label=name or "By score")
@@ -48,7 +48,7 @@ def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
 
 def uplift_table(table: Any, ax: Axes | None = None) -> Axes:
     """The observed effect in each bin, from ``metrics.uplift_table``."""
-    ax, series = _axes(ax, "Bin, highest scores first", "Observed effect"), list(_by_arm(table))
+    ax, series = _axes(ax, "Bin, best-ranked first", "Observed effect"), list(_by_arm(table))
     for place, (name, each, colour) in enumerate(series):
         shift = 0.5 * (place - (len(series) - 1) / 2) / len(series)
         _points(ax, np.add(each["bin"], shift), each["observed"], colour, name)

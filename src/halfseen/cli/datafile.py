@@ -13,7 +13,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.errors import InputError, listed, nearest
 from halfseen.tables.columns import Column, read_column
-from halfseen.tables.text import MISSING, as_numbers, holds_numbers
+from halfseen.tables.text import MISSING, as_numbers, holds_dates, holds_numbers
 from halfseen.tables.vectors import require_finite
 
 _UNSUPPORTED = {".xls", ".xlsx", ".ods", ".dta", ".sav", ".sas7bdat", ".xpt", ".zip", ".json"}
@@ -32,6 +32,7 @@ class DataFile:
             raise InputError(f"{path.suffix} files cannot be read.", "Save it as CSV or Parquet.")
         self.path, self._database = path, duckdb.connect(config=_OFFLINE)
         self._database.execute("SET enable_progress_bar = false")
+        self._header_line = -1
         header = self._load()
         self.names = [name or f"column {place}" for place, name in enumerate(header, start=1)]
         if repeated := sorted({name for name in self.names if self.names.count(name) > 1}):
@@ -39,6 +40,11 @@ class DataFile:
         self.n_rows = int(self._fetch("count(*)")[0])
         if self.n_rows == 0:
             raise InputError(f"{path} has no rows below its header.", "Check the export.")
+
+    @property
+    def row_numbers(self) -> Array:
+        """From 1, below the header. A row of empty cells is skipped but keeps its number."""
+        return np.asarray(self._fetch("line")) - self._header_line
 
     def find(self, name: str, option: str) -> str:
         if name.strip() not in self.names:
@@ -75,7 +81,7 @@ class DataFile:
         column = self.column(name, is_category)
         if not holds_numbers(column):
             return Column(name, column.values, column.levels, is_category=True)
-        return Column(name, self._finite(column))
+        return Column(name, self._finite(column), is_date=holds_dates(column))
 
     def numbers(self, name: str) -> Array:
         """A column that must hold numbers; NaN where missing."""
@@ -108,7 +114,8 @@ class DataFile:
             top = self._top_rows()
         # A title above the header fills one cell of its row.
         start = next((i for i, row in enumerate(top) if sum(map(bool, row)) > 1), 0)
-        self._database.execute(f"DELETE FROM cells WHERE rowid <= {start}")
+        self._header_line = int(self._fetch("line")[start])
+        self._database.execute(f"DELETE FROM cells WHERE line <= {self._header_line}")
         return list(top[start])
 
     def _read(self, source: str, *arguments: str) -> list[str]:
@@ -126,13 +133,15 @@ class DataFile:
         names = [row[0].strip() for row in database.execute("DESCRIBE raw").fetchall()]
         cells = ", ".join(f"c{place}" for place in range(len(names)))
         database.execute(
-            f"CREATE OR REPLACE TABLE cells AS FROM raw AS raw({cells}) "
+            f"CREATE OR REPLACE TABLE cells AS SELECT *, rowid AS line FROM raw AS raw({cells}) "
             f"WHERE concat({cells}) <> ''; DROP TABLE raw"
         )
         return names
 
     def _top_rows(self) -> list[Any]:
-        if not (rows := self._database.execute("FROM cells LIMIT 20").fetchall()):
+        if not (
+            rows := self._database.execute("SELECT * EXCLUDE line FROM cells LIMIT 20").fetchall()
+        ):
             raise InputError(f"{self.path} is empty.", "Check the export.")
         return rows
 

@@ -22,13 +22,14 @@ def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
     model, data = halfseen.load(model_path), DataFile(run.file)
     selection = Selection(data, ColumnChoice(id=id_for(model, data, id_column)))
     X = features_for(model, data)
-    if hasattr(model, "arms_"):
-        scores = uplift_columns(model, model.predict(X))
-    else:
-        scores = {
-            "probability": model.predict_proba(X)[:, 1],
-            "propensity": model.predict_propensity(X),
-        }
+    with results.collected_notes():
+        if hasattr(model, "arms_"):
+            scores = uplift_columns(model, model.predict(X))
+        else:
+            scores = {
+                "probability": model.predict_proba(X)[:, 1],
+                "propensity": model.predict_propensity(X),
+            }
     results.publish_table(run.out, selection.identity() | scores)
     results.say(f"Scored {data.n_rows:,} rows into {run.out}")
 

@@ -20,6 +20,8 @@ from halfseen.tables.labels import read_labels
 from halfseen.tables.schema import learn_schema
 from halfseen.tables.vectors import read_weights
 
+_OUTPUT_NAMES = {"row", "labelled", "probability", "propensity", "hidden", "treat", "arm"}
+
 
 @dataclass
 class Selection:
@@ -40,7 +42,7 @@ class Selection:
             self._groups = read_labels(column, fold_case=False).codes
             self.require(self._groups >= 0, column.name)
         if choice.weight is not None:
-            self._weight = self.numbers(choice.weight, "--weight")
+            self._weight = self.numbers(self.data.find(choice.weight, "--weight"), "--weight")
             read_weights(np.nan_to_num(self._weight), self.data.n_rows)
 
     @property
@@ -140,7 +142,11 @@ class Selection:
         """The columns that lead an output file: the row's number, and its identifier."""
         named = self.choice.id
         ids = {} if named is None else {named.strip(): self.data.text(named.strip())[self.rows]}
-        return {"row number" if "row" in ids else "row": self.rows + 1} | ids
+        free = {
+            f"id_{n}" if n in _OUTPUT_NAMES or n.startswith("uplift") else n: v
+            for n, v in ids.items()
+        }
+        return {"row": self.data.row_numbers[self.rows]} | free
 
     def _read(self, names: list[str]) -> dict[str, Column]:
         categorical, rows = self.data.find_all(self.choice.categorical, "--categorical"), self.rows

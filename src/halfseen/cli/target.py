@@ -17,11 +17,12 @@ from halfseen.cli.options import ColumnChoice, Run, TrialChoice
 from halfseen.cli.score import features_for, id_for, uplift_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
-from halfseen.errors import InputError, ModelFileError, warn
+from halfseen.errors import InputError, ModelFileError, listed, warn
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import by_arm
 from halfseen.report.uplift import Goal
 from halfseen.report.wording import amount, count, in_sentence
+from halfseen.tables.labels import label_key
 from halfseen.tables.text import level_text
 
 
@@ -49,7 +50,8 @@ def run_target(
     if money.value is None and (goal is None or money.cost is not None):
         raise InputError(
             "What is one unit of the outcome worth?",
-            "Give --value, in the money of --cost; negative if the model's outcome is a bad one.",
+            "Give --value, in the money of --cost"
+            + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
     with results.collected_notes():
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
@@ -59,9 +61,13 @@ def run_target(
         rows, arms = selection.rows, model.arms_.tolist()
         effects = model.predict(features_for(model, data))[rows]
         values = np.column_stack(by_arm(selection.kept(value), len(rows), arms, "value"))
-        values *= 1 if goal is None else goal.sign
+        if goal is not None:
+            if values.max() <= 0:
+                cause = f"--value is not positive, but the model knows that {goal} is good."
+                raise InputError(cause, "Give what that is worth, as a positive number.")
+            values *= goal.sign
         plan = policy.target(
-            effects,
+            effects.reshape(len(rows), -1),
             value=values,
             cost=selection.kept(cost),
             budget=money.budget,
@@ -121,10 +127,15 @@ def _new_trial(
             "This model does not say which column its outcome was.",
             "Use one from halfseen uplift, or policy.target in Python.",
         )
-    good = goal.good.replace(" or ", ",")
-    choice = TrialChoice(treatment, level_text(model.control_), goal.outcome, good, propensity)
+    choice = TrialChoice(
+        treatment, level_text(model.control_), goal.outcome, goal.option, propensity
+    )
     columns = TrialColumns(selection, choice)
     columns.left_out()
+    found, known = columns.arms, [level_text(arm) for arm in (model.control_, *model.arms_)]
+    if set(map(label_key, found)) != set(map(label_key, known)):
+        cause = f"The file's arms are {listed(found)}, but the model's are {listed(known)}."
+        raise InputError(cause, "Use a trial of the same arms, spelled the same way.")
     return columns.inputs()
 
 

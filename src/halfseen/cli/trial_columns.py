@@ -45,6 +45,10 @@ class TrialColumns:
             self._propensity = selection.numbers(choice.propensity, "--propensity")
 
     @property
+    def arms(self) -> list[str]:
+        return [level_text(arm) for arm in self._arms.values]
+
+    @property
     def design(self) -> str:
         if self.choice.observational:
             return (
@@ -58,11 +62,10 @@ class TrialColumns:
 
     def inputs(self) -> dict[str, Any]:
         """The library's per-row arguments, for the used rows."""
-        selection, arms = self.selection, self._arms
-        names = [level_text(arm) for arm in arms.values]
+        selection = self.selection
         return {
             "y": selection.kept(self._outcome),
-            "treatment": Column("treatment", selection.kept(arms.codes), names),
+            "treatment": Column("treatment", selection.kept(self._arms.codes), self.arms),
             "propensity": selection.kept(self._propensity),
             **selection.per_row,
         }
@@ -70,7 +73,7 @@ class TrialColumns:
     def left_out(self) -> dict[str, int]:
         """Count the rows left out by arm, and tell the user."""
         codes = self._arms.codes[~self.selection.is_complete].astype(int)
-        names = ["(no arm)", *map(level_text, self._arms.values)]
+        names = ["(no arm)", *self.arms]
         counts = {names[code]: int(n) for code, n in enumerate(np.bincount(codes + 1)) if n}
         by_arm = ", ".join(f"{count:,} in {arm}" for arm, count in counts.items())
         if note := self.selection.left_out_note(f": {by_arm}"):
@@ -98,10 +101,10 @@ def _read_outcome(selection: Selection, name: str, good: str | None) -> tuple[Go
     direction = (good or "").strip().lower()
     is_direction = direction in ("high", "low") and holds_numbers(column)
     if is_direction and is_continuous(column):
-        return Goal(name, direction, is_binary=False), selection.data.numbers(name)
+        return Goal(name, direction, False, direction), selection.data.numbers(name)
     labels = read_labels(column, good)
     values = [level_text(value) for value in labels.values]
-    if good is None or not values:
+    if good is None or not direction or not values:
         raise InputError(
             f"Which value of {name!r} is good? Its values are {listed(values) or 'all missing'}.",
             "Say so with --good VALUE or, for an amount, with --good high or --good low.",
@@ -113,7 +116,9 @@ def _read_outcome(selection: Selection, name: str, good: str | None) -> tuple[Go
             _code_of(each, labels, name)
             for each in ([good] if labels.find(good) is not None else split_list(good))
         ]
-    goal = Goal(name, " or ".join(values[code] for code in codes), is_binary=True)
+    goal = Goal(name, " or ".join(values[code] for code in codes), True, good)
+    if len(set(codes)) == len(values) > 1:
+        raise InputError(f"Every value of {name!r} is given as good.", "Leave the bad ones out.")
     if len(values) > 2:
         others = [value for code, value in enumerate(values) if code not in codes]
         warn(f"Good means {goal}; these values count as not good: {listed(others)}.")

@@ -62,6 +62,6 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str) 
             "method": method,
             "features": [name for name in X if name not in model.identifiers_],
         }
-        basis = f"Each row was scored by models that did not see it (--method {method}). {columns.design}"
+        basis = f"Each row was scored by models ({method}) that did not see it. {columns.design}"
         table = selection.identity() | uplift_columns(model, scores.mean)
         results.publish(run, evidence.report(basis), summary, notes(), model=model, scores=table)

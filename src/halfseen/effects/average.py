@@ -81,7 +81,7 @@ def effect_of(
     contrast = contrast or trial.contrast(arm, expected)
     estimate = contrast.estimate(contrast.mean, contrast.effect - contrast.mean, level)
     extra = _few_events_variance(trial, arm) if trial.is_binary else 0.0
-    return contrast.possible(estimate.widened(1.0, extra))
+    return contrast.possible(estimate.widened(1.0, max(extra, contrast.unseen_variance)))
 
 
 def _unnormalised(trial: Trial, arm: int) -> Contrast:

@@ -51,7 +51,7 @@ def matched_contrast(trial: Trial, arm: int, expected: Array | None, caliper: fl
         treated[is_kept],
         kept.groups,
         effective_size(stands_for[is_kept]),
-        trial.is_binary,
+        pair,
     )
 
 

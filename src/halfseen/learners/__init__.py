@@ -11,6 +11,15 @@ from halfseen.learners.linear import LinearLearner, LinearModel, models_from_sta
 __all__ = ["Learner", "LinearLearner", "LinearModel", "Model", "make_learner", "models_from_state"]
 
 
-def make_learner(estimator: Any, penalty: Any, random_state: Any) -> Learner:
-    """Our linear engine with this penalty where ``estimator`` is None, or else the estimator."""
-    return LinearLearner(penalty) if estimator is None else ForeignLearner(estimator, random_state)
+def make_learner(
+    estimator: Any, penalty: Any, random_state: Any, balances: bool = False
+) -> Learner:
+    """Our linear engine with this penalty where ``estimator`` is None, or else the estimator.
+
+    ``balances`` says that the weights will be there to balance two arms.
+    """
+    return (
+        LinearLearner(penalty)
+        if estimator is None
+        else ForeignLearner(estimator, random_state, balances)
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -19,20 +20,23 @@ from halfseen.linear.encoder import MOST_EXACT_SPARSE
 from halfseen.objectives import Objective, Squared
 
 _PROBE_ROWS = 150
+_MOST_BAGS = 10
 
 
 @dataclass(frozen=True)
 class ForeignModel:
-    """A fitted estimator, or the constant that stands in where the target never varied."""
+    """The mean of fitted estimators. A number stands in for one whose target never varied."""
 
-    estimator: Any
-    constant: float | None
+    members: list[Any]
     is_probability: bool
 
     def predict(self, design: Design) -> Array:
-        if self.constant is not None:
-            return np.full(len(design), self.constant)
-        mean = _predict_mean(self.estimator, _input_for(self.estimator, design))
+        fitted = [member for member in self.members if not isinstance(member, float)]
+        total = np.full(
+            len(design), sum(m for m in self.members if isinstance(m, float)), dtype=float
+        )
+        X = _input_for(fitted[0], design) if fitted else None
+        mean = (total + sum(_predict_mean(member, X) for member in fitted)) / len(self.members)
         return mean.clip(0, 1) if self.is_probability else mean
 
     def margins(self, design: Design) -> Array:
@@ -47,7 +51,8 @@ class ForeignLearner:
     estimators accept weights and ignore them, or drop negative ones without a word.
     """
 
-    def __init__(self, estimator: Any, random_state: Any) -> None:
+    def __init__(self, estimator: Any, random_state: Any, balances: bool = False) -> None:
+        self._balances = balances
         self._name = type(estimator).__name__
         if isinstance(estimator, type | str) or not hasattr(estimator, "get_params"):
             raise InputError(
@@ -72,6 +77,7 @@ class ForeignLearner:
         ]
         self._estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
         self._honours: dict[bool, bool] = {}
+        self._has_coefficients = False
 
     def fit(
         self,
@@ -84,7 +90,7 @@ class ForeignLearner:
         rows = np.flatnonzero(objective.weight)
         target, weight = objective.target[rows], objective.weight[rows]
         if target.min() == target.max():
-            return ForeignModel(self._estimator, float(target[0]), is_probability)
+            return ForeignModel([float(target[0])], is_probability)
         if not is_regressor(self._estimator):
             if not is_probability:
                 raise InputError(
@@ -97,15 +103,31 @@ class ForeignLearner:
                 f"This method needs negative weights, which {self._name} drops or refuses.",
                 "Use halfseen's own learner, a regressor, or a classifier that honours them.",
             )
-        given: Array | None = weight
+        count, heaviest = int(np.count_nonzero(objective.weight)), np.quantile(weight, 0.995)
         if np.allclose(weight, 1, rtol=1e-12, atol=0):
-            given = None
+            members = [self._fit(design.take(rows), target, None)]
+        elif self._balances and heaviest > 1.1 * weight.mean() and not self._is_linear(design):
+            # Weights do nothing in a leaf or neighbourhood that holds one arm, so each member
+            # gets arms that really are equal, and together they see the rows.
+            size = max(2, round(weight.sum() / heaviest))
+            bags = min(_MOST_BAGS, math.ceil(2 * count / size))
+            members = [self._fit_drawn(design, rows, target, weight, size) for _ in range(bags)]
         elif weight.min() > 0 and not self._honours_weights(design, signed=False):
-            drawn = _resample(weight, int(np.count_nonzero(objective.weight)), self._random)
-            rows, target, given = rows[drawn], target[drawn], None
-            if target.min() == target.max():
-                return ForeignModel(self._estimator, objective.mean_target(), is_probability)
-        return ForeignModel(self._fit(design.take(rows), target, given), None, is_probability)
+            members = [self._fit_drawn(design, rows, target, weight, count)]
+        else:
+            members = [self._fit(design.take(rows), target, weight)]
+        return ForeignModel(members, is_probability)
+
+    def _fit_drawn(
+        self, design: Design, rows: Array, target: Array, weight: Array, size: int
+    ) -> Any:
+        drawn = _resample(weight, size, self._random)
+        if np.ptp(target[drawn]) == 0:
+            return float(np.average(target, weights=weight))
+        return self._fit(design.take(rows[drawn]), target[drawn], None)
+
+    def _is_linear(self, design: Design) -> bool:
+        return self._honours_weights(design, signed=False) and self._has_coefficients
 
     def _fit(self, design: Design, target: Array, weight: Array | None) -> Any:
         estimator = clone(self._estimator)
@@ -126,6 +148,9 @@ class ForeignLearner:
                     warnings.simplefilter("ignore")
                     tiled = (np.tile(part, _PROBE_ROWS) for part in (targets, weights))
                     fitted = self._fit(probe, *tiled)
+                    self._has_coefficients = hasattr(
+                        fitted[-1] if hasattr(fitted, "steps") else fitted, "coef_"
+                    )
                     answer = _predict_mean(fitted, _input_for(fitted, probe)).mean()
             except Exception:  # each library refuses weights in its own way
                 answer = np.nan

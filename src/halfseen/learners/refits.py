@@ -40,7 +40,7 @@ class Refits:
 
     def refit(self, weight: Array, positive_weight: Array) -> None:
         """Fit anew. Both arrays are (models, n): a row's weight, and the part that is positive."""
-        self.margins = np.empty(0)  # frees the old ones
+        self.margins: Array = np.empty(0)  # frees the old ones
         targets = (
             part / np.maximum(whole, 1e-300)
             for part, whole in zip(positive_weight, weight, strict=True)

@@ -110,7 +110,9 @@ def top_effect(ranking: Ranking, share: float, level: float = 0.95) -> Estimate:
 def curve_of(ranking: Ranking, n_points: int = 101, level: float = 0.95) -> UpliftCurve:
     fraction = np.linspace(0, 1, n_points)
     gain, covariance = ranking.gain(fraction), ranking.gain_covariance(fraction)
-    std_error = np.sqrt(np.diag(covariance).clip(0))
+    std_error = np.sqrt(
+        np.diag(covariance).clip(0) + ranking.contrast.unseen_variance * (fraction > 0)
+    )
     margin = std_error * [critical_value(level, ranking.freedom(share)) for share in fraction]
     band = (
         _band(covariance, level) * critical_value(level, ranking.freedom(1)) / critical_value(level)

@@ -77,7 +77,10 @@ class Ranking:
         """The effects ``loadings @ gain(fractions)``, each resting on a share of the rows."""
         values = loadings @ self.gain(fractions)
         variances = ((loadings @ self.gain_covariance(fractions)) * loadings).sum(axis=1).clip(0)
-        contrast, errors = self.contrast, np.sqrt(variances).tolist()
+        contrast, errors = (
+            self.contrast,
+            np.sqrt(variances + self.contrast.unseen_variance / shares**2).tolist(),
+        )
         return [
             contrast.possible(
                 from_std_error(

@@ -85,9 +85,13 @@ def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Arra
     columns: list[Any]
     frame = nw.from_native(values, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        named = {label_key(name): name for name in frame.columns}
-        is_by_arm = set(named) == set(map(label_key, treated))
-        names = [named[label_key(arm)] for arm in treated] if is_by_arm else frame.columns
+        named = {label_key(str(name).removeprefix("uplift_")): name for name in frame.columns}
+        wanted = list(map(label_key, treated))
+        is_by_arm = set(named) == set(wanted)
+        if not is_by_arm and len(named) > 1 and isinstance(frame.columns[0], str):
+            cause = f"The columns of the {what} are called {listed(frame.columns)}."
+            raise InputError(cause, f"Name them after the treated arms: {listed(treated)}.")
+        names = [named[key] for key in wanted] if is_by_arm else frame.columns
         columns = [frame.get_column(name) for name in names]
     elif isinstance(values, dict):
         given = {label_key(arm): column for arm, column in values.items()}

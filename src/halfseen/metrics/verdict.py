@@ -92,6 +92,10 @@ def _detectable(ranking: Ranking, size: float) -> float:
     return float(2 * np.sqrt(np.pi) * (special.ndtri(1 - size) + special.ndtri(_POWER)) * error)
 
 
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.12g}"
+
+
 def _in_words(
     varies: bool,
     p_value: float,
@@ -105,8 +109,12 @@ def _in_words(
         strength = (
             "The effect varies" if qini.is_positive else "Weak evidence that the effect varies"
         )
-        return f"{strength}: people with higher scores gain more ({chance})."
-    size = f"{100 * detectable:.2g} percentage points" if is_binary else f"{detectable:.3g}"
+        return f"{strength}: the best-ranked people gain more ({chance})."
+    size = (
+        _rounded(100 * min(detectable, 1)) + " percentage points"
+        if is_binary
+        else _rounded(detectable)
+    )
     finding = "the scores rank people worse than chance" if is_backwards else chance
     limit = f" These data could miss effects with a standard deviation below {size}."
     return f"No evidence that the effect varies ({finding}).{limit if detectable > 0 else ''}"

@@ -8,6 +8,8 @@ import numpy as np
 
 from halfseen.arrays import Array
 
+_MOST_FILLS = 20
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -56,6 +58,20 @@ class Steps:
         latest = np.full(n_rows, -1)
         np.maximum.at(latest, self.row[:count], np.arange(count))
         return np.where(latest < 0, 0, self.after[latest]).astype(np.int8)
+
+    def fill(self, arms: Array, count: int, budget: float) -> Array:
+        """Spend what one dear step has left on later, cheaper ones; updates ``arms``."""
+        left, price = budget - self.spent[count], np.diff(self.spent)
+        waiting, added = np.arange(count, self.n_worthwhile), [np.empty(0, int)]
+        for _ in range(_MOST_FILLS):
+            waiting = waiting[price[waiting] <= left]
+            ready = waiting[self.before[waiting] == arms[self.row[waiting]]]
+            if len(ready := ready[price[ready].cumsum() <= left]) == 0:
+                break
+            arms[self.row[ready]] = self.after[ready]
+            left -= price[ready].sum()
+            added.append(ready)
+        return np.concatenate(added)
 
 
 def plan_steps(

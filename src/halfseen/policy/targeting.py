@@ -12,7 +12,7 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.folds import generator, random_folds
 from halfseen.inference import Estimate
-from halfseen.metrics.scores import indexed_parts, read_scores
+from halfseen.metrics.scores import by_arm, indexed_parts, read_scores
 from halfseen.partitions import use_threads
 from halfseen.policy.allocation import Steps, at_arm, plan_steps
 from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
@@ -95,8 +95,9 @@ def target(
     uplift : (n,) or (n, treated arms) predicted effects, or CrossFitted ones
     value, cost : as in :func:`policy_value`
     budget : the most to spend: money where there is a ``cost``, else a number of rows
-    max_treated : the most rows to treat, in place of ``budget``; a share if below 1
-    arms : the treated arms' names, such as ``model.arms_``, where no trial is given
+    max_treated : the most rows to treat, in place of ``budget``; a float up to 1 is a share
+        With ``sample_weight`` a row stands for that many people, in both limits and all totals.
+    arms : the treated arms' names, such as ``model.arms_``; they name the columns of ``uplift``
     y, treatment : (n,) outcomes and arms of these rows, if they come from a trial
         The gain is then measured, with an interval. The effects must have been predicted
         without these rows, or be CrossFitted.
@@ -112,6 +113,8 @@ def target(
     else:
         study = read_study(y, treatment, options, **inputs)
         names, n_rows, weight = study.trial.arms, len(study.trial), study.trial.weight
+        if arms is not None:
+            uplift, value, cost = (_named(each, arms) for each in (uplift, value, cost))
     scores = read_scores(uplift, n_rows, names[1:])
     values, costs = read_money(value, 0.0 if cost is None else cost, n_rows, names[1:])
     net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
@@ -120,8 +123,10 @@ def target(
     steps = plan_steps(
         net, costs if is_money else [np.broadcast_to(1.0, n_rows)] * len(net), weight, random
     )
-    count = min(steps.n_worthwhile, steps.affordable(_limit(budget, max_treated, weight.sum())))
+    limit = _limit(budget, max_treated, weight.sum())
+    count = min(steps.n_worthwhile, steps.affordable(limit))
     chosen, everyone = steps.arms_after(count, n_rows), np.arange(n_rows)
+    fillers = steps.fill(chosen, count, limit)
     totals = [float(weight @ at_arm(per_arm, everyone, chosen)) for per_arm in (costs, net)]
     budgets = np.linspace(0, steps.spent[-1], _CURVE_POINTS)
     predicted = np.append(0, np.cumsum(_step_gains(steps, net) * weight[steps.row]))
@@ -132,7 +137,9 @@ def target(
     if study is not None:
         instability = max(each.instability or 0 for each in scores)
         ledger = ledger_of(study, values, costs, level, instability)
-        per_person = ledger.value_of(_chances(steps, count, len(names), n_rows))
+        taken = steps.taken(count)
+        taken[fillers] = 1
+        per_person = ledger.value_of(_chances(steps, taken, len(names), n_rows))
         gain = per_person.times(weight.sum())
         curve = _measured(curve, steps, ledger, random)
     labels = np.array(names, dtype=object if any(isinstance(n, str) for n in names) else None)
@@ -142,6 +149,14 @@ def target(
     )
 
 
+def _named(values: Any, arms: Any) -> Any:
+    """Columns given in the order of ``arms`` as a dict, to be matched to the trial's by name."""
+    if not isinstance(values, np.ndarray | list) or np.ndim(values) < 2:
+        return values
+    names = np.asarray(arms, dtype=object).ravel().tolist()
+    return dict(zip(names, by_arm(values, len(values), names, "input"), strict=True))
+
+
 def _arm_names(uplift: Any, arms: Any, control: Any) -> tuple[list[Any], int]:
     """The arms, control first, and the number of rows."""
     if isinstance(uplift, dict):
@@ -149,6 +164,8 @@ def _arm_names(uplift: Any, arms: Any, control: Any) -> tuple[list[Any], int]:
     else:
         shape = getattr(uplift, "shape", None) or np.shape(uplift)
         treated = list(range(1, 2 if len(shape) < 2 else 1 + shape[1]))
+        if len(treated) > 1 and isinstance(getattr(uplift, "columns", [0])[0], str):
+            treated = [name.removeprefix("uplift_") for name in uplift.columns]
     if len(shape) == 0 or shape[0] == 0:
         raise InputError("There are no predicted effects.", "Give one for each row.")
     treated = treated if arms is None else np.asarray(arms, dtype=object).ravel().tolist()
@@ -173,9 +190,8 @@ def _step_gains(steps: Steps, per_arm: list[Array]) -> Array:
     return at_arm(per_arm, steps.row, steps.after) - at_arm(per_arm, steps.row, steps.before)
 
 
-def _chances(steps: Steps, count: int, n_arms: int, n_rows: int) -> list[Array]:
+def _chances(steps: Steps, taken: Array, n_arms: int, n_rows: int) -> list[Array]:
     """Each row's chance of each treated arm, over the ways of breaking ties."""
-    taken = steps.taken(count)
     signs = ((steps.after == arm) * 1.0 - (steps.before == arm) for arm in range(1, n_arms))
     return [np.bincount(steps.row, taken * sign, n_rows) for sign in signs]
 
@@ -187,12 +203,12 @@ def _measured(
     total, folds = trial.weight.sum(), random_folds(trial.strata(), trial.groups, N_FOLDS, random)
 
     def chances_at(budget: Any) -> list[Array]:
-        return _chances(steps, steps.affordable(budget), len(trial.arms), len(trial))
+        return _chances(steps, steps.taken(steps.affordable(budget)), len(trial.arms), len(trial))
 
     points, by_fold, noises = [], [], []
     for chances in map(chances_at, curve.budget):
         gains = ledger.gain_of(chances)
-        noises.append(ledger.training_noise(chances))
+        noises.append(ledger.extra_variance(chances))
         points.append(ledger.mean(gains, noises[-1]).times(total))
         by_fold.append(np.bincount(folds, ledger.share * gains, N_FOLDS))
     choices = (np.sum(by_fold, axis=1, keepdims=True) - by_fold).argmax(axis=0)

@@ -47,6 +47,8 @@ class Ledger:
     level: float
     instability: float
     """That of the scores behind the policies, where they were cross-fitted; else 0."""
+    unseen: float
+    """See :meth:`Trial.unseen_variance`; in units of value."""
 
     def mean(self, per_row: Array, noise: float = 0.0) -> Estimate:
         value = float(self.share @ per_row)
@@ -68,11 +70,18 @@ class Ledger:
         """The variance that cross-fitting adds. It acts through who is picked, not how many."""
         return self.instability and self.instability * self.over_random(chances).std_error ** 2
 
+    def extra_variance(self, chances: list[Array]) -> float:
+        """All that the rows' own spread leaves out of the variance of a policy's gain."""
+        return self.training_noise(chances) + self.unseen * any(c.any() for c in chances)
+
     def value_of(self, chances: list[Array]) -> PolicyValue:
         own, noise, arms = self.gain_of(chances), self.training_noise(chances), self.trial.arms[1:]
-        everyone = {a: self.mean(own - g, noise) for a, g in zip(arms, self.gains, strict=True)}
+        everyone = {
+            a: self.mean(own - g, noise + self.unseen * bool((own != g).any()))
+            for a, g in zip(arms, self.gains, strict=True)
+        }
         return PolicyValue(
-            **self.mean(own, noise).to_dict(),
+            **self.mean(own, self.extra_variance(chances)).to_dict(),
             versus_all=everyone if len(arms) > 1 else everyone[arms[0]],
             versus_random=self.over_random(chances).widened(1.0, noise),
             treated_share=float(sum(self.share @ chance for chance in chances)),
@@ -140,7 +149,9 @@ def ledger_of(
     trial = study.trial
     effects = (trial.effects_for_all(arm, study.expected) for arm in trial.treated_arms)
     gains = [v * effect - c for effect, v, c in zip(effects, values, costs, strict=True)]
-    return Ledger(trial, gains, trial.weight / trial.weight.sum(), level, instability)
+    by_arm_unseen, worth = trial.unseen_variance(), max(np.square(v).mean() for v in values)
+    unseen = float(worth * (by_arm_unseen[0] + by_arm_unseen[1:].max()))
+    return Ledger(trial, gains, trial.weight / trial.weight.sum(), level, instability, unseen)
 
 
 def _read_decisions(policy: Any, trial: Trial) -> Array:

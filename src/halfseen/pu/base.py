@@ -46,7 +46,7 @@ class PUEstimator(ClassifierMixin, Estimator):
     label_rate_ : float
         The share of labelled rows.
     classes_ : array
-        0 and 1, the negative and the positive class.
+        The negative and the positive class: the values of ``s``, or 0 and 1 if it had more.
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
@@ -72,8 +72,9 @@ class PUEstimator(ClassifierMixin, Estimator):
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> Array:
-        """The likelier true class, 0 or 1, (n,)."""
-        return (self.predict_proba(X)[:, 1] > 0.5).astype(int)
+        """The likelier true class, (n,), as one of ``classes_``."""
+        is_positive = self.predict_proba(X)[:, 1] > 0.5
+        return self.classes_[is_positive.astype(int)]
 
     def predict_propensity(self, X: Any) -> Array:
         """Each row's chance of a label if it is positive, (n,)."""
@@ -114,9 +115,13 @@ class PUEstimator(ClassifierMixin, Estimator):
     def _learn_design(self, X: Any, rows: Labelled) -> Design:
         encoder, design = learn_encoder(X, rows.weight, self.baseline)
         self._set_encoder(encoder)
-        self.classes_, self.pos_label_ = np.array([0, 1]), rows.pos_label
+        self._set_classes(*rows.classes)
         self.label_rate_ = float(np.average(rows.labelled, weights=rows.weight))
         return design
+
+    def _set_classes(self, unlabelled: Any, labelled: Any) -> None:
+        self._unlabelled, self.pos_label_ = unlabelled, labelled
+        self.classes_ = np.array([0, 1] if unlabelled is None else [unlabelled, labelled])
 
     def _predict_with_labels(self, X: Any, s: Any) -> tuple[Array, Array, Array]:
         require_same_index(X=X, s=s)
@@ -127,13 +132,13 @@ class PUEstimator(ClassifierMixin, Estimator):
 
     def _state(self) -> State:
         return {
-            "pos_label": self.pos_label_,
+            "classes": [self._unlabelled, self.pos_label_],
             "label_rate": self.label_rate_,
             "prior": self.prior_estimate_.to_dict(),
         }
 
     def _restore(self, state: State) -> None:
-        self.classes_, self.pos_label_ = np.array([0, 1]), state["pos_label"]
+        self._set_classes(*state["classes"])
         self.label_rate_ = float(state["label_rate"])
         self.prior_estimate_ = Estimate(**{k: float(v) for k, v in state["prior"].items()})
 

@@ -32,7 +32,8 @@ def model_report(
         f"positives is estimated at {in_sentence(prior, percent)}, which means about "
         f"{count(missed[0])} hidden positives ({count(missed[1])} to {count(missed[2])}).",
         f"Checking the {count(top)} likeliest unlabelled rows should find about "
-        f"{count(hidden.expected[top - 1])}. In scores.csv, sort the rows with labelled = 0 by hidden.",
+        f"{count(hidden.expected[top - 1])}. To list them, sort scores.csv by "
+        "hidden, and keep the rows with labelled = 0.",
         assumption,
     ]
     sections = [

@@ -32,6 +32,8 @@ class Goal:
     outcome: str
     good: str
     is_binary: bool
+    option: str
+    """The value of --good that says so."""
 
     @property
     def sign(self) -> int:
@@ -106,13 +108,15 @@ class UpliftEvidence:
         """``basis`` says where the scores come from and what the design is."""
         control = level_text(self.overlap[0].arm)
         answers = [f"Good means {self.goal}. Each arm is compared with the control, {control}."]
+        if self.goal.sign < 0:
+            answers[0] += " Scores are changes in the amount, so the lowest rank best."
         answers += [self._answer(name, arm) for name, arm in self.arms.items()]
         curves = {name: arm.curve for name, arm in self.arms.items()}
         deciles = {name: arm.deciles for name, arm in self.arms.items()}
         sections = [
             Section(
                 "Gain from treating by score",
-                "Treating the highest scores first gains this much per person in the whole "
+                "Treating the best-ranked first gains this much per person in the whole "
                 f"population. A curve clearly above its dashed line beats chance. {basis}",
                 partial(plot.uplift_curve, curves),
             ),
@@ -142,7 +146,7 @@ class UpliftEvidence:
         )
         text = f"{name} {finding} on average: it changes {changed} by {size}. {arm.verdict.text}"
         if arm.verdict.varies:
-            text += f" In the top {TOP_SHARE:.0%} by score the change is {top}."
+            text += f" In the best-ranked {TOP_SHARE:.0%} the change is {top}."
         if arm.lead is not None:
             better = "better" if arm.lead.is_positive else "worse"
             ranks = f"ranks {better} than" if arm.lead.p_value < 0.05 else "cannot be told from"

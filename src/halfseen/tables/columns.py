@@ -22,6 +22,7 @@ class Column:
     levels: list[Any] | None = None
     is_category: bool = False
     """The user declared it a category, so it stays one whatever its values look like."""
+    is_date: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -110,7 +111,7 @@ def _from_array(array: Array, name: str) -> Column:
         return Column(name, array)
     if array.dtype.kind in "mM":
         elapsed = array - np.datetime64("1970-01-01") if array.dtype.kind == "M" else array
-        return Column(name, elapsed / np.timedelta64(1, "D"))
+        return Column(name, elapsed / np.timedelta64(1, "D"), is_date=array.dtype.kind == "M")
     if array.dtype.kind == "c":
         raise InputError(f"Complex data not supported, as in {name!r}.", "Give real numbers.")
     return _from_objects((array.astype(str) if array.dtype.kind == "S" else array).tolist(), name)

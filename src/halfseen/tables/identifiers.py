@@ -9,8 +9,10 @@ import numpy as np
 from halfseen.arrays import Array
 
 _FEWEST_ROWS = 20
+_MOST_MEASURED_VALUES = 120  # so that a file sorted by age keeps its ages
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|row[\W_]?(names?|number)?|unnamed: \d+)"
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|.*[\W_](no|nr|nbr|key|number)"
+    r"|index|row[\W_]?(names?|number)?|unnamed: \d+)"
     r"|.*[a-z](Id|ID)"
 )
 
@@ -30,14 +32,14 @@ def numbers_identify(name: str, values: Array) -> bool:
         return False
     ordered = np.sort(values)
     distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
-    if _ID_NAME.fullmatch(name):
-        return bool(10 * distinct >= count)
-    if distinct < count:
-        return False
-    # A measurement this tightly packed would be expected to repeat itself this often.
-    expected_repeats = count * count / (2 * (float(ordered[-1]) - float(ordered[0]) + 1))
+    if _ID_NAME.fullmatch(name) and distinct >= max(_FEWEST_ROWS, count / 10):
+        return True
+    span = float(ordered[-1]) - float(ordered[0]) + 1
     is_sorted = np.array_equal(values, ordered) or np.array_equal(values[::-1], ordered)
-    return expected_repeats >= 10 or is_sorted
+    if distinct < 0.98 * count:  # numbers that count up through the file, a few rows to each
+        return bool(is_sorted and distinct >= max(_MOST_MEASURED_VALUES, count / 5, 0.8 * span))
+    # A measurement this tightly packed would be expected to repeat itself far more often.
+    return bool(is_sorted or count * count / (2 * span) >= 10 + 10 * (count - distinct))
 
 
 def categories_identify(codes: Array, n_levels: int) -> bool:

@@ -40,6 +40,8 @@ class Outcome:
     values: Array
     is_binary: bool
     positive: Any = None
+    negative: Any = None
+    """The other value, where there is just one."""
 
 
 def label_key(value: Any) -> str:
@@ -54,9 +56,11 @@ def read_labels(column: Column, keep: Any = None, fold_case: bool = True) -> Lab
     is_used = np.zeros(len(values) + 1, bool)
     is_used[codes] = True
     keys = list(map(label_key if fold_case else level_text, values))
+    among_numbers = all(is_missing(key, True) or _sort_key(key)[0] < np.inf for key in keys)
     spelling: dict[str, Any] = {}
     for code in sorted(np.flatnonzero(is_used[:-1]), key=lambda code: str(values[code]).strip()):
-        if not is_missing(keys[code]) or (keep is not None and keys[code] == label_key(keep)):
+        is_gap = is_missing(keys[code], among_numbers and keys[code] != "none")
+        if not is_gap or (keep is not None and keys[code] == label_key(keep)):
             value = values[code]
             plain = value if isinstance(value, int | float) else str(value).strip()
             spelling.setdefault(keys[code], plain)
@@ -122,7 +126,8 @@ def read_outcome(
         warn(f"The {what} counts as 1 where it is {positive!r}, and as 0 for {listed(others)}.")
     if code is None:
         return Outcome(np.zeros(len(column)), True, positive)
-    return Outcome((labels.codes == code).astype(float), True, labels.values[code])
+    negative = labels.values[1 - code] if len(labels.values) == 2 else None
+    return Outcome((labels.codes == code).astype(float), True, labels.values[code], negative)
 
 
 def read_labelled(s: Any, pos_label: Any, may_lack_positives: bool = False) -> Outcome:
@@ -157,7 +162,7 @@ def _clear_positive(labels: Labels, what: str) -> Any:
     if len(keys) > 2 or len(yes) > 1 or sum(key in _NO for key in keys) + len(yes) < len(keys):
         raise InputError(
             f"Which {what} counts as positive? The values are {listed(labels.values)}.",
-            "Name it with pos_label=.",
+            "Name it with pos_label=. Between two amounts, an effect is a share of their gap.",
             f"Name it with {'--positive' if what == 'label' else '--good'}.",
         )
     if not yes and len(keys) == 2:

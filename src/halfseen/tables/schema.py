@@ -14,8 +14,11 @@ from halfseen.errors import InputError, listed, nearest, warn
 from halfseen.partitions import run_all
 from halfseen.tables.columns import Column, recode
 from halfseen.tables.identifiers import categories_identify, may_be_identifiers, numbers_identify
+from halfseen.tables.labels import label_key
 from halfseen.tables.table import Table, read_table
-from halfseen.tables.text import as_numbers, holds_numbers, is_missing, level_text
+from halfseen.tables.text import as_numbers, holds_dates, holds_numbers, is_missing, level_text
+
+_ROWS_TO_NOTICE = 20
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Schema:
     """Positions of the numeric columns."""
     categories: dict[int, list[str]]
     """The levels of each categorical column, by position."""
+    dates: list[int]
+    """Positions of the numeric columns that held dates."""
 
     @property
     def identifiers(self) -> list[str]:
@@ -58,6 +63,11 @@ class Schema:
         """Match a table by name, or by position where either side has no names."""
         table = read_table(X)
         source = self._match(table)
+        for position in self.dates:
+            column = table.column(source[position])
+            if not (holds_dates(column) or np.isnan(as_numbers(column)).all()):
+                cause = f"Column {column.name!r} held dates in training, but holds numbers here."
+                raise InputError(cause, "Give dates, or text such as 2024-12-31.")
         codes = [
             _codes_in(table.column(source[position]), levels)
             for position, levels in self.categories.items()
@@ -69,6 +79,7 @@ class Schema:
             "names": self.names,
             "has_names": self.has_names,
             "numeric": self.numeric,
+            "dates": self.dates,
             "categories": [{"position": p, "levels": v} for p, v in self.categories.items()],
         }
 
@@ -83,7 +94,8 @@ class Schema:
         used = [*numeric, *categories]
         if len(set(used)) < len(used) or not set(used) <= set(range(len(names))):
             raise ValueError("the schema's column positions do not fit its names")
-        return cls(names, bool(state["has_names"]), numeric, categories)
+        dates = [numeric[numeric.index(position)] for position in state["dates"]]
+        return cls(names, bool(state["has_names"]), numeric, categories, dates)
 
     def _match(self, table: Table) -> dict[int, int]:
         """For each of our columns that the table has, its position there."""
@@ -111,11 +123,14 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
     kept = set(positions_of(vouched, table.names, "baseline"))
     parsed: dict[int, Array] = {}
     categories: dict[int, list[str]] = {}
-    codes, dropped = [], []
+    codes, dropped, dates = [], [], []
     for position in _columns_to_inspect(table):
         column = table.column(position)
         if holds_numbers(column):
             values = parsed[position] = as_numbers(column)
+            if holds_dates(column):
+                dates.append(position)
+                continue
             is_identifier = may_be_identifiers(values[:64, None].astype(float))[0]
             if is_identifier and position not in kept and numbers_identify(column.name, values):
                 dropped.append(position)
@@ -129,7 +144,7 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
             codes.append(coded)
     everything = range(len(table.names))
     numeric = sorted(set(everything) - {*dropped, *categories})
-    schema = Schema(table.names, table.has_names, numeric, categories)
+    schema = Schema(table.names, table.has_names, numeric, categories, dates)
     if dropped:
         warn(
             f"Left out as identifiers: {listed(schema.identifiers)}. "
@@ -183,7 +198,18 @@ def _codes_in(column: Column, levels: list[str]) -> Array:
     known = {level: code for code, level in enumerate(levels)}
     if column.levels is None:  # a reader that saw only digits has dropped their leading zeros
         known = {level.lstrip("0"): known[level] for level in levels if level.isdigit()} | known
-    return recode(codes, [known.get(level_text(value), -1) for value in values]).astype(np.int32)
+    texts = [level_text(value) for value in values]
+    if any(text not in known for text in texts):  # then True may be written "true" or 1
+        loose = {label_key(level): code for level, code in known.items()}
+        known = {text: loose.get(label_key(text), -1) for text in texts} | known
+    found = recode(codes, [known[text] for text in texts]).astype(np.int32)
+    if len(found) >= _ROWS_TO_NOTICE and levels and found.max() < 0:
+        strangers = [
+            texts[code] for code in np.unique(codes[codes >= 0]) if not is_missing(texts[code])
+        ]
+        if len(strangers) > 1:
+            warn(f"No value of {column.name!r} was seen in training: {listed(strangers, 3)}.")
+    return found
 
 
 def _gather(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -24,6 +25,8 @@ _DRESSED_NUMBER = re.compile(r"[-+(\u2212]?[$€£¥]?\s?-?[\d.,'\s]*\d\s?[%$€
 _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_]{1,8})")
+_MANY_VALUES = 12
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -35,9 +38,9 @@ def level_text(value: Any) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
 
-def is_missing(text: str) -> bool:
+def is_missing(text: str, among_numbers: bool = False) -> bool:
     """Whether the text is a usual way to write that there is no value."""
-    return text.casefold() in MISSING
+    return text.casefold() in (_MISSING_NUMBER if among_numbers else MISSING)
 
 
 def holds_numbers(column: Column) -> bool:
@@ -47,22 +50,28 @@ def holds_numbers(column: Column) -> bool:
     if column.is_category:
         return False
     counts = np.bincount(column.values[column.values >= 0], minlength=len(column.levels))
-    numbers = words = 0
-    distinct_words = []
+    numbers: Counter[str] = Counter()
+    words: Counter[str] = Counter()
     for value, count in zip(column.levels, counts.tolist(), strict=True):
-        text = level_text(value)
-        if count == 0 or text.casefold() in _MISSING_NUMBER:
-            continue
-        if len(text) > 2 and _PADDED_CODE.fullmatch(text):
-            return False  # a postcode or the like
-        if _looks_numeric(text):
-            numbers += count
-        else:
-            words += count
-            distinct_words.append(text)
-    if len(distinct_words) >= 5 and all(map(_LETTER_CODE.fullmatch, distinct_words)):
+        if count and not is_missing(text := level_text(value), among_numbers=True):
+            (numbers if _looks_numeric(text) else words)[text] += count
+    padded = sum(n for text, n in numbers.items() if len(text) > 2 and _PADDED_CODE.fullmatch(text))
+    if padded and (len(set(map(len, numbers))) == 1 or 20 * padded > numbers.total()):
+        return False  # postcodes or the like
+    if len(words) >= 5 and all(map(_LETTER_CODE.fullmatch, words)):
         return False  # codes such as ICD-9, where some start with a letter
-    return numbers >= words
+    if len(numbers) >= _MANY_VALUES > 3 * len(words):
+        return True  # a measurement that is often "unknown"
+    units = {match[1] if (match := _WITH_UNIT.fullmatch(text)) else None for text in words}
+    if len(words) >= _MANY_VALUES and len(units) == 1 and None not in units:
+        return True
+    return numbers.total() >= words.total()
+
+
+def holds_dates(column: Column) -> bool:
+    return column.is_date or _are_dates(
+        [level_text(value) for value in (column.levels or [])[:200]]
+    )
 
 
 def as_numbers(column: Column) -> Array:
@@ -87,12 +96,17 @@ def _looks_numeric(text: str) -> bool:
 
 def _parser(texts: list[str]) -> Callable[[str], float | None]:
     """One way of reading for the whole column, since a cell alone can be ambiguous."""
-    if 2 * sum(bool(_ISO_DATE.fullmatch(text)) for text in texts) > len(texts):
+    if _are_dates(texts):
         return _days
     commas = [text for text in texts if _COMMA_NUMBER.fullmatch(text)]
     if not all(map(_THOUSANDS.fullmatch, commas)) and not any("." in text for text in texts):
         return lambda text: _number(text.replace(",", "."))
     return _number
+
+
+def _are_dates(texts: list[str]) -> bool:
+    present = [text for text in texts if not is_missing(text, among_numbers=True)]
+    return 2 * sum(bool(_ISO_DATE.fullmatch(text)) for text in present) > len(present)
 
 
 def _number(text: str) -> float | None:

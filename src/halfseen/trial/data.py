@@ -13,6 +13,8 @@ from halfseen.errors import InputError
 from halfseen.inference import Estimate, effective_size, from_influence, variance_of_sum
 from halfseen.objectives import Logistic, Objective, Squared
 
+_HEAVY_TAILS = 6.0  # kurtosis
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -121,6 +123,22 @@ class Trial:
         """What folds should balance: the arms and, where it is binary, the outcome."""
         return 2 * self.arm.astype(np.int16) + (self.is_binary & (self.outcome > 0))
 
+    def unseen_variance(self) -> Array:
+        """For each arm, what two more of the rare, large outcomes would add to its mean's variance.
+
+        A slice of an arm that happens to hold none of them looks far too certain. This is zero
+        unless the outcome has heavy tails, as rare events and spending do.
+        """
+        squares = np.square(self.outcome - self.outcome.mean())
+        if (variance := squares.mean()) == 0:
+            return np.zeros(len(self.arms))
+        squares /= variance
+        kurtosis = squares @ squares / len(self)
+        if kurtosis <= _HEAVY_TAILS:
+            return np.zeros(len(self.arms))
+        typical = self.arm_totals(self.share**3) / self.arm_totals(self.share)
+        return 2 * (kurtosis - _HEAVY_TAILS) * variance * typical
+
     def signed_share(self, arm: int) -> Array:
         """Weights that give this arm's mean minus the control's."""
         return self.share * ((self.arm == arm).view(np.int8) - (self.arm == 0).view(np.int8))
@@ -149,7 +167,7 @@ class Trial:
         treated, weight = pair.arm == 1, pair.weight / pair.sizes.sum()
         effect = pair.effects_for_all(1, None if expected is None else expected[rows][:, [0, arm]])
         return Contrast(
-            rows, effect, weight, treated, pair.groups, effective_size(pair.share), self.is_binary
+            rows, effect, weight, treated, pair.groups, effective_size(pair.share), pair
         )
 
 
@@ -170,7 +188,11 @@ class Contrast:
     treated: Array
     groups: Array | None
     n_effective: float
-    is_binary: bool
+    pair: Trial
+
+    @cached_property
+    def unseen_variance(self) -> float:
+        return float(self.pair.unseen_variance().sum())
 
     @cached_property
     def mean(self) -> float:
@@ -184,7 +206,7 @@ class Contrast:
 
     def possible(self, effect: Estimate) -> Estimate:
         """An effect on a chance lies between -1 and 1."""
-        return effect.clipped(-1, 1) if self.is_binary else effect
+        return effect.clipped(-1, 1) if self.pair.is_binary else effect
 
     def estimate(self, value: float, influence: Array, level: float) -> Estimate:
         """The estimate with this influence a row, before weighting."""

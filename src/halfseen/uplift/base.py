@@ -144,8 +144,8 @@ class UpliftEstimator(Estimator):
         self._fit(study.design, trial)
         return self
 
-    def _learner(self) -> Learner:
-        return make_learner(self.estimator, self.penalty, self.random_state)
+    def _learner(self, balances: bool = False) -> Learner:
+        return make_learner(self.estimator, self.penalty, self.random_state, balances)
 
     def _set_design_facts(self, arms: list[Any], positive: Any, overlap: list[Overlap]) -> None:
         self.control_, self.pos_label_, self.overlap_ = arms[0], positive, overlap

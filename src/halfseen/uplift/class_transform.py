@@ -22,7 +22,7 @@ class ClassTransform(UpliftEstimator):
     """
 
     def _fit(self, design: Design, trial: Trial) -> None:
-        learner = self._learner()
+        learner = self._learner(balances=True)
         objectives = (transformed_objective(trial, arm) for arm in trial.treated_arms)
         self._models: list = [learner.fit(design, each, trial.groups) for each in objectives]
 

@@ -92,7 +92,7 @@ class CoTraining(UpliftEstimator):
                 "Use TwoModel or ClassTransform.",
                 "Use another --method.",
             )
-        learner = self._learner()
+        learner = self._learner(balances=True)
         self._models: list = []
         calibrations, rounds, histories = [], [], []
         for arm in trial.treated_arms:

@@ -56,7 +56,10 @@ def cross_fit_study(
 ) -> CrossFitted:
     trial, design = study.trial, study.design
     assert design is not None
-    require_count("n_folds", n_folds, 2, most=max(2, len(trial) // 2))
+    require_count("n_folds", n_folds, 2)
+    if len(trial) < 2 * n_folds:
+        cause = f"{len(trial)} rows are too few to score out of sample in {n_folds} folds."
+        raise InputError(cause, f"At least {2 * n_folds} are needed.")
     require_count("n_repeats", n_repeats, 1, "auto")
     if n_repeats == "auto":
         n_repeats = min(_MOST_REPEATS, -(-_ROWS_FOR_ONE_SPLIT // len(trial)))
