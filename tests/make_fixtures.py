@@ -33,8 +33,16 @@ def fitted(kind):
         data = datasets.make_uplift(2000, 4)
         arms = np.where(data.treatment, np.where(np.arange(2000) % 2, "a", "b"), "none")
         settings = {"n_rounds": 2} if kind is uplift.CoTraining else {}
+        settings |= (
+            {"n_estimators": 4, "max_depth": 3} if "n_estimators" in kind().get_params() else {}
+        )
+        settings |= {"min_gain": 2} if "min_gain" in kind().get_params() else {}
         return kind(control="none", **settings).fit(mixed_frame(data.X), data.y, arms)
     data = datasets.make_pu(2000, 4)
+    if kind is pu.BoostedSAR:
+        return kind(["region"], n_estimators=3, min_gain=0, early_stopping=False).fit(
+            mixed_frame(data.X), data.s
+        )
     if "propensity_features" in kind().get_params():
         return kind(["region"]).fit(mixed_frame(data.X), data.s)
     known = {"propensity": data.propensity} if kind is pu.PropensityWeighted else {}

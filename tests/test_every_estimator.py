@@ -52,6 +52,15 @@ def case(request):
     return Case(request.param)
 
 
+@pytest.fixture(
+    params=[k for k in KINDS.values() if "max_depth" not in k().get_params()],
+    ids=lambda k: k.__name__,
+)
+def linear(request):
+    """Trees draw rows and columns at random and count rows, so some things hold only for these."""
+    return Case(request.param)
+
+
 def test_table_libraries_agree(case):
     frame = case.frame
     expected, model = case.result(frame), case.fit(frame)
@@ -105,27 +114,31 @@ def test_units_do_not_matter(case, scale):
     assert_allclose(case.result(changed), case.result(case.array), atol=2e-5)
 
 
-def test_column_order_does_not_matter(case):
-    assert_allclose(case.result(case.frame.iloc[:, ::-1]), case.result(case.frame), atol=2e-5)
-
-
-def test_row_order_does_not_matter(case):
-    settings = {"n_rounds": 3, "recalibrate": False} if case.kind is uplift.CoTraining else {}
-    order = np.argsort(case.y, kind="stable")
-    first = case.fit(case.frame, settings=settings)
-    second = case.fit(case.frame.iloc[order], rows=order, settings=settings)
-    assert_allclose(case.predict(second, case.frame), case.predict(first, case.frame), atol=2e-5)
-
-
-def test_whole_weights_equal_repeated_rows_at_a_fixed_penalty(case):
-    settings = {"penalty": 2.0} | ({"n_rounds": 0} if case.kind is uplift.CoTraining else {})
-    settings |= {"tol": 1e-9, "max_iter": 3000} if case.kind is pu.SAREM else {}
-    weight = np.random.default_rng(0).integers(0, 4, len(case.y))
-    rows = np.repeat(np.arange(len(weight)), weight)
-    weighted = case.fit(case.frame, settings=settings, sample_weight=weight)
-    repeated = case.fit(case.frame.iloc[rows], rows=rows, settings=settings)
+def test_column_order_does_not_matter(linear):
     assert_allclose(
-        case.predict(weighted, case.frame), case.predict(repeated, case.frame), atol=1e-5
+        linear.result(linear.frame.iloc[:, ::-1]), linear.result(linear.frame), atol=2e-5
+    )
+
+
+def test_row_order_does_not_matter(linear):
+    settings = {"n_rounds": 3, "recalibrate": False} if linear.kind is uplift.CoTraining else {}
+    order = np.argsort(linear.y, kind="stable")
+    first = linear.fit(linear.frame, settings=settings)
+    second = linear.fit(linear.frame.iloc[order], rows=order, settings=settings)
+    assert_allclose(
+        linear.predict(second, linear.frame), linear.predict(first, linear.frame), atol=2e-5
+    )
+
+
+def test_whole_weights_equal_repeated_rows_at_a_fixed_penalty(linear):
+    settings = {"penalty": 2.0} | ({"n_rounds": 0} if linear.kind is uplift.CoTraining else {})
+    settings |= {"tol": 1e-9, "max_iter": 3000} if linear.kind is pu.SAREM else {}
+    weight = np.random.default_rng(0).integers(0, 4, len(linear.y))
+    rows = np.repeat(np.arange(len(weight)), weight)
+    weighted = linear.fit(linear.frame, settings=settings, sample_weight=weight)
+    repeated = linear.fit(linear.frame.iloc[rows], rows=rows, settings=settings)
+    assert_allclose(
+        linear.predict(weighted, linear.frame), linear.predict(repeated, linear.frame), atol=1e-5
     )
 
 
@@ -152,18 +165,18 @@ def test_single_precision_and_sparse_input_agree_with_dense(case):
     assert_allclose(case.predict(case.fit(X), sparse.csr_array(X)), expected, atol=1e-10)
 
 
-def test_wide_sparse_input_stays_sparse(case):
-    n, random = len(case.y), np.random.default_rng(0)
+def test_wide_sparse_input_stays_sparse(linear):
+    n, random = len(linear.y), np.random.default_rng(0)
     words = sparse.csr_array(
         (np.ones(20 * n), (np.arange(20 * n) // 20, random.integers(0, 50_000, 20 * n)))
     )
-    X = sparse.hstack([words, case.array], format="csr")
+    X = sparse.hstack([words, linear.array], format="csr")
     tracemalloc.start()
-    found = case.result(X)
+    found = linear.result(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * 8 * X.shape[0] * X.shape[1]
-    assert np.corrcoef(found, case.result(case.array))[0, 1] > 0.5
+    assert np.corrcoef(found, linear.result(linear.array))[0, 1] > 0.5
 
 
 def test_degenerate_features_give_a_sensible_fit(case):
@@ -235,8 +248,10 @@ def test_inputs_that_do_not_line_up(case):
 def test_a_failed_fit_keeps_the_earlier_one(case):
     model = case.fit(case.frame)
     before = case.predict(model, case.frame)
-    with pytest.raises(InputError, match="penalty"):
-        model.set_params(penalty=-1).fit(case.array, case.y, **case.extra)
+    with pytest.raises(InputError, match="penalty|max_bins"):
+        model.set_params(**{"max_bins" if hasattr(model, "max_bins") else "penalty": -1}).fit(
+            case.array, case.y, **case.extra
+        )
     assert_array_equal(case.predict(model, case.frame), before)
 
 
@@ -249,7 +264,7 @@ def test_clone_pickle_and_save(case, tmp_path):
     for copy in (pickle.loads(pickle.dumps(model)), halfseen.load(tmp_path / "m")):
         assert copy.get_params() == model.get_params()
         assert_array_equal(case.predict(copy, case.frame), expected)
-        assert set(vars(model)) - set(vars(copy)) <= {"history_"}
+        assert set(vars(model)) - set(vars(copy)) <= {"history_", "oob_prediction_"}
 
 
 def _threaded_fit(_=None):

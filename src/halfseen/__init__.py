@@ -16,6 +16,7 @@ _MODULES = (
     "effects",
     "errors",
     "inference",
+    "learners",
     "metrics",
     "plot",
     "policy",

@@ -22,7 +22,7 @@ MOST_BYTES = 2**31
 _FORMAT = "halfseen-model"
 _DOCUMENT = "model.json"
 _ARRAY_KEY = "$array"
-_DTYPES = {"<f8", "<f4", "<i8", "<i4", "<u2", "|u1", "|b1"}
+_DTYPES = {"<f8", "<f4", "<i8", "<i4", "<u8", "<u4", "|u1", "|b1"}
 # What reading, or building a model from, a damaged file can raise.
 _DAMAGE = (
     ArithmeticError,

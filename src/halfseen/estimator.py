@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from halfseen.archive import write_archive
 from halfseen.arrays import State
 from halfseen.errors import ModelFileError
+from halfseen.learners import Boosting
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.partitions import use_threads
@@ -80,7 +81,7 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        model = cls(**state["settings"])
+        model = cls(**{name: _setting(value) for name, value in state["settings"].items()})
         model._set_encoder(Encoder.from_state(state["encoder"]))
         model._restore(state["fitted"])
         model.notes_ = dict(state["notes"])
@@ -115,8 +116,14 @@ class Estimator(BaseEstimator):
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Boosting):
+        return {"Boosting": value.get_params()}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
     if isinstance(value, Iterable) and not isinstance(value, str):
         return [_plain(item) for item in value]
     return value
+
+
+def _setting(plain: Any) -> Any:
+    return Boosting(**plain["Boosting"]) if isinstance(plain, dict) else plain

@@ -38,6 +38,13 @@ def random_folds(strata: Array, groups: Array | None, n_folds: int, random_state
     return assign_folds(strata, groups, n_folds, generator(random_state).random(len(strata)))
 
 
+def shared_draws(n_rows: int, groups: Array | None, random: np.random.Generator) -> Array:
+    """A uniform number for each row, the same within a group."""
+    if groups is None:
+        return random.random(n_rows, np.float32)
+    return random.random(int(groups.max()) + 1, np.float32)[groups]
+
+
 def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Array:
     """Gather ``fit_predict(training rows, held-out rows)`` over the folds, in row order."""
     held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -60,9 +61,22 @@ def run_all(function: Callable[[Part], Any], parts: Sequence[Part]) -> list[Any]
         work()
     finally:
         _threads.reset(token)
+        deque(waiting, maxlen=0)  # after an error or Ctrl-C, the helpers start nothing new
     for helper in helpers:
-        helper.result()
+        if not helper.cancel():
+            helper.result()
     return results
+
+
+def start_helpers(function: Callable[[], Any], most: int) -> None:
+    """Start ``function`` on up to ``most`` of the other threads, without waiting for it."""
+    for _ in range(min(most, _threads.get() - 1)):
+        _pool(os.getpid()).submit(function)
+
+
+def thread_count() -> int:
+    """The threads allowed by :func:`use_threads`."""
+    return _threads.get()
 
 
 @contextmanager

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, PercentFormatter
+
+from halfseen.errors import InputError, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from halfseen.policy import ProfitCurve
     from halfseen.pu import HiddenPositives
     from halfseen.results import ResultTable
+    from halfseen.uplift import UpliftTree
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -95,6 +99,30 @@ def subgroup_effects(table: ResultTable, ax: Axes | None = None) -> Axes:
         _points(ax, heights, [table[i]["effect"] for i in own], colour, label, sideways=True)
     ax.axvline(0, **_GUIDE)
     return _with_legend(_name_lines(ax, lines))
+
+
+def uplift_tree(model: UpliftTree, ax: Axes | None = None, arm: Any = None) -> Axes:
+    """A fitted ``UpliftTree``: its branches on the left, and each node's effect beside them."""
+    arms = model.arms_.tolist()
+    if (arm is None and len(arms) > 1) or arm not in (None, *arms):
+        raise InputError("Which arm's tree?", f"Give arm= as one of {listed(arms)}.")
+    nodes = list(model.trees_[0 if arm is None else arms.index(arm)].walk())
+    ax, labels = _axes(ax, "Effect, with its interval", ""), []
+    for line, (path, node) in enumerate(nodes):
+        later = [len(other) for other, _ in nodes[line + 1 :]]
+        # A branch goes on down if another node hangs from it before anything higher does.
+        goes_on = [
+            next((d for d in later if d <= depth), 0) == depth for depth in range(1, len(path) + 1)
+        ]
+        stem = "".join("│ " if on else "  " for on in goes_on[:-1])
+        stem += ("├ " if goes_on[-1] else "└ ") if path else ""
+        labels.append(f"{stem}{shorten(node.condition, 34, placeholder=' …')} ({node.rows:,})")
+        _points(ax, [line], [node.effect], "#999999" if node.children else COLOURS[0], None, True)
+    ax.axvline(0, **_GUIDE)
+    width = max(map(len, labels))
+    _name_lines(ax, [label.ljust(width).replace(" ", "\u00a0") for label in labels])
+    ax.tick_params(axis="y", length=0, labelsize="small", labelfontfamily="monospace")
+    return ax
 
 
 def balance(result: Balance, ax: Axes | None = None) -> Axes:

@@ -66,7 +66,8 @@ def uplift(
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
     method: Annotated[
-        str, text("two-model (default), class-transform or co-training.", "NAME")
+        str,
+        text("two-model (default), class-transform, co-training, tree, forest or boost.", "NAME"),
     ] = "two-model",
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -110,7 +111,7 @@ def pu(
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
     method: Annotated[
-        str | None, text("linear-sar (default), sar-em or stratified-scar.", "NAME")
+        str | None, text("linear-sar (default), sar-em, stratified-scar or boosted-sar.", "NAME")
     ] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,

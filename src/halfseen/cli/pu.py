@@ -29,6 +29,7 @@ METHODS: dict[str, Any] = {
     "linear-sar": pu.LinearSAR,
     "sar-em": pu.SAREM,
     "stratified-scar": pu.StratifiedSCAR,
+    "boosted-sar": pu.BoostedSAR,
 }
 _KNOWN = "propensity-weighted"
 
@@ -153,7 +154,7 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
 def _assumption(drivers: list[str]) -> str:
     labelling = f"depends only on {listed(drivers)}" if drivers else "is the same for all"
     return (
-        f"This assumes that a positive's chance of a label {labelling}, and that the class is "
-        "logistic in the features, so that the most typical rows are surely positive. The labels "
+        f"This assumes that a positive's chance of a label {labelling}, and that the class has the "
+        "model's form, in which the most typical rows are surely positive. The labels "
         "cannot confirm that, and the interval does not allow for it being wrong."
     )

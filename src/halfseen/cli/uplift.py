@@ -12,15 +12,25 @@ from halfseen.cli.score import uplift_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
 from halfseen.partitions import use_threads
-from halfseen.report.uplift import UpliftEvidence
+from halfseen.report.uplift import UpliftEvidence, tree_sections
 from halfseen.settings import require_choice
-from halfseen.uplift import ClassTransform, CoTraining, TwoModel
+from halfseen.uplift import (
+    ClassTransform,
+    CoTraining,
+    TwoModel,
+    UpliftBoost,
+    UpliftForest,
+    UpliftTree,
+)
 from halfseen.uplift.cross_fitting import cross_fit_study
 
 METHODS: dict[str, Any] = {
     "two-model": TwoModel,
     "class-transform": ClassTransform,
     "co-training": CoTraining,
+    "tree": UpliftTree,
+    "forest": UpliftForest,
+    "boost": UpliftBoost,
 }
 
 
@@ -64,4 +74,7 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str) 
         }
         basis = f"Each row was scored by models ({method}) that did not see it. {columns.design}"
         table = selection.identity() | uplift_columns(model, scores.mean)
-        results.publish(run, evidence.report(basis), summary, notes(), model=model, scores=table)
+        report = evidence.report(basis)
+        if isinstance(model, UpliftTree):
+            report.sections[1:1] = tree_sections(model)
+        results.publish(run, report, summary, notes(), model=model, scores=table)

@@ -1,14 +1,26 @@
-"""Base learners behind one interface: our linear engine, or any scikit-learn estimator."""
+"""Base learners behind one interface: our two engines, or any scikit-learn estimator."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from halfseen.arrays import State
 from halfseen.learners.base import Learner, Model
+from halfseen.learners.boosted import BoostedLearner, BoostedModel, Boosting
 from halfseen.learners.foreign import ForeignLearner
-from halfseen.learners.linear import LinearLearner, LinearModel, models_from_state
+from halfseen.learners.linear import LinearLearner, LinearModel
+from halfseen.linear.design import Layout
+from halfseen.trees.ensemble import Ensemble
 
-__all__ = ["Learner", "LinearLearner", "LinearModel", "Model", "make_learner", "models_from_state"]
+__all__ = [
+    "Boosting",
+    "Learner",
+    "LinearLearner",
+    "LinearModel",
+    "Model",
+    "make_learner",
+    "models_from_state",
+]
 
 
 def make_learner(
@@ -18,8 +30,23 @@ def make_learner(
 
     ``balances`` says that the weights will be there to balance two arms.
     """
-    return (
-        LinearLearner(penalty)
-        if estimator is None
-        else ForeignLearner(estimator, random_state, balances)
-    )
+    if estimator is None:
+        return LinearLearner(penalty)
+    if isinstance(estimator, Boosting):
+        return BoostedLearner(estimator, random_state, estimator.linear_start)
+    return ForeignLearner(estimator, random_state, balances)
+
+
+def models_from_state(states: list[State], layout: Layout, count: int) -> list[Any]:
+    """Read ``count`` models for designs with this layout."""
+    if len(states) != count:
+        raise ValueError(f"it holds {len(states)} models where {count} belong")
+    models: list[Any] = []
+    for state in states:
+        if not state["parameters"].shape == state["penalty"].shape == (1 + len(layout.centre),):
+            raise ValueError("a model's coefficients do not fit the columns")
+        is_logistic = {"logistic": True, "linear": False}[state["kind"]]
+        models.append(LinearModel(state["parameters"], state["penalty"], is_logistic))
+        if "trees" in state:
+            models[-1] = BoostedModel(models[-1], Ensemble.from_state(state["trees"], layout))
+    return models

@@ -46,17 +46,11 @@ class LinearModel:
         return {**self.__dict__, "inverse": None}
 
 
-def models_from_state(states: list[State], width: int, count: int) -> list[Any]:
-    """Read ``count`` models for a design of this width."""
-    if len(states) != count:
-        raise ValueError(f"it holds {len(states)} models where {count} belong")
-    models = []
-    for state in states:
-        if not state["parameters"].shape == state["penalty"].shape == (1 + width,):
-            raise ValueError("a model's coefficients do not fit the columns")
-        is_logistic = {"logistic": True, "linear": False}[state["kind"]]
-        models.append(LinearModel(state["parameters"], state["penalty"], is_logistic))
-    return models
+def rows_in_use(objective: Objective) -> Array | None:
+    """The rows that carry weight, where they are few enough to be worth copying."""
+    in_use = objective.weight != 0
+    is_few = np.count_nonzero(in_use) < _SHARE_WORTH_COPYING * len(in_use)
+    return np.flatnonzero(in_use) if is_few else None
 
 
 @dataclass(frozen=True)
@@ -91,9 +85,7 @@ class LinearLearner:
             solution = minimise(problem, penalty, start, previous.inverse, self.warm_tolerance)
             warn_if_unconverged(solution)
         else:
-            in_use = objective.weight != 0
-            if np.count_nonzero(in_use) < _SHARE_WORTH_COPYING * len(design):
-                rows = np.flatnonzero(in_use)
+            if (rows := rows_in_use(objective)) is not None:
                 problem, groups = problem.take(rows), None if groups is None else groups[rows]
             solution = fit_linear(problem, self.penalty, groups)
         parameters = solution.parameters

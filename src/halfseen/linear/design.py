@@ -12,6 +12,8 @@ import scipy.sparse
 from halfseen.arrays import Array, Rows
 from halfseen.partitions import add_up, run_all, split_rows
 
+NUMBER, FLAG, LEVEL = range(3)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -25,6 +27,8 @@ class Layout:
         The standard deviation of the standardised column: 1, or less for flags and levels.
     source : (width,) array
         The position of the input column from which it comes.
+    role : (width,) array
+        Whether it is a NUMBER, a FLAG for a missing one, or a LEVEL; they come in that order.
     family : (width,) array
         Columns of one family share a penalty. Each large category is a family of its own.
     n_exact : int
@@ -37,13 +41,14 @@ class Layout:
     scale: Array
     spread: Array
     source: Array
+    role: Array
     family: Array
     n_exact: int
     is_wide: bool
 
     def select(self, columns: Array) -> Layout:
         n_exact = int(np.count_nonzero(columns < self.n_exact))
-        names = ("centre", "scale", "spread", "source", "family")
+        names = ("centre", "scale", "spread", "source", "role", "family")
         parts = {name: getattr(self, name)[columns] for name in names}
         return Layout(**parts, n_exact=n_exact, is_wide=self.is_wide and n_exact < len(columns))
 
@@ -198,7 +203,7 @@ def plain_design(numbers: Array) -> Design:
     """A design of a few columns that are used as they are."""
     width = numbers.shape[1]
     zeros, ones = np.zeros(width, int), np.ones(width)
-    layout = Layout(0 * ones, ones, ones, np.arange(width), zeros, width, False)
+    layout = Layout(0 * ones, ones, ones, np.arange(width), zeros, zeros, width, False)
     return Design(numbers, None, layout)
 
 
@@ -209,7 +214,7 @@ def level_design(codes: Array, n_levels: int, is_exact: bool) -> Design:
         (np.ones(len(rows)), (rows, codes[rows])), (len(codes), n_levels)
     )
     zeros, ones = np.zeros(n_levels, int), np.ones(n_levels)
-    layout = Layout(0 * ones, ones, ones, zeros, zeros, n_levels * is_exact, False)
+    layout = Layout(0 * ones, ones, ones, zeros, zeros + LEVEL, zeros, n_levels * is_exact, False)
     return Design(np.empty((len(codes), 0)), flags if n_levels else None, layout)
 
 

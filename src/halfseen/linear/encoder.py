@@ -11,7 +11,7 @@ from scipy import sparse
 
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError, row_name
-from halfseen.linear.design import Design, Layout
+from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen.linear.moments import dense_moments, sparse_moments
 from halfseen.partitions import add_up, split_rows
 from halfseen.tables.schema import Features, Schema, learn_schema
@@ -78,7 +78,10 @@ class Encoder:
             level_count += width
             n_exact += width if level_count <= MOST_EXACT_SPARSE and not is_wide else 0
         sources, families = np.concatenate(source), np.concatenate(family)
-        return Layout(self.centre, self.scale, self.spread, sources, families, n_exact, is_wide)
+        role = np.repeat([NUMBER, FLAG, LEVEL], [len(numeric), len(self.flagged), level_count])
+        return Layout(
+            self.centre, self.scale, self.spread, sources, role, families, n_exact, is_wide
+        )
 
     def column_names(self) -> list[str]:
         names, numeric = self.schema.names, self.schema.numeric

@@ -1,6 +1,7 @@
 """Learning from positive and unlabelled rows, where labelling may depend on the features."""
 
 from halfseen.pu.assumptions import ScarTest, prior_sensitivity, scar_test
+from halfseen.pu.boosted import BoostedSAR
 from halfseen.pu.em import SAREM
 from halfseen.pu.hidden import HiddenPositives, hidden_positives
 from halfseen.pu.linear_sar import LinearSAR
@@ -9,6 +10,7 @@ from halfseen.pu.weighted import PropensityWeighted
 
 __all__ = [
     "SAREM",
+    "BoostedSAR",
     "HiddenPositives",
     "LinearSAR",
     "PropensityWeighted",

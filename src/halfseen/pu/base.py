@@ -13,7 +13,7 @@ from halfseen.estimator import Estimator
 from halfseen.inference import Estimate
 from halfseen.labelled import Labelled, read_labelling
 from halfseen.learners import models_from_state
-from halfseen.linear.design import Design
+from halfseen.linear.design import Design, Layout
 from halfseen.linear.encoder import learn_encoder
 from halfseen.objectives import hidden_probability, label_log_likelihoods
 from halfseen.tables.labels import read_labelled
@@ -169,8 +169,9 @@ class ModelPair(PUEstimator):
             )
         return chosen
 
-    def _propensity_width(self) -> int:
-        return int(np.isin(self._encoder.layout.source, self._propensity_columns).sum())
+    def _propensity_layout(self) -> Layout:
+        layout = self._encoder.layout
+        return layout.select(np.flatnonzero(np.isin(layout.source, self._propensity_columns)))
 
     def _state(self) -> State:
         return super()._state() | {
@@ -183,6 +184,7 @@ class ModelPair(PUEstimator):
         super()._restore(state)
         names = self._encoder.schema.names
         self._propensity_columns = positions_of(list(state["propensity_columns"]), names, "it")
-        width = self._propensity_width()
-        (self._class_model,) = models_from_state([state["class_model"]], self._encoder.width, 1)
-        (self._propensity_model,) = models_from_state([state["propensity_model"]], width, 1)
+        (self._class_model,) = models_from_state([state["class_model"]], self._encoder.layout, 1)
+        (self._propensity_model,) = models_from_state(
+            [state["propensity_model"]], self._propensity_layout(), 1
+        )

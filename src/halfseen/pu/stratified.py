@@ -12,7 +12,7 @@ from halfseen.errors import InputError, listed
 from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.learners import models_from_state
-from halfseen.linear.design import Design, level_design
+from halfseen.linear.design import Design, Layout, level_design
 from halfseen.linear.encoder import MOST_EXACT_SPARSE
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
@@ -139,8 +139,8 @@ class StratifiedSCAR(ModelPair):
         ]
         return super()._state() | {"strata": self._keys, "alone": alone}
 
-    def _propensity_width(self) -> int:
-        return self._n_flags
+    def _propensity_layout(self) -> Layout:
+        return self._flags(np.array([-1])).layout
 
     def _restore(self, state: State) -> None:
         self._keys = state["strata"]
@@ -148,10 +148,11 @@ class StratifiedSCAR(ModelPair):
         count, key_width = self._keys.shape
         if key_width != 1 + len(set(self._propensity_columns) & set(self._encoder.layout.source)):
             raise ValueError("the strata do not fit the propensity features")
+        layout = self._encoder.layout
         self._alone = {
             range(count).index(entry["stratum"]): [
-                *models_from_state([entry["class_model"]], self._encoder.width, 1),
-                *models_from_state([entry["propensity_model"]], 0, 1),
+                *models_from_state([entry["class_model"]], layout, 1),
+                *models_from_state([entry["propensity_model"]], layout.select(np.empty(0, int)), 1),
             ]
             for entry in state["alone"]
         }

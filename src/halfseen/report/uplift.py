@@ -21,6 +21,7 @@ from halfseen.results import ResultTable
 from halfseen.tables.text import level_text
 from halfseen.trial.overlap import Overlap, overlap_of
 from halfseen.trial.study import Study
+from halfseen.uplift import UpliftTree
 
 TOP_SHARE = 0.3
 
@@ -176,3 +177,23 @@ class UpliftEvidence:
                 [level_text(entry.arm), count(entry.rows), count(entry.n_effective), chances]
             )
         return rows
+
+
+def tree_sections(model: UpliftTree) -> list[Section]:
+    """Each arm's tree as a picture, and its leaves in full."""
+    sections = []
+    for arm in model.arms_.tolist():
+        leaves = [row for row in model.rules() if row["arm"] == arm]
+        rows = [
+            [row["rule"], count(row["rows"]), with_interval(row["effect"], signed)]
+            for row in leaves
+        ]
+        sections.append(
+            Section(
+                f"Segments: {level_text(arm)}",
+                "Half of the rows chose these segments, and the other half measured them.",
+                partial(plot.uplift_tree, model, arm=arm),
+                [["Segment", "Rows measured", "Effect"], *rows],
+            )
+        )
+    return sections

@@ -1,8 +1,20 @@
 """Uplift models: how much a treatment changes each person's outcome."""
 
+from halfseen.uplift.boost import UpliftBoost
 from halfseen.uplift.class_transform import ClassTransform
 from halfseen.uplift.cotraining import CoTraining
 from halfseen.uplift.cross_fitting import cross_fit
+from halfseen.uplift.forest import UpliftForest
+from halfseen.uplift.tree import Segment, UpliftTree
 from halfseen.uplift.two_model import TwoModel
 
-__all__ = ["ClassTransform", "CoTraining", "TwoModel", "cross_fit"]
+__all__ = [
+    "ClassTransform",
+    "CoTraining",
+    "Segment",
+    "TwoModel",
+    "UpliftBoost",
+    "UpliftForest",
+    "UpliftTree",
+    "cross_fit",
+]

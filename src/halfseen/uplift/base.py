@@ -10,7 +10,7 @@ import numpy as np
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError
 from halfseen.estimator import Estimator
-from halfseen.learners import Learner, make_learner
+from halfseen.learners import Learner, make_learner, models_from_state
 from halfseen.linear.design import Design
 from halfseen.metrics import qini_scorer
 from halfseen.trial.data import Trial
@@ -49,6 +49,9 @@ class UpliftEstimator(Estimator):
     __metadata_request__fit: ClassVar = dict.fromkeys((*_PER_ROW, "groups"), True)
     __metadata_request__score: ClassVar = dict.fromkeys(_PER_ROW, True)
 
+    # Cross-fitting repeats its split until it has scored so many rows; fewer where fits are slow.
+    _rows_for_one_split = 100_000
+
     def __init__(
         self,
         estimator: Any = None,
@@ -62,11 +65,7 @@ class UpliftEstimator(Estimator):
     ) -> None:
         self.estimator = estimator
         self.penalty = penalty
-        self.control = control
-        self.pos_label = pos_label
-        self.baseline = baseline
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
 
     def fit(
         self,
@@ -97,8 +96,7 @@ class UpliftEstimator(Estimator):
         Returns (n,) for two arms, and (n, k) in the order of ``arms_`` for more.
         """
         with self._reading(X) as design:
-            effects = self._predict(design)
-        return effects[:, 0] if len(self.arms_) == 1 else effects
+            return self._shaped(self._predict(design))
 
     def score(
         self,
@@ -118,6 +116,22 @@ class UpliftEstimator(Estimator):
     def _predict(self, design: Design) -> Array:
         """The effects, (n, treated arms)."""
         raise NotImplementedError
+
+    def _keep_shared(
+        self, control: Any, pos_label: Any, baseline: Any, random_state: Any, n_jobs: int | None
+    ) -> None:
+        self.control = control
+        self.pos_label = pos_label
+        self.baseline = baseline
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _shaped(self, effects: Array) -> Array:
+        return effects[:, 0] if len(self.arms_) == 1 else effects
+
+    def _possible(self, effects: Array) -> Array:
+        """An effect on a chance lies between -1 and 1."""
+        return effects if self.pos_label_ is None else effects.clip(-1, 1)
 
     def _read_study(
         self, X: Any, y: Any, treatment: Any, sample_weight: Any, groups: Any, propensity: Any
@@ -160,3 +174,18 @@ class UpliftEstimator(Estimator):
         if len(overlap) < 2:
             raise ValueError("it has fewer than two arms")
         self._set_design_facts([entry.arm for entry in overlap], state["pos_label"], overlap)
+
+
+class ModelPerArm(UpliftEstimator):
+    """An uplift estimator that holds a base model for each treated arm, and maybe the control."""
+
+    _models: list[Any]
+    _n_control_models = 0
+
+    def _state(self) -> State:
+        return super()._state() | {"models": [model.state() for model in self._models]}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        count = self._n_control_models + len(self.arms_)
+        self._models = models_from_state(state["models"], self._encoder.layout, count)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.learners import models_from_state
+from halfseen.arrays import Array
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic, Objective, Squared
 from halfseen.trial.data import Trial
-from halfseen.uplift.base import UpliftEstimator
+from halfseen.uplift.base import ModelPerArm
 
 
-class ClassTransform(UpliftEstimator):
+class ClassTransform(ModelPerArm):
     """The class transformation of Jaskowski and Jaroszewicz (2012).
 
     With z = 1 for treated successes and control failures, and the two arms weighted to equal
@@ -24,18 +23,11 @@ class ClassTransform(UpliftEstimator):
     def _fit(self, design: Design, trial: Trial) -> None:
         learner = self._learner(balances=True)
         objectives = (transformed_objective(trial, arm) for arm in trial.treated_arms)
-        self._models: list = [learner.fit(design, each, trial.groups) for each in objectives]
+        self._models = [learner.fit(design, each, trial.groups) for each in objectives]
 
     def _predict(self, design: Design) -> Array:
         means = np.column_stack([model.predict(design) for model in self._models])
         return means if self.pos_label_ is None else 2 * means - 1
-
-    def _state(self) -> State:
-        return super()._state() | {"models": [model.state() for model in self._models]}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self._models = models_from_state(state["models"], self._encoder.width, len(self.arms_))
 
 
 def transformed_objective(trial: Trial, arm: int) -> Objective:

@@ -10,12 +10,12 @@ import numpy as np
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError
 from halfseen.folds import random_folds
-from halfseen.learners import Learner, LinearLearner, models_from_state
+from halfseen.learners import Learner, LinearLearner
 from halfseen.linear.design import Design, plain_design
 from halfseen.objectives import Objective, sigmoid
 from halfseen.settings import require_count
 from halfseen.trial.data import Trial
-from halfseen.uplift.base import UpliftEstimator
+from halfseen.uplift.base import ModelPerArm
 from halfseen.uplift.class_transform import transformed_objective
 from halfseen.uplift.cotraining_loop import CHOOSERS, WORKING_SETS, Loop
 
@@ -28,7 +28,7 @@ _PATIENCE = 0.4
 _LEAST_SLOPE = 1e-4
 
 
-class CoTraining(UpliftEstimator):
+class CoTraining(ModelPerArm):
     """The co-training algorithm of Jaskowski and Jaroszewicz (2012), for binary outcomes.
 
     Each round, the uplift model M_U labels its most confident rows for the outcome models M_T
@@ -93,7 +93,7 @@ class CoTraining(UpliftEstimator):
                 "Use another --method.",
             )
         learner = self._learner(balances=True)
-        self._models: list = []
+        self._models = []
         calibrations, rounds, histories = [], [], []
         for arm in trial.treated_arms:
             rows = trial.pair_rows(arm)
@@ -151,7 +151,6 @@ class CoTraining(UpliftEstimator):
 
     def _state(self) -> State:
         return super()._state() | {
-            "models": [model.state() for model in self._models],
             "calibration": self._calibration,
             "n_rounds": np.atleast_1d(self.n_rounds_).tolist(),
         }
@@ -159,7 +158,6 @@ class CoTraining(UpliftEstimator):
     def _restore(self, state: State) -> None:
         super()._restore(state)
         count = len(self.arms_)
-        self._models = models_from_state(state["models"], self._encoder.width, count)
         self._calibration = state["calibration"].reshape(count, 2)
         rounds = np.array(state["n_rounds"], dtype=int).reshape(count)
         self.n_rounds_ = int(rounds[0]) if count == 1 else rounds

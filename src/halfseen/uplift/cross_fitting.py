@@ -17,8 +17,6 @@ from halfseen.trial.study import Study
 from halfseen.uplift.base import UpliftEstimator
 
 _MOST_REPEATS = 10
-# Beyond this many rows, one split is as good as another.
-_ROWS_FOR_ONE_SPLIT = 100_000
 _PROBE_ROWS = 2000
 
 
@@ -37,8 +35,7 @@ def cross_fit(
     """Score every row with copies of ``model`` that did not see it, or its group.
 
     Pass the result as the score to any uplift metric or policy; ``.mean`` holds the scores
-    themselves. By default the split is repeated, from ten times for 10,000 rows or fewer to
-    once for 100,000, so that no conclusion hangs on a lucky one.
+    themselves. By default the split is repeated, up to ten times in a small trial, so that no conclusion hangs on a lucky one.
     The splits follow the model's ``random_state``.
     """
     if not isinstance(model, UpliftEstimator):
@@ -62,7 +59,7 @@ def cross_fit_study(
         raise InputError(cause, f"At least {2 * n_folds} are needed.")
     require_count("n_repeats", n_repeats, 1, "auto")
     if n_repeats == "auto":
-        n_repeats = min(_MOST_REPEATS, -(-_ROWS_FOR_ONE_SPLIT // len(trial)))
+        n_repeats = min(_MOST_REPEATS, -(-model._rows_for_one_split // len(trial)))
     probe = design.take(np.linspace(0, len(trial) - 1, min(_PROBE_ROWS, len(trial))).astype(int))
     probed: list[Array] = []
 

@@ -1,0 +1,137 @@
+"""Our tree engine as a base learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from halfseen.arrays import Array, State
+from halfseen.folds import generator
+from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
+from halfseen.linear.design import Design
+from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.trees.boosting import Schedule, boost, refit_leaves
+from halfseen.trees.ensemble import Ensemble
+from halfseen.trees.growing import Shape
+
+# After so many refits the trees are kept and only their leaves move, or EM would never settle.
+_REFITS_WITH_NEW_TREES = 15
+
+
+class Boosting(BaseEstimator):
+    """Boosted trees, to be given as the ``estimator`` of a halfseen model.
+
+    It takes text, missing values, soft labels and signed weights, and goes into model files.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The most trees.
+    learning_rate : float
+    max_depth : int, up to 15
+    min_samples_leaf : int
+    max_features : count, share or "sqrt"; the features tried at each split
+    max_bins : int, up to 256; one of them is for missing values
+    subsample : float, the share of rows, or groups, that each tree sees
+    min_gain : float
+        The least gain of a split, as a squared z-score.
+    early_stopping : bool
+        Whether held-out rows choose the number of trees, zero included.
+    linear_start : bool
+        Whether the trees start from the linear engine's fit rather than from a constant.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 500,
+        *,
+        learning_rate: float = 0.1,
+        max_depth: int = 4,
+        min_samples_leaf: int = 20,
+        max_features: Any = 1.0,
+        max_bins: int = 64,
+        subsample: float = 1.0,
+        min_gain: float = 0.0,
+        early_stopping: bool = True,
+        linear_start: bool = False,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.subsample = subsample
+        self.min_gain = min_gain
+        self.early_stopping = early_stopping
+        self.linear_start = linear_start
+
+
+def boosting_plan(settings: Any) -> tuple[Shape, Schedule]:
+    """The checked settings of anything that has the parameters of :class:`Boosting`."""
+    s = settings
+    return (
+        Shape(s.max_depth, s.min_samples_leaf, s.max_features, s.max_bins, s.min_gain),
+        Schedule(s.n_estimators, s.learning_rate, s.subsample, bool(s.early_stopping)),
+    )
+
+
+@dataclass(frozen=True)
+class BoostedModel:
+    """Trees added to the margin of a linear model, which may be a constant."""
+
+    start: LinearModel
+    trees: Ensemble
+    n_refits: int = 0
+
+    def margins(self, design: Design) -> Array:
+        parameters = self.start.parameters
+        return self.trees.total(design) + (
+            self.start.margins(design) if parameters[1:].any() else parameters[0]
+        )
+
+    def predict(self, design: Design) -> Array:
+        return sigmoid(self.margins(design)) if self.start.is_logistic else self.margins(design)
+
+    def state(self) -> State:
+        return self.start.state() | {"trees": self.trees.state()}
+
+
+class BoostedLearner:
+    def __init__(self, settings: Any, random_state: Any, is_linear_start: bool = False) -> None:
+        self._shape, self._schedule = boosting_plan(settings)
+        self._is_linear_start = is_linear_start
+        self._seed = int(generator(random_state).integers(2**63))
+
+    def fit(
+        self,
+        design: Design,
+        objective: Objective,
+        groups: Array | None = None,
+        previous: Any = None,
+    ) -> BoostedModel:
+        if self._is_linear_start:
+            start = LinearLearner().fit(design, objective, groups, previous and previous.start)
+        else:
+            parameters = np.append(objective.intercepts(), np.zeros(design.width))
+            start = LinearModel(parameters, 0 * parameters, not isinstance(objective, Squared))
+        if (rows := rows_in_use(objective)) is not None:
+            design, objective = replace(design, frame=None).take(rows), objective.take(rows)
+            groups = None if groups is None else groups[rows]
+        margin = np.broadcast_to(start.parameters[0], len(design))
+        if self._is_linear_start:
+            margin = start.margins(design)
+        elif start.is_logistic:
+            margin = margin.copy()
+        n_refits = 0 if previous is None else previous.n_refits + 1
+        if n_refits > _REFITS_WITH_NEW_TREES:
+            trees = refit_leaves(
+                previous.trees, design, objective, margin.copy(), self._schedule.learning_rate
+            )
+        else:
+            plan = self._shape, self._schedule, np.random.default_rng(self._seed)
+            (trees,) = boost([design], objective, [margin], groups, *plan)
+        return BoostedModel(start, trees, n_refits)

@@ -1,0 +1,1 @@
+"""The tree engine: binning, a histogram grower, boosting and honest forests."""

@@ -1,0 +1,208 @@
+"""From a design to one byte for each row and feature. Bin 0 is for missing values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.errors import InputError
+from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
+from halfseen.partitions import run_all
+
+_SAMPLE_ROWS = 50_000
+_ABOVE_ALL = np.finfo(float).max
+_ENCODING_FOLDS = 5
+# A large category is used only if its levels differ by this many standard errors.
+_CLEAR_SIGNAL = 2.0
+
+Signal = Callable[[], tuple[Array, Array, Array]]
+"""Gives each row's response, its weight, and a number from 0 to 1 that its group shares."""
+
+
+@dataclass(frozen=True)
+class Binner:
+    """The features are the numbers, then the categories.
+
+    Attributes
+    ----------
+    edges : (numbers, a power of two) array, padded with the largest float
+    bin_of : (flags and levels,) array, the bin that each of those design columns stands for
+    n_bins, is_category : (features,) arrays
+        A category with more levels than bins counts as a number: its levels' shrunken mean.
+    """
+
+    edges: Array
+    bin_of: Array
+    n_bins: Array
+    is_category: Array
+
+    def transform(self, design: Design) -> Array:
+        """The bins, (n, features). Rows with no features get one constant column."""
+        from halfseen.trees.kernels.bins import bin_flags, bin_numbers
+
+        bins = np.zeros((len(design), len(self.n_bins)), np.uint8)
+        feature = feature_of_columns(design.layout)[len(self.edges) :]
+        design = replace(design, frame=None)
+
+        def fill(rows: slice) -> None:
+            numbers, flags = _numbers_and_flags(design.take(rows))
+            bin_numbers(numbers, self.edges, bins[rows])
+            if flags is not None:
+                starts, columns = (part.astype(np.int64) for part in (flags.indptr, flags.indices))
+                bin_flags(starts, columns, feature, self.bin_of, bins[rows])
+
+        run_all(fill, design.partitions())
+        return bins
+
+    def state(self) -> State:
+        return dict(vars(self))
+
+    @classmethod
+    def from_state(cls, state: State, layout: Layout) -> Binner:
+        n_numbers, feature = np.count_nonzero(layout.role == NUMBER), feature_of_columns(layout)
+        n_features, (edge_lines, room) = feature.max(initial=0) + 1, state["edges"].shape
+        shapes = {
+            "bin_of": (len(feature) - n_numbers,),
+            "n_bins": (n_features,),
+            "is_category": (n_features,),
+        }
+        if (
+            edge_lines != n_numbers
+            or room not in _POWERS
+            or any(state[k].shape != v for k, v in shapes.items())
+        ):
+            raise ValueError("the bins do not fit the columns")
+        kinds = {"edges": float, "bin_of": np.uint8, "n_bins": np.int64, "is_category": bool}
+        binner = cls(
+            **{name: state[name].astype(kind, casting="safe") for name, kind in kinds.items()}
+        )
+        reached = 1 + (binner.edges < _ABOVE_ALL).sum(axis=1)
+        is_sorted = (binner.edges[:, 1:] >= binner.edges[:, :-1]).all()
+        if not (
+            is_sorted
+            and (reached < binner.n_bins[:n_numbers]).all()
+            and binner.n_bins.max() <= 256
+            and (binner.bin_of < binner.n_bins[feature[n_numbers:]]).all()
+        ):
+            raise ValueError("the bins are out of range")
+        return binner
+
+
+_POWERS = [2**power for power in range(9)]
+
+
+def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, Array]:
+    """The binner, and the training rows' bins."""
+    layout = design.layout
+    if layout.is_wide and design.dense.shape[1] == 0:
+        raise InputError(
+            "Trees would have to make this wide sparse matrix dense.",
+            "Use a linear model, or pass the most useful columns as a dense array.",
+        )
+    feature = feature_of_columns(layout)
+    edges = _edges(design, feature, max_bins)
+    n_numbers, n_features = len(edges), feature.max(initial=0) + 1
+    n_bins, is_category = np.ones(n_features, np.int64), np.zeros(n_features, bool)
+    n_bins[:n_numbers] = 2 + (edges < _ABOVE_ALL).sum(axis=1)
+    bin_of, held_out = np.zeros(len(feature) - n_numbers, np.uint8), {}
+    for each in np.unique(feature[layout.role == LEVEL]):
+        columns = np.flatnonzero(feature == each)
+        if len(columns) <= max_bins:
+            bin_of[columns - n_numbers] = np.arange(len(columns))
+            n_bins[each], is_category[each] = len(columns), True
+        else:
+            codes = design.of_columns(columns).sparse.indices
+            bin_of[columns - n_numbers], held_out[each] = _encode(
+                codes, len(columns), max_bins, *signal()
+            )
+            n_bins[each] = max_bins
+    binner = Binner(edges, bin_of, n_bins, is_category)
+    bins = binner.transform(design)
+    for each, values in held_out.items():
+        bins[:, each] = values
+    return binner, bins
+
+
+def feature_of_columns(layout: Layout) -> Array:
+    """For each design column, the feature that it belongs to."""
+    sources, first = np.unique(layout.source, return_index=True)
+    return np.argsort(np.argsort(first))[np.searchsorted(sources, layout.source)].astype(np.int64)
+
+
+def _numbers_and_flags(design: Design) -> tuple[Array, Any]:
+    count = int(np.count_nonzero(design.layout.role == NUMBER))
+    if count == design.dense.shape[1]:
+        return design.dense, design.sparse
+    return design.sparse[:, :count].toarray(), design.sparse[:, count:]
+
+
+def _edges(design: Design, feature: Array, max_bins: int) -> Array:
+    """Midpoints between the values at evenly spaced ranks, or between all where they are few."""
+    sample = replace(design, frame=None)
+    if len(design) > _SAMPLE_ROWS:
+        sample = sample.take(np.linspace(0, len(design) - 1, _SAMPLE_ROWS).astype(np.intp))
+    numbers, flags = _numbers_and_flags(sample)
+    is_flag = design.layout.role == FLAG
+    gaps = {}
+    if is_flag.any():
+        by_column = flags[:, : is_flag.sum()].tocsc()
+        gaps = dict(
+            zip(feature[is_flag], np.split(by_column.indices, by_column.indptr[1:-1]), strict=True)
+        )
+    edges = np.full((numbers.shape[1], _POWERS[np.searchsorted(_POWERS, max_bins - 1)]), _ABOVE_ALL)
+
+    def fill(column: int) -> None:
+        values = np.sort(
+            np.delete(numbers[:, column], gaps[column]) if column in gaps else numbers[:, column]
+        )
+        steps = np.flatnonzero(values[1:] > values[:-1])
+        if len(steps) > max_bins - 2:
+            steps = steps[_spread_out(steps, len(values), max_bins - 1)]
+        edges[column, : len(steps)] = values[steps].astype(float) / 2 + values[steps + 1] / 2
+
+    run_all(fill, range(len(edges)))
+    return edges[
+        :, : _POWERS[np.searchsorted(_POWERS, 1 + (edges < _ABOVE_ALL).sum(axis=1).max(initial=0))]
+    ].copy()
+
+
+def _spread_out(steps: Array, n_values: int, n_bins: int) -> Array:
+    """Which steps to cut at. A very common value counts as one bin's worth, not as many."""
+    if len(steps) == n_values - 1:
+        return np.arange(1, n_bins) * n_values // n_bins - 1
+    runs = np.diff(steps, prepend=-1, append=n_values - 1)
+    for _ in range(3):
+        runs = np.minimum(runs, runs.sum() / n_bins)
+    ranks = np.cumsum(runs)
+    return np.unique(
+        np.searchsorted(ranks, np.arange(1, n_bins) * ranks[-1] / n_bins).clip(max=len(steps) - 1)
+    )
+
+
+def _encode(
+    codes: Array, n_levels: int, max_bins: int, response: Array, weight: Array, draw: Array
+) -> tuple[Array, Array]:
+    """Each level's bin by its shrunken mean response, and each row's by that of the other folds.
+
+    With its own response in its level's mean, a row would give itself away.
+    """
+    excess = weight * (response - np.average(response, weights=weight))
+    cell = codes * _ENCODING_FOLDS + (draw * _ENCODING_FOLDS).astype(int)
+    sums, weights = (
+        np.bincount(cell, x, n_levels * _ENCODING_FOLDS).reshape(n_levels, -1)
+        for x in (excess, weight)
+    )
+    total, size = sums.sum(axis=1), weights.sum(axis=1)
+    # Products of different folds' sums measure the spread between levels free of the noise.
+    products = total**2 - np.square(sums).sum(axis=1)
+    if products.sum() <= _CLEAR_SIGNAL * np.linalg.norm(products):
+        return np.zeros(n_levels, np.uint8), np.zeros(len(codes), np.uint8)
+    spread = products.sum() / (size**2 - np.square(weights).sum(axis=1)).sum()
+    ridge = excess @ excess / weight.sum() / spread
+    others = ((total[:, None] - sums) / (size[:, None] - weights + ridge)).ravel()[cell]
+    cuts = np.quantile(others, np.arange(1, max_bins - 1) / (max_bins - 1))
+    return 1 + np.searchsorted(cuts, total / (size + ridge)), 1 + np.searchsorted(cuts, others)

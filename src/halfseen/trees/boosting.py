@@ -1,0 +1,198 @@
+"""Newton boosting of any objective, with one tree a margin in each round."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.folds import shared_draws
+from halfseen.linear.design import Design
+from halfseen.objectives import Objective, Squared
+from halfseen.partitions import add_up, split_rows
+from halfseen.progress import with_progress
+from halfseen.settings import require_count
+from halfseen.trees.binning import learn_bins
+from halfseen.trees.ensemble import Ensemble
+from halfseen.trees.growing import Grower, Shape, Tree
+
+_HELD_OUT_SHARE = 0.2
+_MOST_HELD_OUT_ROWS = 100_000
+# Below this the held-out rows are too precious to lose: a second run on all rows follows.
+_ROWS_TO_SKIP_REFIT = 30_000
+# No Newton step moves a logit further; where curvature vanishes, as for s/e above 1, it would.
+_LONGEST_STEP = 2.0
+_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How many trees, how large a step, on what share of the rows, and whether to stop early."""
+
+    n_estimators: int
+    learning_rate: float
+    subsample: float
+    early_stopping: bool
+
+    def __post_init__(self) -> None:
+        require_count("n_estimators", self.n_estimators, 1)
+        for name in ("learning_rate", "subsample"):
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 < float(value) <= 1):
+                raise InputError(f"{name} is {value!r}.", "Give a number above 0, up to 1.")
+
+    @property
+    def patience(self) -> int:
+        """Rounds without a held-out gain before stopping: in all, about one and a half steps."""
+        return max(3, round(1.5 / self.learning_rate))
+
+
+def boost(
+    designs: Sequence[Design],
+    objective: Objective,
+    margins: list[Array],
+    groups: Array | None,
+    shape: Shape,
+    schedule: Schedule,
+    random: np.random.Generator,
+) -> list[Ensemble]:
+    """The trees to add to each starting margin. ``margins`` is used up."""
+    booster = _Booster(designs, objective, margins, groups, shape, schedule, random)
+    in_use, n_rounds = objective.weight != 0, schedule.n_estimators
+    if schedule.early_stopping:
+        count = int(np.count_nonzero(in_use))
+        share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS / count)
+        is_held_out = in_use & (shared_draws(len(in_use), groups, random) < share)
+        start = [margin.copy() for margin in margins] if count < _ROWS_TO_SKIP_REFIT else None
+        found = booster.run(in_use & ~is_held_out, n_rounds, np.flatnonzero(is_held_out))
+        if start is None:
+            return found
+        n_rounds, margins[:] = len(found[0]), start
+    return booster.run(in_use, n_rounds, None)
+
+
+def refit_leaves(
+    ensemble: Ensemble, design: Design, objective: Objective, margin: Array, learning_rate: float
+) -> Ensemble:
+    """The same trees with their values fitted anew, in order. ``margin`` is used up."""
+    leaves = replace(ensemble, value=np.arange(len(ensemble.value), dtype=float))
+    value, unit = np.zeros(len(ensemble.value)), _mean_weight(objective)
+    for leaf in (
+        leaves.summarise(design, lambda lines: lines.astype(np.uint32)) if len(leaves) else ()
+    ):
+        (gradient,), (root,) = objective.terms([margin])[1], objective.information_roots([margin])
+        slope, curvature = (np.bincount(leaf, x, len(value)) / unit for x in (gradient, root**2))
+        steps = learning_rate * _newton_steps(slope, curvature, objective)
+        value += steps
+        margin += steps[leaf]
+    return replace(ensemble, value=value)
+
+
+class _Booster:
+    def __init__(
+        self,
+        designs: Sequence[Design],
+        objective: Objective,
+        margins: list[Array],
+        groups: Array | None,
+        shape: Shape,
+        schedule: Schedule,
+        random: np.random.Generator,
+    ) -> None:
+        self._objective, self._margins, self._groups = objective, margins, groups
+        self._schedule, self._random, self._unit = schedule, random, _mean_weight(objective)
+        # Its gradients move in step with the margins, which therefore need not be kept up.
+        self._is_quadratic = isinstance(objective, Squared)
+        binned = [
+            learn_bins(d, shape.max_bins, partial(self._signal, i)) for i, d in enumerate(designs)
+        ]
+        self._binners = [binner for binner, _ in binned]
+        self._growers = [Grower(*pair, shape, "gradient", _RIDGE) for pair in binned]
+        self._terms = np.zeros((len(designs), len(designs[0]), 4), np.float32)
+        self._parts = [(rows, objective.take(rows)) for rows in split_rows(len(designs[0]), 1)]
+
+    def run(self, is_training: Array, n_rounds: int, held_out: Array | None) -> list[Ensemble]:
+        """Boost on the training rows, and keep the rounds up to the best on the held-out ones."""
+        from halfseen.trees.kernels.walks import quadratic_loss, shift_gradients
+
+        schedule, random = self._schedule, self._random
+        judge = None if held_out is None else self._objective.take(held_out)
+        rounds: list[list[tuple[Tree, Array]]] = []
+        best, best_loss, noises = 0, np.inf, self._write_terms([])
+        for done in with_progress(range(n_rounds + 1), "Boosting"):
+            if rounds and self._is_quadratic:
+                shift_gradients(self._growers[0].node, rounds[-1][0][1], self._terms[0])
+            elif rounds:
+                noises = self._write_terms([values for _, values in rounds[-1]])
+            if judge is None:
+                loss = -float(done)
+            elif self._is_quadratic:
+                loss = quadratic_loss(self._terms[0], held_out)
+            else:
+                loss = judge.validation_loss([margin[held_out] for margin in self._margins])
+            if loss < best_loss:
+                best, best_loss = done, loss
+            if done == n_rounds or done - best >= schedule.patience:
+                break
+            is_active = is_training
+            if schedule.subsample < 1:
+                is_active = is_training & (
+                    shared_draws(len(is_active), self._groups, random) < schedule.subsample
+                )
+            rounds.append([])
+            for grower, terms, noise in zip(self._growers, self._terms, noises, strict=True):
+                tree = grower.grow(
+                    terms, is_active.view(np.uint8), noise, int(random.integers(2**63))
+                )
+                steps = _newton_steps(tree.sums[:, 0], tree.sums[:, 1], self._objective)
+                rounds[-1].append((tree, schedule.learning_rate * steps))
+        return [
+            Ensemble.of(
+                binner,
+                [each[i][0] for each in rounds[:best]],
+                [each[i][1] for each in rounds[:best]],
+            )
+            for i, binner in enumerate(self._binners)
+        ]
+
+    def _write_terms(self, latest: list[Array]) -> Array:
+        """Add the latest trees' values to the margins, and write the terms; returns their noise."""
+        squares, curvature = add_up(partial(self._advance, latest), self._parts)
+        return squares / curvature
+
+    def _advance(self, latest: list[Array], part: tuple[slice, Objective]) -> tuple[Array, Array]:
+        from halfseen.trees.kernels.walks import add_values, pack_gradients
+
+        rows, objective = part
+        margins = [margin[rows] for margin in self._margins]
+        for margin, grower, values in zip(margins, self._growers, latest, strict=False):
+            add_values(grower.node[rows], values, margin)
+        slopes, roots = objective.terms(margins)[1], objective.information_roots(margins)
+        sums = [
+            pack_gradients(slope, root.astype(float, copy=False), 1 / self._unit, terms[rows])
+            for slope, root, terms in zip(slopes, roots, self._terms, strict=True)
+        ]
+        return np.array([each[0] for each in sums]), np.array([each[1] + 1e-300 for each in sums])
+
+    def _signal(self, which: int) -> tuple[Array, Array, Array]:
+        gradient = self._objective.terms(self._margins)[1][which]
+        curvature = np.square(self._objective.information_roots(self._margins)[which]) + 1e-300
+        return (
+            gradient / curvature,
+            curvature,
+            shared_draws(len(gradient), self._groups, self._random),
+        )
+
+
+def _newton_steps(gradient: Array, curvature: Array, objective: Objective) -> Array:
+    steps = -gradient / (np.maximum(curvature, 0) + _RIDGE)
+    return steps.clip(-_LONGEST_STEP, _LONGEST_STEP) if objective.is_likelihood else steps
+
+
+def _mean_weight(objective: Objective) -> float:
+    return float(np.abs(objective.weight).sum(dtype=float) / np.count_nonzero(objective.weight))

@@ -1,0 +1,50 @@
+"""Compiled loops. Importing a module here compiles it or loads it, so others import them late.
+
+Numba's cache does not notice a change in another file: after editing a function that another
+file's kernel calls, delete ``__pycache__`` here.
+
+Nothing is bounds-checked, and indexes are unsigned, which spares the check for negative ones.
+Kernels release the GIL and start no threads of their own.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+
+class _Notice(event.Listener):
+    """Explains the pause, once, if anything has to be compiled."""
+
+    is_given = False
+
+    def on_start(self, _: Any) -> None:
+        if not _Notice.is_given:
+            _Notice.is_given = True
+            print("halfseen: compiling the tree engine; this happens once.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def kernel(*signatures: Any, allocates: bool = False) -> Callable[[Any], Any]:
+    """Compile for exactly these argument types, and keep the result on disk where possible."""
+
+    def compile_it(function: Any) -> Any:
+        options: Any = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
+        with event.install_listener("numba:compile", _Notice()):
+            try:
+                return numba.njit(list(signatures), cache=True, **options)(function)
+            except RuntimeError:  # no folder for the cache is writable
+                return numba.njit(list(signatures), **options)(function)
+
+    return compile_it
+
+
+# Without the runtime a view of an array costs no reference count, for threads to contend for.
+compiled: Callable[[Any], Any] = numba.njit(error_model="numpy", _nrt=False)
+inlined: Callable[[Any], Any] = numba.njit(error_model="numpy", _nrt=False, forceinline=True)

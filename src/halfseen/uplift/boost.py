@@ -1,0 +1,74 @@
+"""Boosted trees of the effect itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import generator
+from halfseen.learners.boosted import BoostedLearner
+from halfseen.linear.design import Design
+from halfseen.trial.data import Trial
+from halfseen.uplift.base import ModelPerArm
+from halfseen.uplift.residuals import residuals_by_arm
+
+
+class UpliftBoost(ModelPerArm):
+    """Boosts the effect on the R-loss, once a cross-fitted baseline has been taken out.
+
+    No tree is spent on who does well anyway. The parameters are those of
+    :class:`~halfseen.learners.Boosting` and :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    Attributes
+    ----------
+    n_estimators_ : list of int
+        The trees kept for each treated arm; none means a constant effect.
+    """
+
+    _rows_for_one_split = 10_000
+
+    def __init__(
+        self,
+        n_estimators: int = 500,
+        *,
+        learning_rate: float = 0.05,
+        max_depth: int = 4,
+        min_samples_leaf: int = 50,
+        max_features: Any = 1.0,
+        max_bins: int = 64,
+        subsample: float = 1.0,
+        min_gain: float = 10.0,
+        early_stopping: bool = True,
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.subsample = subsample
+        self.min_gain = min_gain
+        self.early_stopping = early_stopping
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+
+    @property
+    def n_estimators_(self) -> list[int]:
+        return [len(model.trees) for model in self._models]
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        random = generator(self.random_state)
+        learner, self._models = BoostedLearner(self, random), []
+        for each in residuals_by_arm(design, trial, random):
+            own, objective, groups = each.design, each.objective(), each.pair.groups
+            del each  # its arrays would add a tenth to the peak memory
+            self._models.append(learner.fit(own, objective, groups))
+
+    def _predict(self, design: Design) -> Array:
+        return self._possible(np.column_stack([model.predict(design) for model in self._models]))

@@ -1,0 +1,148 @@
+"""An honest forest of effects, with out-of-bag predictions and intervals."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.folds import generator
+from halfseen.inference import critical_value
+from halfseen.linear.design import Design
+from halfseen.settings import require_count
+from halfseen.trees.ensemble import Ensemble
+from halfseen.trees.forest import grow_forest, mean_and_variance
+from halfseen.trees.growing import Shape
+from halfseen.trial.data import Trial
+from halfseen.uplift.base import UpliftEstimator
+from halfseen.uplift.residuals import Residuals, residuals_by_arm
+
+# The stretch is expected to be near 1, give or take this.
+_STRETCH_SPREAD = 0.5
+_STRETCH_RANGE = (0.05, 2.0)
+
+
+class UpliftForest(UpliftEstimator):
+    """Honest trees of the effect, grown once a cross-fitted baseline has been taken out.
+
+    Each tree chooses its splits on a quarter of the rows and estimates its leaves on another.
+    Averaging flattens real differences, so the predictions are then stretched or shrunk about
+    their mean by as much as the out-of-bag rows call for.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Trees come in pairs, so an odd number is rounded up.
+    max_depth : int, up to 15
+    min_samples_leaf : int or "auto"
+        The least rows of each arm in a leaf, among those that choose the splits. "auto" grows
+        with the square root of the smaller arm.
+    max_features : count, share or "sqrt"; the features tried at each split
+    max_bins : int, up to 256
+
+    The other parameters are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    Attributes
+    ----------
+    oob_prediction_ : array shaped like ``predict``
+        For each training row, the effect by the trees that did not see it. It describes training
+        rows, so model files leave it out.
+    """
+
+    _rows_for_one_split = 10_000
+
+    def __init__(
+        self,
+        n_estimators: int = 200,
+        *,
+        max_depth: int = 10,
+        min_samples_leaf: int | str = "auto",
+        max_features: Any = 0.7,
+        max_bins: int = 64,
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper ends of each row's interval, each shaped like ``predict``.
+
+        They allow for the noise of the sample and of the trees, but not for the smoothing: where
+        the effect peaks or jumps, they cover less often than ``level``.
+        """
+        with self._reading(X) as design:
+            found = [forest.summarise(design, mean_and_variance) for forest in self._forests]
+        plain, variance = np.transpose(found, (1, 2, 0))
+        stretched = self._stretched(plain)
+        reach = critical_value(level) * np.sqrt(variance) * np.maximum(self._stretch[:, 2], 1)
+        ends = np.minimum(plain, stretched) - reach, np.maximum(plain, stretched) + reach
+        return self._shaped(self._possible(ends[0])), self._shaped(self._possible(ends[1]))
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        require_count("n_estimators", self.n_estimators, 1)
+        random, self._forests, stretches, out_of_bag = generator(self.random_state), [], [], []
+        for arm, each in zip(
+            trial.treated_arms, residuals_by_arm(design, trial, random), strict=True
+        ):
+            least: Any = self.min_samples_leaf
+            if least == "auto":
+                least = max(3, round(np.bincount(each.pair.arm).min() ** 0.5 / 5))
+            shape = Shape(self.max_depth, least, self.max_features, self.max_bins)
+            terms = each.arm_terms(self.max_bins, random)
+            forest, unseen = grow_forest(terms, shape, -(-self.n_estimators // 2), random)
+            unseen = np.nan_to_num(unseen, nan=terms.effect)
+            del terms
+            self._forests.append(forest)
+            stretches.append(_stretch_of(each, unseen))
+            is_whole = len(unseen) == len(trial)  # rows of other arms were seen by no tree
+            out_of_bag.append(unseen if is_whole else forest.total(design) / len(forest))
+            out_of_bag[-1][trial.pair_rows(arm)] = unseen
+        self._stretch = np.array(stretches)
+        self.oob_prediction_ = self._shaped(self._stretched(np.column_stack(out_of_bag)))
+
+    def _predict(self, design: Design) -> Array:
+        return self._stretched(np.column_stack([f.total(design) / len(f) for f in self._forests]))
+
+    def _stretched(self, plain: Array) -> Array:
+        centre, effect, factor = self._stretch.T
+        return self._possible(effect + factor * (plain - centre))
+
+    def _state(self) -> State:
+        return super()._state() | {
+            "forests": [f.state() for f in self._forests],
+            "stretch": self._stretch,
+        }
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self._forests = [
+            Ensemble.from_state(each, self._encoder.layout) for each in state["forests"]
+        ]
+        self._stretch = state["stretch"].reshape(len(self.arms_), 3)
+        if len(self._forests) != len(self.arms_) or any(len(f) % 2 or not f for f in self._forests):
+            raise ValueError("the forests do not fit the arms")
+
+
+def _stretch_of(rows: Residuals, out_of_bag: Array) -> tuple[float, float, float]:
+    """The mean prediction, the mean effect, and the slope between them, shrunk towards 1."""
+    objective = rows.objective()
+    weight = objective.weight / objective.weight.sum(dtype=float)
+    centre, effect = float(weight @ out_of_bag), float(weight @ objective.target)
+    leverage = weight * (out_of_bag - centre)
+    terms, spread = leverage * (objective.target - effect), leverage @ (out_of_bag - centre)
+    groups = rows.pair.groups
+    # Doubled, as for any out-of-fold scores.
+    noise = 2 * np.square(terms if groups is None else np.bincount(groups, terms)).sum()
+    if not (spread > 0 and noise > 0):
+        return centre, effect, 1.0
+    trust = (_STRETCH_SPREAD * spread) ** 2 / ((_STRETCH_SPREAD * spread) ** 2 + noise)
+    return centre, effect, float(np.clip(1 + trust * (terms.sum() / spread - 1), *_STRETCH_RANGE))

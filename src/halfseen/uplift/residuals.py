@@ -1,0 +1,91 @@
+"""Outcomes with the baseline taken out, from which the tree models learn the effect alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import shared_draws
+from halfseen.learners.boosted import BoostedLearner, Boosting
+from halfseen.linear.design import Design
+from halfseen.objectives import Logistic, Squared
+from halfseen.trees.binning import learn_bins
+from halfseen.trees.forest import ArmTerms
+from halfseen.trial.data import Trial
+
+_BASELINE = Boosting(60, learning_rate=0.3, min_samples_leaf=30, min_gain=4)
+_ROWS_FOR_TWO_FOLDS = 10_000
+# The baseline only takes noise away, so more rows than this would hardly improve the effects.
+_MOST_BASELINE_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """One treated arm and the control.
+
+    With ``residual`` = y - E[y|x] and ``surprise`` = t - P(t=1|x), the residual's mean is the
+    surprise times the effect (Robinson 1988). An error in the baseline adds noise but no bias.
+    """
+
+    design: Design
+    pair: Trial
+    residual: Array
+    surprise: Array
+
+    def objective(self) -> Squared:
+        """The squared error of the effect: the R-loss."""
+        weight = (self.pair.weight * self.surprise**2).astype(np.float32)
+        return Squared(self.residual / self.surprise, weight)
+
+    def arm_terms(
+        self, max_bins: int, random: np.random.Generator, outcome: Array | None = None
+    ) -> ArmTerms:
+        """The terms of the residuals, or of ``outcome``; each arm's weights average 1."""
+        pair, outcome = self.pair, self.residual if outcome is None else outcome
+        terms = np.zeros((len(pair), 4), np.float32)
+        for column, inside in ((0, pair.arm == 1), (2, pair.arm == 0)):
+            weight = pair.weight * np.abs(self.surprise) * inside
+            weight *= inside.sum() / weight.sum()
+            terms[:, column], terms[:, column + 1] = weight, weight * outcome
+        noise = float(np.mean(np.square((terms[:, 0] + terms[:, 2]) * (outcome - outcome.mean()))))
+
+        def signal() -> tuple[Array, Array, Array]:
+            objective = self.objective()
+            return objective.target, objective.weight, shared_draws(len(pair), pair.groups, random)
+
+        return ArmTerms(*learn_bins(self.design, max_bins, signal), terms, noise, pair.groups)
+
+
+def residuals_by_arm(
+    design: Design, trial: Trial, random: np.random.Generator
+) -> Iterator[Residuals]:
+    for arm in trial.treated_arms:
+        pair, own = trial.pair(arm), replace(design, frame=None).take(trial.pair_rows(arm))
+        yield Residuals(
+            own, pair, _residual(own, pair, random), (pair.arm - pair.chance(1)).astype(np.float32)
+        )
+
+
+def _residual(design: Design, pair: Trial, random: np.random.Generator) -> Array:
+    """The outcome minus its prediction from the other folds: linear, then a few trees."""
+    n_folds = 2 if len(pair) >= _ROWS_FOR_TWO_FOLDS else 5
+    folds = (shared_draws(len(pair), pair.groups, random) * n_folds).astype(np.int8)
+    objective = (Logistic if pair.is_binary else Squared)(pair.outcome, pair.weight)
+    learner = BoostedLearner(_BASELINE, random, is_linear_start=True)
+    residual = (pair.outcome - objective.mean_target()).astype(np.float32)
+    for fold in range(n_folds):
+        training = np.flatnonzero(folds != fold)
+        if len(training) > _MOST_BASELINE_ROWS:
+            training = training[np.linspace(0, len(training) - 1, _MOST_BASELINE_ROWS).astype(int)]
+        if len(training) < 2:
+            continue
+        groups = None if pair.groups is None else pair.groups[training]
+        model = learner.fit(design.take(training), objective.take(training), groups)
+        held_out = np.flatnonzero(folds == fold)
+        for first in range(0, len(held_out), _MOST_BASELINE_ROWS):
+            rows = held_out[first : first + _MOST_BASELINE_ROWS]
+            residual[rows] = pair.outcome[rows] - model.predict(design.take(rows))
+    return residual

@@ -1,0 +1,218 @@
+"""One small, honest tree that can be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from halfseen.arrays import Array, State
+from halfseen.effects.average import effect_of
+from halfseen.errors import InputError
+from halfseen.folds import generator, random_folds
+from halfseen.inference import Estimate
+from halfseen.linear.design import Design
+from halfseen.results import ResultTable
+from halfseen.settings import require_choice
+from halfseen.trees.conditions import conditions_of
+from halfseen.trees.ensemble import Ensemble
+from halfseen.trees.growing import CRITERIA, Grower, Shape, Tree
+from halfseen.trial.data import Trial
+from halfseen.uplift.base import UpliftEstimator
+from halfseen.uplift.residuals import Residuals, residuals_by_arm
+
+_FEWEST_UNITS = 5
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A node of the tree. Its figures come from rows that had no part in choosing the splits."""
+
+    condition: str
+    rows: int
+    treated_mean: float
+    control_mean: float
+    effect: Estimate
+    children: tuple[Segment, ...] = ()
+
+    def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Segment]]:
+        """Each node from here down, with the conditions that lead to it."""
+        yield path, self
+        for child in self.children:
+            yield from child.walk((*path, child.condition))
+
+    def state(self) -> State:
+        return vars(self) | {
+            "effect": self.effect.to_dict(),
+            "children": [c.state() for c in self.children],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Segment:
+        means = (float(state[key]) for key in ("treated_mean", "control_mean"))
+        effect = Estimate(**{key: float(value) for key, value in state["effect"].items()})
+        children = tuple(map(cls.from_state, state["children"]))
+        return cls(
+            str(state["condition"]), int(state["rows"]), next(means), next(means), effect, children
+        )
+
+
+class UpliftTree(UpliftEstimator):
+    """A tree for each treated arm, with an interval in every leaf.
+
+    Half of the rows choose the splits and the other half estimate the effects, so the intervals
+    hold although the leaves were searched for. A tree with no split uses all rows.
+
+    Parameters
+    ----------
+    max_depth : int, up to 15
+    criterion : {"squared", "kl", "chi-squared"}
+        The squared difference of the two sides' effects, or the divergence between the arms'
+        outcomes (Rzepakowski and Jaroszewicz 2012), which is for binary outcomes.
+    min_samples_leaf : int or "auto"
+        The least rows of each arm in a leaf, among those that choose the splits. "auto" is a
+        twentieth of the smaller arm's, and at least 10.
+    min_gain : float or "auto"
+        The least squared z-score of a split's difference in effect, under any criterion. "auto"
+        is about what the best of all the features reaches by chance one time in ten.
+    max_features, max_bins : as in :class:`UpliftForest`
+
+    The other parameters are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    Attributes
+    ----------
+    trees_ : list of Segment, the root for each treated arm
+    """
+
+    _rows_for_one_split = 10_000
+
+    def __init__(
+        self,
+        max_depth: int = 3,
+        *,
+        criterion: str = "squared",
+        min_samples_leaf: int | str = "auto",
+        min_gain: float | str = "auto",
+        max_features: Any = 1.0,
+        max_bins: int = 64,
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.max_depth = max_depth
+        self.criterion = criterion
+        self.min_samples_leaf = min_samples_leaf
+        self.min_gain = min_gain
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+
+    def rules(self) -> ResultTable:
+        """The leaves: ``arm``, ``rule``, ``rows``, each arm's mean outcome, and the ``effect``."""
+        check_is_fitted(self)
+        figures = ("rows", "treated_mean", "control_mean", "effect")
+        return ResultTable(
+            [
+                {"arm": arm, "rule": " and ".join(path) or node.condition}
+                | {k: getattr(node, k) for k in figures}
+                for arm, root in zip(self.arms_.tolist(), self.trees_, strict=True)
+                for path, node in root.walk()
+                if not node.children
+            ]
+        )
+
+    def to_text(self) -> str:
+        """The trees, one line a node."""
+        check_is_fitted(self)
+        lines = []
+        for arm, root in zip(self.arms_.tolist(), self.trees_, strict=True):
+            lines.append(f"{arm} against {self.control_}")
+            lines += [
+                f"{'  ' * (1 + len(path))}{n.condition}: {n.effect}, {n.rows:,} rows"
+                for path, n in root.walk()
+            ]
+        return "\n".join(lines)
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        require_choice("criterion", self.criterion, CRITERIA[1:])
+        if self.criterion != "squared" and not trial.is_binary:
+            cause = (
+                f"The {self.criterion} criterion compares rates, and this outcome is continuous."
+            )
+            raise InputError(cause, 'Use criterion="squared".')
+        random = generator(self.random_state)
+        fitted = [self._fit_pair(each, random) for each in residuals_by_arm(design, trial, random)]
+        self.trees_, self._ensembles = map(list, zip(*fitted, strict=True))
+
+    def _fit_pair(self, each: Residuals, random: np.random.Generator) -> tuple[Segment, Ensemble]:
+        pair = each.pair
+        rows = each.arm_terms(
+            self.max_bins, random, None if self.criterion == "squared" else pair.outcome
+        )
+        least: Any = self.min_samples_leaf
+        least = max(10, int(np.bincount(pair.arm).min()) // 40) if least == "auto" else least
+        gain: Any = 7 + 2 * np.log(rows.bins.shape[1]) if self.min_gain == "auto" else self.min_gain
+        shape = Shape(self.max_depth, least, self.max_features, self.max_bins, gain)
+        chooses = random_folds(pair.arm, pair.groups, 2, random) == 0
+        grower = Grower(rows.binner, rows.bins, shape, self.criterion)
+        tree = grower.grow(
+            rows.terms, chooses.view(np.uint8), rows.noise, int(random.integers(2**63))
+        )
+        judged, leaf = pair.take(~chooses), grower.node[~chooses]
+        values = np.zeros(len(tree.left))
+
+        def segment(node: int, condition: str, part: Trial) -> Segment:
+            found = _segment(condition, part)
+            sides = [
+                judged.take(np.isin(leaf, _below(tree, int(tree.left[node]) + side)))
+                for side in (0, 1)
+                if tree.left[node] != node
+            ]
+            if not (sides and all(map(_is_large, sides))):
+                found = found if node else _segment(condition, pair)
+                values[_below(tree, node)] = found.effect.estimate
+                return found
+            words = conditions_of(self._encoder, rows.binner, tree.feature[node], tree.mask[node])
+            children = map(segment, (int(tree.left[node]), int(tree.left[node]) + 1), words, sides)
+            return replace(found, children=tuple(children))
+
+        root = segment(0, "everyone", judged if _is_large(judged) else pair)
+        return root, Ensemble.of(rows.binner, [tree], [values])
+
+    def _predict(self, design: Design) -> Array:
+        return np.column_stack([ensemble.total(design) for ensemble in self._ensembles])
+
+    def _state(self) -> State:
+        pairs = zip(self.trees_, self._ensembles, strict=True)
+        return super()._state() | {
+            "trees": [{"root": r.state(), "arrays": e.state()} for r, e in pairs]
+        }
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        saved = [each for _, each in zip(self.arms_, state["trees"], strict=True)]
+        self.trees_ = [Segment.from_state(each["root"]) for each in saved]
+        self._ensembles = [
+            Ensemble.from_state(each["arrays"], self._encoder.layout) for each in saved
+        ]
+
+
+def _segment(condition: str, part: Trial) -> Segment:
+    control, treated = part.arm_totals(part.share * part.outcome).tolist()
+    return Segment(condition, len(part), treated, control, effect_of(part, 1, None))
+
+
+def _below(tree: Tree, node: int) -> list[int]:
+    """The node and all under it."""
+    left = int(tree.left[node])
+    return [node] if left == node else [node, *_below(tree, left), *_below(tree, left + 1)]
+
+
+def _is_large(part: Trial) -> bool:
+    units = np.arange(len(part)) if part.groups is None else part.groups
+    return all(len(np.unique(units[part.arm == arm])) >= _FEWEST_UNITS for arm in (0, 1))

@@ -1,0 +1,206 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from test_model_files import NEWEST, members_of, npy, rewritten
+
+import halfseen
+from halfseen import plot, pu
+from halfseen.errors import InputError, ModelFileError
+from halfseen.learners import Boosting
+from halfseen.uplift import (
+    ClassTransform,
+    CoTraining,
+    TwoModel,
+    UpliftBoost,
+    UpliftForest,
+    UpliftTree,
+)
+
+every_model = pytest.mark.parametrize("kind", [UpliftTree, UpliftForest, UpliftBoost])
+
+
+def rmse(found, truth):
+    return np.sqrt(np.mean((found - truth) ** 2))
+
+
+def stepped(n, seed=0, share=0.5, confounding=0, is_binary=True, size=0.25):
+    """The effect is a step in the first feature; the baseline is strong and in the second."""
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((n, 4))
+    chance = expit(np.log(share / (1 - share)) + confounding * X[:, 1])
+    t, truth = random.random(n) < chance, size * (X[:, 0] > 0.3) - 0.05
+    mean = 0.35 + 0.25 * np.tanh(2 * X[:, 1]) + t * truth
+    return (
+        X,
+        random.random(n) < mean if is_binary else mean + random.normal(0, 0.4, n),
+        t,
+        truth,
+        chance,
+    )
+
+
+@every_model
+@pytest.mark.parametrize(
+    "design", [{}, {"is_binary": False}, {"share": 0.85}, {"share": 0.15}, {"confounding": 0.8}]
+)
+def test_a_step_in_the_effect_is_found(kind, design):
+    X, y, t, truth, chance = stepped(30_000, **design)
+    found = kind().fit(X, y, t, propensity=chance).predict(X)
+    assert rmse(found, truth) < 0.045 and found.mean() == pytest.approx(truth.mean(), abs=0.02)
+
+
+@every_model
+def test_observational_data_and_a_tiny_arm(kind):
+    X, y, t, truth, _ = stepped(20_000, confounding=0.8)
+    assert rmse(kind().fit(X, y, t, propensity="estimate").predict(X), truth) < 0.05
+    X, y, t, truth, _ = stepped(100_000, share=0.99)
+    assert kind().fit(X, y, t).predict(X).mean() == pytest.approx(truth.mean(), abs=0.035)
+
+
+@every_model
+def test_three_arms(kind):
+    X, y, t, truth, _ = stepped(30_000, share=0.7, is_binary=False)
+    arm = np.where(t, np.where(np.arange(30_000) % 3, "a", "b"), "none")
+    found = kind(control="none").fit(X, y - 2 * truth * (arm == "b"), arm).predict(X)
+    assert rmse(found, np.column_stack([truth, -truth])) < 0.045
+
+
+@every_model
+def test_a_constant_effect_stays_nearly_constant(kind):
+    X, y, t, *_ = stepped(4000, size=0)
+    assert kind().fit(X, y, t).predict(X).std() < 0.025
+
+
+@every_model
+def test_small_trials_and_an_arm_with_no_events(kind):
+    X, y, t, *_ = stepped(2000)
+    assert kind().fit(X, y * t, t).predict(X).mean() == pytest.approx(y[t].mean(), abs=0.03)
+    assert np.abs(kind().fit(X[:12], y[:12], t[:12]).predict(X)).max() <= 1
+
+
+@pytest.mark.parametrize("criterion", ["squared", "kl", "chi-squared"])
+def test_the_tree_reads_as_the_truth(criterion):
+    X, y, t, *_ = stepped(20_000, size=0.35)
+    frame = pd.DataFrame(
+        {"age": (1e6 + 10 * X[:, 0]).round(), "site": np.where(X[:, 2] > 0, "n", "s")}
+    )
+    model = UpliftTree(1, criterion=criterion).fit(frame, y, t)
+    rules = model.rules()
+    assert [rule[:-3] for rule in rules["rule"]] == ["age <= 100000", "age > 100000"]
+    for row in rules:
+        assert_allclose(model.predict(frame.query(row["rule"])), row["effect"].estimate)
+        assert row["treated_mean"] - row["control_mean"] == pytest.approx(row["effect"].estimate)
+    assert sum(rules["rows"]) == 10_000 and "    age > " in model.to_text()
+    assert len(plot.uplift_tree(model).get_yticklabels()) == 3
+
+
+def test_rules_name_levels_and_gaps():
+    X, y, t, *_ = stepped(8000, size=0.5)
+    helped = X[:, 0] > 0.3
+    site = np.where(helped, np.where(X[:, 2] > 0, "a", "c"), "b")
+    assert set(UpliftTree(1).fit({"site": site}, y, t).rules()["rule"]) == {
+        "site is a or c",
+        "site is b",
+    }
+    gaps = {"dose": np.where(helped, np.nan, X[:, 2])}
+    assert UpliftTree(1).fit(gaps, y, t).rules()["rule"] == ["dose is missing", "dose is known"]
+    with pytest.raises(InputError, match="continuous"):
+        UpliftTree(criterion="kl").fit(X, X[:, 0], t)
+
+
+def test_the_intervals_of_leaves_found_in_noise_still_cover():
+    hits, n_split = [], 0
+    for seed in range(80):
+        X, y, t, *_ = stepped(800, seed, size=0)
+        hits += [
+            e.low <= -0.05 <= e.high
+            for e in UpliftTree(2, min_gain=0).fit(X, y, t).rules()["effect"]
+        ]
+        n_split += len(UpliftTree().fit(X, y, t).rules()) > 1
+    assert len(hits) > 200 and np.mean(hits) == pytest.approx(0.95, abs=0.04) and n_split < 16
+
+
+def test_out_of_bag_predictions_have_not_seen_their_row_or_group():
+    random = np.random.default_rng(0)
+    person = np.repeat(np.arange(600), 3)
+    X, y, t = (
+        random.standard_normal((600, 5))[person],
+        random.standard_normal(600)[person],
+        person % 2,
+    )
+    model, own = UpliftForest().fit(X, y, t, groups=person), y * (2 * t - 1)
+    assert (
+        np.corrcoef(model.oob_prediction_, own)[0, 1]
+        < 0.1
+        < 0.25
+        < np.corrcoef(model.predict(X), own)[0, 1]
+    )
+
+
+def test_the_forests_intervals_cover():
+    covered, widths = [], []
+    for seed in range(10):
+        X, y, t, truth, _ = stepped(3000, seed)
+        model = UpliftForest().fit(X[500:], y[500:], t[500:])
+        low, high = model.predict_interval(X[:500])
+        assert (low < model.predict(X[:500])).all() and (model.predict(X[:500]) < high).all()
+        covered.append(np.mean((low <= truth[:500]) & (truth[:500] <= high)))
+        widths.append(np.mean(high - low))
+    assert np.mean(covered) > 0.88 and np.mean(widths) < 0.35
+
+
+@pytest.mark.parametrize("kind", [TwoModel, ClassTransform, CoTraining])
+def test_boosting_as_a_base_learner_of_uplift(kind, tmp_path):
+    X, y, t, truth, _ = stepped(20_000, share=0.85)
+    model = kind(Boosting(max_depth=2)).fit(X, y, t)
+    assert rmse(model.predict(X), truth) < min(0.07, rmse(kind().fit(X, y, t).predict(X), truth))
+    assert model.predict(X).mean() == pytest.approx(truth.mean(), abs=0.025)
+    model.save(tmp_path / "m")
+    loaded = halfseen.load(tmp_path / "m")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert loaded.estimator.max_depth == 2
+
+
+def curved_class(n):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n, 4))
+    truth, chance = expit(3 * X[:, 0] + 2.5 * np.sin(2.5 * X[:, 1])), expit(0.3 + X[:, 3])
+    return X, (random.random(n) < truth) & (random.random(n) < chance), truth, chance
+
+
+def test_boosted_sar_improves_on_the_linear_fit():
+    X, s, truth, chance = curved_class(30_000)
+    linear, boosted = (kind([3]).fit(X, s) for kind in (pu.LinearSAR, pu.BoostedSAR))
+    assert rmse(boosted.predict_proba(X)[:, 1], truth) < 0.5 * rmse(
+        linear.predict_proba(X)[:, 1], truth
+    )
+    assert rmse(boosted.predict_propensity(X), chance) < 0.05 and boosted.n_estimators_ > 10
+    assert boosted.prior_estimate_.low < 0.5 < boosted.prior_estimate_.high
+    assert np.ptp(boosted.predict_propensity(X * [1, 1, 1, 0])) == 0
+
+
+def test_boosting_as_a_base_learner_of_pu():
+    X, s, truth, chance = curved_class(10_000)
+    linear = rmse(pu.LinearSAR([3]).fit(X, s).predict_proba(X)[:, 1], truth)
+    learner = Boosting(max_depth=2, linear_start=True)
+    for model in (
+        pu.PropensityWeighted(learner).fit(X, s, chance),
+        pu.SAREM([3], estimator=learner).fit(X, s),
+    ):
+        assert rmse(model.predict_proba(X)[:, 1], truth) < 0.8 * linear
+    assert model.converged_
+
+
+@pytest.mark.parametrize("name", ["feature", "left", "roots", "depths"])
+def test_a_tree_that_points_outside_itself_is_refused(name, tmp_path):
+    members = members_of(NEWEST / "UpliftForest.halfseen")
+    member = json.loads(members["model.json"])["model"]["fitted"]["forests"][0][name]["$array"]
+    array = np.load(io.BytesIO(members[member]))
+    array[0] = 10**6
+    with pytest.raises(ModelFileError, match="outside itself"):
+        halfseen.load(rewritten(tmp_path, members | {member: npy(array)}))
