@@ -72,8 +72,14 @@ def test_three_arms(kind):
 
 @every_model
 def test_a_constant_effect_stays_nearly_constant(kind):
-    X, y, t, *_ = stepped(4000, size=0)
-    assert kind().fit(X, y, t).predict(X).std() < 0.025
+    spreads = []
+    for seed in range(6):
+        X, y, t, *_ = stepped(4000, seed, size=0)
+        frame = pd.DataFrame(X).assign(
+            shop=[f"s{k}" for k in np.random.default_rng(seed).integers(0, 1500, 4000)]
+        )
+        spreads.append(kind().fit(frame, y, t).predict(frame).std())
+    assert np.mean(spreads) < 0.02
 
 
 @every_model
@@ -107,7 +113,7 @@ def test_rules_name_levels_and_gaps():
         "site is a or c",
         "site is b",
     }
-    gaps = {"dose": np.where(helped, np.nan, X[:, 2])}
+    gaps = {"dose": np.where(helped, np.nan, X[:, 2] > 0)}
     assert UpliftTree(1).fit(gaps, y, t).rules()["rule"] == ["dose is missing", "dose is known"]
     with pytest.raises(InputError, match="continuous"):
         UpliftTree(criterion="kl").fit(X, X[:, 0], t)

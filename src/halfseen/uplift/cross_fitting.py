@@ -35,8 +35,8 @@ def cross_fit(
     """Score every row with copies of ``model`` that did not see it, or its group.
 
     Pass the result as the score to any uplift metric or policy; ``.mean`` holds the scores
-    themselves. By default the split is repeated, up to ten times in a small trial, so that no conclusion hangs on a lucky one.
-    The splits follow the model's ``random_state``.
+    themselves. By default a small trial is split up to ten times, so that no conclusion hangs
+    on one lucky split. The splits follow the model's ``random_state``.
     """
     if not isinstance(model, UpliftEstimator):
         raise InputError(

@@ -19,7 +19,7 @@ from halfseen.uplift.base import UpliftEstimator
 from halfseen.uplift.residuals import Residuals, residuals_by_arm
 
 # The stretch is expected to be near 1, give or take this.
-_STRETCH_SPREAD = 0.5
+_STRETCH_SPREAD = 1.5
 _STRETCH_RANGE = (0.05, 2.0)
 
 
@@ -95,7 +95,7 @@ class UpliftForest(UpliftEstimator):
         ):
             least: Any = self.min_samples_leaf
             if least == "auto":
-                least = max(3, round(np.bincount(each.pair.arm).min() ** 0.5 / 5))
+                least = max(3, round(np.bincount(each.pair.arm).min() ** 0.5 / 3))
             shape = Shape(self.max_depth, least, self.max_features, self.max_bins)
             terms = each.arm_terms(self.max_bins, random)
             forest, unseen = grow_forest(terms, shape, -(-self.n_estimators // 2), random)
