@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from halfseen import datasets
+from halfseen.folds import spread_rows
 from halfseen.learners import LinearLearner
 from halfseen.linear import solver
 from halfseen.linear.encoder import learn_encoder
@@ -142,7 +143,7 @@ def test_perfect_separation(penalty):
 def test_a_rare_column_that_the_sample_misses_is_still_fitted():
     data = datasets.make_uplift(120_000, 3)
     rare, y = np.zeros(120_000), 1.0 * data.y
-    sampled = np.linspace(0, 119_999, 20_001).astype(int)
+    sampled = spread_rows(120_000, 20_000)
     chosen = np.setdiff1d(np.arange(100), sampled)[:40]
     rare[chosen], y[chosen] = 1, np.arange(40) < 36
     design = design_of(np.column_stack([data.X, rare]))

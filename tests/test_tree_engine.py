@@ -1,11 +1,7 @@
 """The compiled engine against plain NumPy."""
 
-import os
-import signal
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -237,23 +233,34 @@ def test_bad_settings_and_input(trial):
         )
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends itself a POSIX signal")
-@pytest.mark.parametrize(
-    "model",
-    [uplift.UpliftBoost(10**5, min_gain=0, early_stopping=False), uplift.UpliftForest(10**5)],
-)
-def test_an_interrupt_stops_the_fit_and_its_threads(model):
-    data = datasets.make_uplift(40_000, 10)
-    uplift.UpliftBoost(1).fit(data.X[:500], data.y[:500], data.treatment[:500])  # loads the kernels
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(data.X, data.y, data.treatment)
-    signal.signal(signal.SIGINT, previous)
+INTERRUPTED_FIT = """
+import os, signal, threading, time
+from halfseen import datasets, uplift
+
+data, model = datasets.make_uplift(40_000, 10), uplift.{}
+uplift.UpliftBoost(1).fit(data.X[:500], data.y[:500], data.treatment[:500])  # loads the kernels
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    model.fit(data.X, data.y, data.treatment)
+except KeyboardInterrupt:
     time.sleep(0.3)
     busy = time.process_time()
     time.sleep(0.3)
-    assert time.process_time() - busy < 0.1 and not hasattr(model, "arms_")
+    print(time.process_time() - busy < 0.1, hasattr(model, "arms_"))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends itself a POSIX signal")
+@pytest.mark.parametrize(
+    "model", ["UpliftBoost(10**6, min_gain=0, early_stopping=False)", "UpliftForest(40_000)"]
+)
+def test_an_interrupt_stops_the_fit_and_its_threads(model):
+    command = [sys.executable, "-c", INTERRUPTED_FIT.format(model)]
+    assert (
+        subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+        == "True False\n"
+    )
 
 
 def test_progress_shows_on_a_terminal_only(trial, monkeypatch, capsys):

@@ -9,7 +9,7 @@ from scipy.special import expit
 from test_model_files import NEWEST, members_of, npy, rewritten
 
 import halfseen
-from halfseen import plot, pu
+from halfseen import effects, plot, pu
 from halfseen.errors import InputError, ModelFileError
 from halfseen.learners import Boosting
 from halfseen.uplift import (
@@ -103,6 +103,16 @@ def test_the_tree_reads_as_the_truth(criterion):
         assert row["treated_mean"] - row["control_mean"] == pytest.approx(row["effect"].estimate)
     assert sum(rules["rows"]) == 10_000 and "    age > " in model.to_text()
     assert len(plot.uplift_tree(model).get_yticklabels()) == 3
+
+
+def test_rules_keep_only_the_tightest_bound():
+    X, y, t, *_ = stepped(20_000, is_binary=False)
+    frame = pd.DataFrame({"dose": X[:, 0].round(1)})
+    model = UpliftTree().fit(frame, y + t * X[:, 0], t)
+    assert len(model.rules()) == 8
+    for row in model.rules():
+        assert row["rule"].count("dose") <= 2
+        assert_allclose(model.predict(frame.query(row["rule"])), row["effect"].estimate)
 
 
 def test_rules_name_levels_and_gaps():
@@ -210,3 +220,89 @@ def test_a_tree_that_points_outside_itself_is_refused(name, tmp_path):
     array[0] = 10**6
     with pytest.raises(ModelFileError, match="outside itself"):
         halfseen.load(rewritten(tmp_path, members | {member: npy(array)}))
+
+
+def amounts(n=4000, seed=0):
+    random = np.random.default_rng(seed)
+    X, t = random.standard_normal((n, 3)), random.integers(0, 2, n)
+    return X, X[:, 1] + t * 2 * (X[:, 0] > 0) + random.standard_normal(n), t
+
+
+@every_model
+def test_one_wild_cell_spoils_nothing(kind):
+    X, y, t = amounts()
+    X[0, 1] = 1e4
+    assert rmse(kind().fit(X, y, t).predict(X), 2 * (X[:, 0] > 0)) < 0.4
+    assert effects.average_effect(y, t, X=X).estimate == pytest.approx(1, abs=0.12)
+
+
+@every_model
+def test_extreme_scales(kind):
+    X, y, t = amounts()
+    for scale, weight in ((1e20, 1e-50), (1e-20, 1e40)):
+        found = kind().fit(X, scale * y, t, sample_weight=np.full(4000, weight)).predict(X)
+        assert rmse(found / scale, 2 * (X[:, 0] > 0)) < 0.4
+    with pytest.raises(InputError, match="other units"):
+        kind().fit(X, 1e37 * y, t)
+
+
+def test_rows_that_alternate_do_not_hide_a_feature():
+    _, y, t = amounts(99_999)
+    wave = np.arange(99_999) % 2
+    assert UpliftTree(1).fit({"wave": wave}, y + wave * t, t).rules()["rule"] == [
+        "wave <= 0.5",
+        "wave > 0.5",
+    ]
+
+
+def test_leaves_of_a_large_category_describe_the_rows_that_predict_sends_there():
+    hits = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        level, t = random.integers(0, 1000, 12_000), random.integers(0, 2, 12_000)
+        X, truth = {"shop": [f"s{k}" for k in level]}, 2 * (level % 2)
+        model = UpliftTree(2).fit(X, truth * t + random.standard_normal(12_000), t)
+        found = model.predict(X)
+        hits += [
+            e.low <= truth[found == e.estimate].mean() <= e.high for e in model.rules()["effect"]
+        ]
+    assert len(hits) > 40 and np.mean(hits) > 0.88
+
+
+def test_clusters():
+    n_split = 0
+    for seed in range(10):
+        random, group = np.random.default_rng(seed), np.arange(4000) // 20
+        shared = random.standard_normal((200, 4))[group]
+        y = 0.33 * shared[:, 3] + random.standard_normal(4000)
+        n_split += len(UpliftTree().fit(shared[:, :3], y, group % 2, groups=group).rules()) > 1
+        assert (
+            UpliftBoost(random_state=seed)
+            .fit(*amounts(), groups=np.arange(4000) % 6)
+            .n_estimators_[0]
+            > 10
+        )
+    assert n_split <= 2
+
+
+def test_printed_cuts_part_the_rows_as_the_tree_does():
+    X, y, t = amounts()
+    hours = pd.Timestamp("2024-01-01 12:00") + pd.to_timedelta(X[:, 0].round(1), "h")
+    frame = pd.DataFrame({"spend": np.exp(4 * X[:, 0] - 1)})
+    model = UpliftTree(1).fit(frame, y, t)
+    for row in model.rules():
+        assert_allclose(model.predict(frame.query(row["rule"])), row["effect"].estimate)
+    assert (
+        UpliftTree(1)
+        .fit({"when": hours}, y, t)
+        .rules()["rule"][0]
+        .startswith("when <= 2024-01-01T1")
+    )
+
+
+def test_trees_too_large_for_memory_are_refused():
+    _, y, t = amounts()
+    with pytest.raises(InputError, match="GiB"):
+        UpliftBoost(max_depth=15, min_samples_leaf=1, max_bins=256).fit(
+            np.random.default_rng(1).random((4000, 500)), y, t
+        )

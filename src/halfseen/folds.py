@@ -42,7 +42,16 @@ def shared_draws(n_rows: int, groups: Array | None, random: np.random.Generator)
     """A uniform number for each row, the same within a group."""
     if groups is None:
         return random.random(n_rows, np.float32)
-    return random.random(int(groups.max()) + 1, np.float32)[groups]
+    # Evenly spaced, so that even a few groups split in the shares asked for.
+    is_present = np.bincount(groups) > 0
+    draws = (random.permutation(is_present.sum()) + 0.5) / is_present.sum()
+    return draws[is_present.cumsum()[groups] - 1]
+
+
+def spread_rows(n_rows: int, count: int) -> Array:
+    """One row from each of ``count`` equal stretches: an even sample that no period can fool."""
+    edges = np.arange(count + 1) * n_rows // count
+    return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
 
 
 def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from halfseen.arrays import Array, Rows
+from halfseen.folds import spread_rows
 from halfseen.linear.design import Design
 from halfseen.objectives import Objective
 from halfseen.partitions import add_up
@@ -163,15 +164,13 @@ class Problem:
 
     @cached_property
     def sample(self) -> Problem | None:
-        """Evenly spaced rows, where a small share of them shows the curvature well."""
+        """Evenly spread rows, where a small share of them shows the curvature well."""
         if any(d.layout.n_exact < d.width for d in self.designs):
             return None
         wanted = max(_FEWEST_SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER * self.n_parameters)
         if len(self) < 2.5 * wanted:
             return None
-        # A step that is no whole number avoids falling in with rows that alternate.
-        rows = np.linspace(0, len(self) - 1, wanted + 1).astype(np.intp)
-        sample = self.take(rows)
+        sample = self.take(spread_rows(len(self), wanted))
         target, weight = sample.objective.target, sample.objective.weight
         usual = np.median(target[:1001])
         has_events = np.count_nonzero((target != usual) & (weight != 0)) >= 10 * self.n_parameters

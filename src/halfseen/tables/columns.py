@@ -93,6 +93,8 @@ def _from_series(series: nw.Series[Any], name: str) -> Column:
         return _from_array(series.to_numpy(), name)
     is_category = dtype in (nw.Categorical, nw.Enum)
     native = series.to_native()
+    if is_pandas_series(native) and native.dtype == "category":
+        return Column(name, native.cat.codes.to_numpy(), native.cat.categories.tolist(), True)
     if is_pandas_series(native) and (is_category or native.dtype != object):
         codes, distinct = native.factorize()
         return Column(name, codes, distinct.tolist(), is_category)

@@ -188,8 +188,9 @@ def _columns_to_inspect(table: Table) -> Iterable[int]:
 def _levels_of(column: Column) -> list[str]:
     """The values present, sorted as text: libraries disagree on the order of categories."""
     codes, values = column.coded()
-    used = np.flatnonzero(np.bincount(codes[codes >= 0]))
-    texts = {level_text(values[code]) for code in used}
+    is_used = np.zeros(len(values) + 1, bool)
+    is_used[codes] = True
+    texts = {level_text(values[code]) for code in np.flatnonzero(is_used[:-1])}
     return sorted(text for text in texts if not is_missing(text))
 
 

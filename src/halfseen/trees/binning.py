@@ -10,6 +10,7 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError
+from halfseen.folds import spread_rows
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen.partitions import run_all
 
@@ -18,6 +19,7 @@ _ABOVE_ALL = np.finfo(float).max
 _ENCODING_FOLDS = 5
 # A large category is used only if its levels differ by this many standard errors.
 _CLEAR_SIGNAL = 2.0
+_RUN = 16
 
 Signal = Callable[[], tuple[Array, Array, Array]]
 """Gives each row's response, its weight, and a number from 0 to 1 that its group shares."""
@@ -29,7 +31,7 @@ class Binner:
 
     Attributes
     ----------
-    edges : (numbers, a power of two) array, padded with the largest float
+    edges : (numbers, a multiple of 16) array, padded with the largest float
     bin_of : (flags and levels,) array, the bin that each of those design columns stands for
     n_bins, is_category : (features,) arrays
         A category with more levels than bins counts as a number: its levels' shrunken mean.
@@ -72,7 +74,8 @@ class Binner:
         }
         if (
             edge_lines != n_numbers
-            or room not in _POWERS
+            or room not in range(_RUN, 257, _RUN)
+            or (state["edges"][:, -1] < _ABOVE_ALL).any()
             or any(state[k].shape != v for k, v in shapes.items())
         ):
             raise ValueError("the bins do not fit the columns")
@@ -90,9 +93,6 @@ class Binner:
         ):
             raise ValueError("the bins are out of range")
         return binner
-
-
-_POWERS = [2**power for power in range(9)]
 
 
 def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, Array]:
@@ -144,7 +144,7 @@ def _edges(design: Design, feature: Array, max_bins: int) -> Array:
     """Midpoints between the values at evenly spaced ranks, or between all where they are few."""
     sample = replace(design, frame=None)
     if len(design) > _SAMPLE_ROWS:
-        sample = sample.take(np.linspace(0, len(design) - 1, _SAMPLE_ROWS).astype(np.intp))
+        sample = sample.take(spread_rows(len(design), _SAMPLE_ROWS))
     numbers, flags = _numbers_and_flags(sample)
     is_flag = design.layout.role == FLAG
     gaps = {}
@@ -153,7 +153,7 @@ def _edges(design: Design, feature: Array, max_bins: int) -> Array:
         gaps = dict(
             zip(feature[is_flag], np.split(by_column.indices, by_column.indptr[1:-1]), strict=True)
         )
-    edges = np.full((numbers.shape[1], _POWERS[np.searchsorted(_POWERS, max_bins - 1)]), _ABOVE_ALL)
+    edges = np.full((numbers.shape[1], -(-(max_bins - 1) // _RUN) * _RUN), _ABOVE_ALL)
 
     def fill(column: int) -> None:
         values = np.sort(
@@ -165,9 +165,7 @@ def _edges(design: Design, feature: Array, max_bins: int) -> Array:
         edges[column, : len(steps)] = values[steps].astype(float) / 2 + values[steps + 1] / 2
 
     run_all(fill, range(len(edges)))
-    return edges[
-        :, : _POWERS[np.searchsorted(_POWERS, 1 + (edges < _ABOVE_ALL).sum(axis=1).max(initial=0))]
-    ].copy()
+    return edges
 
 
 def _spread_out(steps: Array, n_values: int, n_bins: int) -> Array:

@@ -28,6 +28,7 @@ _ROWS_TO_SKIP_REFIT = 30_000
 # No Newton step moves a logit further; where curvature vanishes, as for s/e above 1, it would.
 _LONGEST_STEP = 2.0
 _RIDGE = 1.0
+_WIDEST_RANGE = 1e25
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def boost(
     random: np.random.Generator,
 ) -> list[Ensemble]:
     """The trees to add to each starting margin. ``margins`` is used up."""
+    require_storable(objective)
     booster = _Booster(designs, objective, margins, groups, shape, schedule, random)
     in_use, n_rounds = objective.weight != 0, schedule.n_estimators
     if schedule.early_stopping:
@@ -74,6 +76,15 @@ def boost(
             return found
         n_rounds, margins[:] = len(found[0]), start
     return booster.run(in_use, n_rounds, None)
+
+
+def require_storable(objective: Objective) -> None:
+    """Histograms are in single precision, whose range is wide but not unlimited."""
+    if (
+        0 < (spread := float(np.ptp(objective.target))) < 1 / _WIDEST_RANGE
+        or spread > _WIDEST_RANGE
+    ):
+        raise InputError(f"The outcome ranges over {spread:.1g}.", "Trees need it in other units.")
 
 
 def refit_leaves(

@@ -5,11 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.trees.binning import Binner, feature_of_columns
 
 
-def conditions_of(encoder: Encoder, binner: Binner, feature: int, mask: Array) -> tuple[str, str]:
+def conditions_of(
+    encoder: Encoder, design: Design, binner: Binner, feature: int, mask: Array
+) -> tuple[str, str]:
     """What sends a row to the left, and what to the right."""
     schema, columns = encoder.schema, np.flatnonzero(feature_of_columns(encoder.layout) == feature)
     position = int(encoder.layout.source[columns[0]])
@@ -26,20 +29,21 @@ def conditions_of(encoder: Encoder, binner: Binner, feature: int, mask: Array) -
     n_left = int(np.count_nonzero(~goes_right[1 : binner.n_bins[feature]]))
     if n_left == 0:
         return f"{name} is missing", f"{name} is known"
-    cut = binner.edges[feature, n_left - 1] * encoder.divisor[feature] + encoder.shift[feature]
-    shown = (
-        str(np.datetime64(int(cut), "D"))
-        if position in schema.dates
-        else _rounded(cut, encoder, feature)
-    )
+    own = design.of_columns(columns[:1])
+    values, edge = own.stored_margins(0.0, np.ones(1)), binner.edges[feature, n_left - 1]
+    cut = edge * encoder.divisor[feature] + encoder.shift[feature]
+    # Rounding may move the cut by a fraction of the way to the nearest value, and no further.
+    slack = np.abs(values - edge)[values != edge].min() * encoder.divisor[feature] / 2
+    shown = f"{round(float(cut), -int(np.floor(np.log10(slack)))):.15g}"
+    if position in schema.dates:
+        is_by_day = slack >= 0.2
+        shown = str(
+            np.datetime64(int(cut // 1), "D")
+            if is_by_day
+            else np.datetime64(round(cut * 86_400), "s")
+        )
     words = [f"{name} <= {shown}", f"{name} > {shown}"]
     if len(columns) > 1:  # the column had gaps
         side = int(goes_right[0])
         words[side] = f"({words[side]} or missing)"
     return words[0], words[1]
-
-
-def _rounded(cut: float, encoder: Encoder, feature: int) -> str:
-    """The cut, to about a thousandth of the column's spread."""
-    spread = encoder.divisor[feature] / encoder.scale[feature]
-    return f"{round(float(cut), 3 - int(np.floor(np.log10(spread)))):.15g}"

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.errors import InputError
 
 NARROW_STRIDE = 68
 """The room for a feature with up to 64 bins. A power of two would crowd a few cache sets."""
 MOST_SHARES = 32
+MOST_HISTOGRAM_BYTES = 2**33
 # A block's bins and terms stay in the second-level cache, beside those of the next block.
 _BLOCK_BYTES = 400_000
 
@@ -71,6 +73,12 @@ def make_workspace(
     n_slots = max(1, min(2**max_depth // 4, most_leaves // 2))
     block = max(512, min(16_384, _BLOCK_BYTES // (width + 16)))
     n_blocks = n_lanes * -(-n_rows // (block * n_lanes))
+    if (size := (4 + n_lanes) * n_slots * width * stride * 16) > MOST_HISTOGRAM_BYTES:
+        raise InputError(
+            f"Such trees could need {size / 2**30:.0f} GiB of histograms; the limit is "
+            f"{MOST_HISTOGRAM_BYTES >> 30} GiB.",
+            "Lower max_depth or max_bins, raise min_samples_leaf, or use fewer features.",
+        )
     histograms = np.empty((2, 2 * n_slots, width * stride, 4), np.float32)
     return Workspace(
         bins=bins,

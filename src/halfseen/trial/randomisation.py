@@ -9,6 +9,7 @@ from scipy import special
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError, listed
+from halfseen.folds import spread_rows
 from halfseen.linear.design import Design
 from halfseen.trial.data import Trial
 
@@ -67,7 +68,7 @@ def _arms_in_doubt(design: Design, trial: Trial) -> list[int]:
     """The treated arms, less those for which a sample rules out any material gap."""
     if len(trial) < 3 * _SAMPLE_ROWS or design.layout.family.any():
         return list(trial.treated_arms)
-    rows = np.linspace(0, len(trial) - 1, _SAMPLE_ROWS).astype(np.intp)
+    rows = spread_rows(len(trial), _SAMPLE_ROWS)
     sample, columns = trial.take(rows), replace(design, frame=None).take(rows)
     if not sample.arm_totals(sample.weight).all():
         return list(trial.treated_arms)

@@ -84,7 +84,9 @@ class Study:
             models = [learner.fit(design, objective, trial.groups) for objective in objectives]
             return np.column_stack([model.predict(unseen) for model in models])
 
-        return cross_fit(_folds(trial, self.random_state), fit_predict)
+        # One row with a wild feature must not bring a wild prediction into every estimate.
+        predicted = cross_fit(_folds(trial, self.random_state), fit_predict)
+        return predicted.clip(trial.outcome.min(), trial.outcome.max())
 
     def contrast(self, arm: int) -> Contrast:
         return self.trial.contrast(arm, self.expected)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.folds import shared_draws
+from halfseen.folds import shared_draws, spread_rows
 from halfseen.learners.boosted import BoostedLearner, Boosting
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic, Squared
 from halfseen.trees.binning import learn_bins
+from halfseen.trees.boosting import require_storable
 from halfseen.trees.forest import ArmTerms
 from halfseen.trial.data import Trial
 
@@ -37,24 +39,41 @@ class Residuals:
 
     def objective(self) -> Squared:
         """The squared error of the effect: the R-loss."""
-        weight = (self.pair.weight * self.surprise**2).astype(np.float32)
+        weight = (self.pair.weight / self.pair.weight.mean() * self.surprise**2).astype(np.float32)
         return Squared(self.residual / self.surprise, weight)
 
     def arm_terms(
-        self, max_bins: int, random: np.random.Generator, outcome: Array | None = None
+        self,
+        max_bins: int,
+        random: np.random.Generator,
+        outcome: Array | None = None,
+        encodes: Any = 1,
     ) -> ArmTerms:
-        """The terms of the residuals, or of ``outcome``; each arm's weights average 1."""
+        """The terms of the residuals, or of ``outcome``; each arm's weights average 1.
+
+        ``encodes`` marks the rows whose outcomes may shape the bins of large categories.
+        """
         pair, outcome = self.pair, self.residual if outcome is None else outcome
         terms = np.zeros((len(pair), 4), np.float32)
         for column, inside in ((0, pair.arm == 1), (2, pair.arm == 0)):
             weight = pair.weight * np.abs(self.surprise) * inside
             weight *= inside.sum() / weight.sum()
             terms[:, column], terms[:, column + 1] = weight, weight * outcome
-        noise = float(np.mean(np.square((terms[:, 0] + terms[:, 2]) * (outcome - outcome.mean()))))
+        signed = (terms[:, 0] - terms[:, 2]) * (outcome - outcome.mean(dtype=float))
+        noise = float(signed @ signed)
+        if pair.groups is not None:
+            by_group = np.bincount(pair.groups, signed - signed.mean())
+            noise = max(noise, float(by_group @ by_group))
+        noise /= len(pair)
+        del signed, weight
 
         def signal() -> tuple[Array, Array, Array]:
             objective = self.objective()
-            return objective.target, objective.weight, shared_draws(len(pair), pair.groups, random)
+            return (
+                objective.target,
+                objective.weight * encodes,
+                shared_draws(len(pair), pair.groups, random),
+            )
 
         return ArmTerms(*learn_bins(self.design, max_bins, signal), terms, noise, pair.groups)
 
@@ -74,12 +93,14 @@ def _residual(design: Design, pair: Trial, random: np.random.Generator) -> Array
     n_folds = 2 if len(pair) >= _ROWS_FOR_TWO_FOLDS else 5
     folds = (shared_draws(len(pair), pair.groups, random) * n_folds).astype(np.int8)
     objective = (Logistic if pair.is_binary else Squared)(pair.outcome, pair.weight)
+    require_storable(objective)
     learner = BoostedLearner(_BASELINE, random, is_linear_start=True)
     residual = (pair.outcome - objective.mean_target()).astype(np.float32)
+    lowest, highest = pair.outcome.min(), pair.outcome.max()  # a wild feature extrapolates wildly
     for fold in range(n_folds):
         training = np.flatnonzero(folds != fold)
         if len(training) > _MOST_BASELINE_ROWS:
-            training = training[np.linspace(0, len(training) - 1, _MOST_BASELINE_ROWS).astype(int)]
+            training = training[spread_rows(len(training), _MOST_BASELINE_ROWS)]
         if len(training) < 2:
             continue
         groups = None if pair.groups is None else pair.groups[training]
@@ -87,5 +108,7 @@ def _residual(design: Design, pair: Trial, random: np.random.Generator) -> Array
         held_out = np.flatnonzero(folds == fold)
         for first in range(0, len(held_out), _MOST_BASELINE_ROWS):
             rows = held_out[first : first + _MOST_BASELINE_ROWS]
-            residual[rows] = pair.outcome[rows] - model.predict(design.take(rows))
+            residual[rows] = pair.outcome[rows] - model.predict(design.take(rows)).clip(
+                lowest, highest
+            )
     return residual

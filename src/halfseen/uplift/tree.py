@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -118,7 +119,7 @@ class UpliftTree(UpliftEstimator):
         figures = ("rows", "treated_mean", "control_mean", "effect")
         return ResultTable(
             [
-                {"arm": arm, "rule": " and ".join(path) or node.condition}
+                {"arm": arm, "rule": _rule(path) or node.condition}
                 | {k: getattr(node, k) for k in figures}
                 for arm, root in zip(self.arms_.tolist(), self.trees_, strict=True)
                 for path, node in root.walk()
@@ -151,19 +152,20 @@ class UpliftTree(UpliftEstimator):
 
     def _fit_pair(self, each: Residuals, random: np.random.Generator) -> tuple[Segment, Ensemble]:
         pair = each.pair
-        rows = each.arm_terms(
-            self.max_bins, random, None if self.criterion == "squared" else pair.outcome
-        )
+        chooses = random_folds(pair.arm, pair.groups, 2, random) == 0
+        outcome = None if self.criterion == "squared" else pair.outcome
+        rows = each.arm_terms(self.max_bins, random, outcome, chooses)
         least: Any = self.min_samples_leaf
         least = max(10, int(np.bincount(pair.arm).min()) // 40) if least == "auto" else least
         gain: Any = 7 + 2 * np.log(rows.bins.shape[1]) if self.min_gain == "auto" else self.min_gain
         shape = Shape(self.max_depth, least, self.max_features, self.max_bins, gain)
-        chooses = random_folds(pair.arm, pair.groups, 2, random) == 0
         grower = Grower(rows.binner, rows.bins, shape, self.criterion)
         tree = grower.grow(
             rows.terms, chooses.view(np.uint8), rows.noise, int(random.integers(2**63))
         )
-        judged, leaf = pair.take(~chooses), grower.node[~chooses]
+        # As in prediction, which bins a large category differently from training.
+        numbered = Ensemble.of(rows.binner, [tree], [np.arange(len(tree.left))])
+        judged, leaf = pair.take(~chooses), numbered.total(each.design)[~chooses]
         values = np.zeros(len(tree.left))
 
         def segment(node: int, condition: str, part: Trial) -> Segment:
@@ -177,7 +179,9 @@ class UpliftTree(UpliftEstimator):
                 found = found if node else _segment(condition, pair)
                 values[_below(tree, node)] = found.effect.estimate
                 return found
-            words = conditions_of(self._encoder, rows.binner, tree.feature[node], tree.mask[node])
+            words = conditions_of(
+                self._encoder, each.design, rows.binner, tree.feature[node], tree.mask[node]
+            )
             children = map(segment, (int(tree.left[node]), int(tree.left[node]) + 1), words, sides)
             return replace(found, children=tuple(children))
 
@@ -200,6 +204,12 @@ class UpliftTree(UpliftEstimator):
         self._ensembles = [
             Ensemble.from_state(each["arrays"], self._encoder.layout) for each in saved
         ]
+
+
+def _rule(path: tuple[str, ...]) -> str:
+    """The conditions joined, without a bound that a later one tightens."""
+    bounds = {re.sub(r"( <= | > )[-+.:\deT]+$", r"\1", condition): condition for condition in path}
+    return " and ".join(bounds.values())
 
 
 def _segment(condition: str, part: Trial) -> Segment:

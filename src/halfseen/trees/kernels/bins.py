@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+import numpy as np
 from numba import types, uint64
 
 from halfseen.arrays import Array
-from halfseen.trees.kernels import inlined, kernel
+from halfseen.trees.kernels import kernel
+from halfseen.trees.kernels.machine import count_below
 
 _ROWS_AT_ONCE = 64
-
-
-@inlined
-def _search(line: Array, value: float, steps: int) -> Any:
-    """A binary search with no branch for the processor to guess wrong."""
-    found = uint64(0)
-    for step in range(steps):
-        half = uint64(1) << uint64(steps - 1 - step)
-        found += half * uint64(line[found + half - uint64(1)] < value)
-    return found + uint64(1)
 
 
 @kernel(
@@ -27,25 +17,25 @@ def _search(line: Array, value: float, steps: int) -> Any:
         types.void(types.Array(kind, 2, "A", readonly=True), types.f8[:, ::1], types.u1[:, ::1])
         for kind in (types.f4, types.f8)
     ),
+    allocates=True,
 )
 def bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
     """Each number's bin: 1 plus the count of its column's edges below it.
 
-    A line of ``edges`` has a length that is a power of two, and ends in a number above any.
+    A line of ``edges`` is up to 16 runs of 16, and ends in a number above any. One comparison
+    finds the run and a second the place in it.
     """
+    run_ends = np.empty((len(edges), 16))
+    for column in range(len(edges)):
+        for run in range(16):
+            run_ends[column, run] = edges[column, min(16 * run + 15, edges.shape[1] - 1)]
     for first in range(0, len(numbers), _ROWS_AT_ONCE):
-        rows = range(uint64(first), uint64(min(first + _ROWS_AT_ONCE, len(numbers))))
         for column in range(uint64(numbers.shape[1])):
-            line = edges[column]
-            if len(line) == 64:  # the default, for which the search is then unrolled
-                for row in rows:
-                    bins[row, column] = _search(line, numbers[row, column], 6)
-            else:
-                steps = 0
-                while 1 << steps < len(line):
-                    steps += 1
-                for row in rows:
-                    bins[row, column] = _search(line, numbers[row, column], steps)
+            line, ends = edges[column], run_ends[column]
+            for row in range(uint64(first), uint64(min(first + _ROWS_AT_ONCE, len(numbers)))):
+                value = np.float64(numbers[row, column])
+                start = uint64(16) * count_below(ends, 0, min(value, ends[15]))
+                bins[row, column] = start + count_below(line, start, value) + uint64(1)
 
 
 @kernel("void(i8[::1], i8[::1], i8[::1], u1[::1], u1[:, ::1])")

@@ -1,4 +1,4 @@
-"""Instructions that Numba has no words for: vector adds, prefetches, atomics and yielding."""
+"""Instructions that Numba has no words for: vectors, prefetches, atomics and yielding."""
 
 from __future__ import annotations
 
@@ -66,6 +66,23 @@ def prefetch(_: Any, array: Any, byte: Any) -> Any:
         builder.call(function, [place, number(0), number(2), number(1)])
 
     return types.void(array, types.uint64), generate
+
+
+@intrinsic
+def count_below(_: Any, numbers: Any, start: Any, value: Any) -> Any:
+    """How many of the 16 float64 numbers from ``start`` on are below the value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, whole = ir.VectorType(ir.DoubleType(), 16), ir.IntType(32)
+        place = builder.bitcast(_cell(context, builder, signature, arguments), vector.as_pointer())
+        single = builder.insert_element(ir.Constant(vector, None), arguments[2], whole(0))
+        copies = builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(whole, 16), None))
+        is_below = builder.fcmp_ordered("<", builder.load(place, align=8), copies)
+        return builder.ctpop(
+            builder.zext(builder.bitcast(is_below, ir.IntType(16)), ir.IntType(64))
+        )
+
+    return types.uint64(numbers, types.uint64, types.float64), generate
 
 
 def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
