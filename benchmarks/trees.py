@@ -1,6 +1,7 @@
 """The tree engine against its peers, as ratios in one run, with the error beside each time.
 
 python benchmarks/trees.py [compile] [boosting] [predict] [uplift] [forests] [coverage] [scale]
+    [loop]
 
 grf needs Rscript on the PATH, with the package installed. The real columns need the data folder
 (see docs/architecture.md).
@@ -349,6 +350,22 @@ def scale():
         )
 
 
+def histogram_loop():
+    """A stump on rows that fit the cache is little more than one pass of the histogram loop."""
+    from halfseen.trees.binning import Binner
+    from halfseen.trees.growing import Grower, Shape
+
+    header("One thread, 20,000 rows", "time")
+    random, times = np.random.default_rng(0), {}
+    terms, is_active = np.ones((20_000, 4), np.float32), np.ones(20_000, np.uint8)
+    for width in (8, 40):
+        binner = Binner(None, None, np.full(width, 64), np.zeros(width, bool))
+        bins = random.integers(0, 64, (20_000, width), np.uint8)
+        grower = Grower(binner, bins, Shape(1, 1, 1.0, 64), "gradient", is_threaded=False)
+        times[width] = best_time(lambda: grower.grow(terms, is_active, 1.0, 0), 200)[0]
+    row("Each further cell added", f"{1e9 * (times[40] - times[8]) / (32 * 20_000):.2f} ns")
+
+
 def compilation():
     header("Importing the kernels", "time", "says so")
     code = "from halfseen.trees.kernels import bins, team, walks"
@@ -371,4 +388,7 @@ if __name__ == "__main__":
         "predict": predict,
         "uplift": uplift_boosting,
     }
-    run_sections(sections | {"forests": forests, "coverage": coverage, "scale": scale})
+    run_sections(
+        sections
+        | {"forests": forests, "coverage": coverage, "scale": scale, "loop": histogram_loop}
+    )

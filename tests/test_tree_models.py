@@ -239,11 +239,13 @@ def test_one_wild_cell_spoils_nothing(kind):
 @every_model
 def test_extreme_scales(kind):
     X, y, t = amounts()
-    for scale, weight in ((1e20, 1e-50), (1e-20, 1e40)):
+    for scale, weight in ((1e20, 1e-15), (1e-20, 1e15)):
         found = kind().fit(X, scale * y, t, sample_weight=np.full(4000, weight)).predict(X)
         assert rmse(found / scale, 2 * (X[:, 0] > 0)) < 0.4
     with pytest.raises(InputError, match="other units"):
         kind().fit(X, 1e37 * y, t)
+    with pytest.raises(InputError, match="largest weight"):
+        kind().fit(X, y, t, sample_weight=np.full(4000, 1e40))
 
 
 def test_rows_that_alternate_do_not_hide_a_feature():

@@ -13,6 +13,8 @@ from halfseen.errors import InputError, row_name
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.text import as_numbers, is_missing, level_text
 
+_WIDEST_SCALE = 1e20  # sums of curvature are kept in single precision
+
 
 def require_same_index(**inputs: Any) -> None:
     """Refuse pandas inputs whose indexes disagree, since rows are matched by position."""
@@ -75,6 +77,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
         )
     if weight.max() == 0:
         raise InputError("Every weight is zero.", "At least some weights must be positive.")
+    if not 1 / _WIDEST_SCALE < weight.max() < _WIDEST_SCALE:
+        raise InputError(f"The largest weight is {weight.max():.1g}.", "Scale them to about 1.")
     return weight
 
 

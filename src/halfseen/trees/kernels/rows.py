@@ -14,6 +14,7 @@ from halfseen.trees.workspace import NARROW_STRIDE
 
 # Below this many bytes, the rows stay in cache from one level to the next.
 _CACHED_BYTES = 2_000_000
+_ROWS_AHEAD = 24
 
 
 @inlined
@@ -33,14 +34,13 @@ def _add_rows(sums: Array, bins: Array, terms: Array, rows: Array, ahead: int, p
     """Add these rows of a block; meanwhile fetch ``pace`` rows for each, from row ``ahead`` on."""
     width = bins.shape[1]
     stride = uint64(len(sums) // (4 * width))
-    next_bins, next_terms = uint64(ahead * width), uint64(ahead * 16)
+    next_bins, last = uint64(ahead * width), uint64(len(rows) - 1)
     for place in range(uint64(len(rows))):
         for _ in range(pace):
             prefetch(bins, next_bins)
             next_bins += uint64(min(width, 64))
-        prefetch(terms, next_terms)
-        prefetch(terms, next_terms + uint64(8 * pace))
-        next_terms += uint64(16 * pace)
+        if pace:
+            prefetch(terms, uint64(16) * rows[min(place + uint64(_ROWS_AHEAD), last)])
         if stride == NARROW_STRIDE:  # a constant stride saves an addition a feature
             _add_row(sums, uint64(NARROW_STRIDE), bins, terms, uint64(rows[place]))
         else:

@@ -15,7 +15,7 @@ from numba import uint64
 from halfseen.arrays import Array
 from halfseen.trees.kernels import inlined, kernel
 
-_PREDICTION_BLOCK = 256
+_PREDICTION_BLOCK = 512
 
 
 @inlined
