@@ -48,6 +48,10 @@ class Estimate:
         """The fields above, by name."""
         return {field.name: getattr(self, field.name) for field in fields(Estimate)}
 
+    @classmethod
+    def from_dict(cls, fields_by_name: dict[str, Any]) -> Estimate:
+        return cls(**{name: float(value) for name, value in fields_by_name.items()})
+
     def times(self, factor: float) -> Estimate:
         """The estimate of a multiple, such as a total from a mean."""
         low, high = sorted((float(factor * self.low), float(factor * self.high)))

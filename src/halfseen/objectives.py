@@ -71,6 +71,14 @@ class Objective(ABC):
         """The objective of these rows alone."""
         return replace(self, target=self.target[rows], weight=self.weight[rows])
 
+    def mean_weight(self) -> float:
+        """The mean size of the weights that are not zero."""
+        return float(np.abs(self.weight).sum(dtype=float) / np.count_nonzero(self.weight))
+
+    def weight_noise(self) -> float:
+        """How much the weights inflate the gradient's variance, relative to the information."""
+        return float(self.weight @ self.weight / np.abs(self.weight).sum())
+
     def mean_target(self) -> float:
         return float(self.weight @ self.target / self.weight.sum())
 

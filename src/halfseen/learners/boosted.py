@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -119,7 +119,7 @@ class BoostedLearner:
             parameters = np.append(objective.intercepts(), np.zeros(design.width))
             start = LinearModel(parameters, 0 * parameters, not isinstance(objective, Squared))
         if (rows := rows_in_use(objective)) is not None:
-            design, objective = replace(design, frame=None).take(rows), objective.take(rows)
+            design, objective = design.without_frame().take(rows), objective.take(rows)
             groups = None if groups is None else groups[rows]
         margin = np.broadcast_to(start.parameters[0], len(design))
         if self._is_linear_start:

@@ -102,6 +102,10 @@ class Design:
         sparse = None if self.sparse is None else self.sparse[rows]
         return Design(dense, sparse, self.layout, None if self.frame is None else self.frame[rows])
 
+    def without_frame(self) -> Design:
+        """The design for our own engines, whose rows are then cheaper to take."""
+        return self if self.frame is None else replace(self, frame=None)
+
     def of_features(self, positions: list[int]) -> Design:
         """The columns that come from these input columns."""
         chosen = self.of_columns(np.flatnonzero(np.isin(self.layout.source, positions)))

@@ -12,7 +12,7 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError, warn
 from halfseen.linear.penalty import by_evidence, by_validation, uniform_penalty
 from halfseen.linear.problem import Problem
-from halfseen.linear.solver import PINNED, Solution, minimise
+from halfseen.linear.solver import Solution, minimise, scale_penalty
 from halfseen.objectives import PropensityWeightedLogistic
 
 
@@ -27,7 +27,7 @@ def fit_linear(
     check_penalty(penalty)
     objective = problem.objective
     if isinstance(penalty, str):
-        unit = float(np.abs(objective.weight).sum() / np.count_nonzero(objective.weight))
+        unit = objective.mean_weight()
         scaled = problem
         if abs(unit - 1) > 1e-9:
             scaled = replace(problem, objective=replace(objective, weight=objective.weight / unit))
@@ -37,9 +37,7 @@ def fit_linear(
         )
         choose = by_validation if needs_validation else by_evidence
         penalty, start = choose(scaled, _rough_start(scaled, 1.0, start), groups)
-        penalty = (
-            penalty if scaled is problem else np.where(penalty < PINNED, unit * penalty, PINNED)
-        )
+        penalty = penalty if scaled is problem else scale_penalty(penalty, unit)
     else:
         start = _rough_start(problem, penalty, start)
         penalty = uniform_penalty(problem, penalty)

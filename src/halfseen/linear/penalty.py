@@ -118,9 +118,8 @@ def _settle(
     member = family[penalised]
     penalty, parameters = solution.penalty.copy(), solution.parameters
     pull = curvature.times(parameters) + penalty * parameters
-    weight = problem.objective.weight
-    weight_noise = float(weight @ weight / np.abs(weight).sum())
-    n_effective = float(np.abs(weight).sum()) / weight_noise
+    weight_noise = problem.objective.weight_noise()
+    n_effective = float(np.abs(problem.objective.weight).sum()) / weight_noise
     inverse = curvature.inverse(penalty)
     for _ in range(30):
         freedom = np.bincount(member, np.maximum(1 - penalty * inverse.diagonal(), 0)[penalised])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -111,7 +111,7 @@ class Problem:
         return parameters
 
     def take(self, rows: Rows) -> Problem:
-        designs = [replace(d, frame=None) if d.frame is not None else d for d in self.designs]
+        designs = [design.without_frame() for design in self.designs]
         return Problem([d.take(rows) for d in designs], self.objective.take(rows), self.pinned)
 
     def margins(self, parameters: Array) -> list[Array]:

@@ -129,6 +129,11 @@ def ridge_part(penalty: Array) -> Array:
     return np.where(penalty < PINNED, penalty, 0)
 
 
+def scale_penalty(penalty: Array, factor: float) -> Array:
+    """The penalty for weights multiplied by ``factor``; pinned parameters stay pinned."""
+    return np.where(penalty < PINNED, factor * penalty, PINNED)
+
+
 def _default_tolerance(curvature: Curvature) -> float:
     """Far below the sampling error, and tighter still where steps are cheap."""
     is_cheap = not curvature.is_sampled and len(curvature.rest) == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -50,11 +51,16 @@ class Ledger:
     unseen: float
     """See :meth:`Trial.unseen_variance`; in units of value."""
 
+    @cached_property
+    def n_effective(self) -> float:
+        return effective_size(self.trial.share)
+
     def mean(self, per_row: Array, noise: float = 0.0) -> Estimate:
         value = float(self.share @ per_row)
         trial, influence = self.trial, self.share * (per_row - value)
-        size = effective_size(trial.share)
-        found = from_influence(value, influence, trial.groups, self.level, size, trial.arm)
+        found = from_influence(
+            value, influence, trial.groups, self.level, self.n_effective, trial.arm
+        )
         return found.widened(1.0, noise)
 
     def gain_of(self, chances: list[Array]) -> Array:
@@ -66,24 +72,27 @@ class Ledger:
         pairs = zip(chances, self.gains, strict=True)
         return self.mean(sum((c - self.share @ c) * (g - self.share @ g) for c, g in pairs))  # type: ignore[arg-type]
 
-    def training_noise(self, chances: list[Array]) -> float:
-        """The variance that cross-fitting adds. It acts through who is picked, not how many."""
-        return self.instability and self.instability * self.over_random(chances).std_error ** 2
+    def extra_variance(self, chances: list[Array], over_random: Estimate | None = None) -> float:
+        """All that the rows' own spread leaves out of the variance of a policy's gain.
 
-    def extra_variance(self, chances: list[Array]) -> float:
-        """All that the rows' own spread leaves out of the variance of a policy's gain."""
-        return self.training_noise(chances) + self.unseen * any(c.any() for c in chances)
+        What cross-fitting adds acts through who is picked, not how many.
+        """
+        noise = 0.0
+        if self.instability:
+            noise = self.instability * (over_random or self.over_random(chances)).std_error ** 2
+        return noise + self.unseen * any(c.any() for c in chances)
 
     def value_of(self, chances: list[Array]) -> PolicyValue:
-        own, noise, arms = self.gain_of(chances), self.training_noise(chances), self.trial.arms[1:]
+        own, targeted, arms = self.gain_of(chances), self.over_random(chances), self.trial.arms[1:]
+        noise = self.instability * targeted.std_error**2
         everyone = {
             a: self.mean(own - g, noise + self.unseen * bool((own != g).any()))
             for a, g in zip(arms, self.gains, strict=True)
         }
         return PolicyValue(
-            **self.mean(own, self.extra_variance(chances)).to_dict(),
+            **self.mean(own, self.extra_variance(chances, targeted)).to_dict(),
             versus_all=everyone if len(arms) > 1 else everyone[arms[0]],
-            versus_random=self.over_random(chances).widened(1.0, noise),
+            versus_random=targeted.widened(1.0, noise),
             treated_share=float(sum(self.share @ chance for chance in chances)),
         )
 

@@ -82,7 +82,7 @@ def scar_test_of(design: Design, positions: list[int], rows: Labelled) -> ScarTe
         varying, np.append(penalty, added + _SLIGHT_PENALTY), np.append(null.parameters, added)
     )
     warn_if_unconverged(full)
-    noise = float(rows.weight @ rows.weight / rows.weight.sum())
+    noise = objective.weight_noise()
     if rows.groups is not None:
         noise *= design_effect(varying, full.parameters, rows.groups, margin=1)
     statistic = max(2 * (null.loss - full.loss) / noise, 0.0)

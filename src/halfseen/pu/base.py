@@ -140,7 +140,7 @@ class PUEstimator(ClassifierMixin, Estimator):
     def _restore(self, state: State) -> None:
         self._set_classes(*state["classes"])
         self.label_rate_ = float(state["label_rate"])
-        self.prior_estimate_ = Estimate(**{k: float(v) for k, v in state["prior"].items()})
+        self.prior_estimate_ = Estimate.from_dict(state["prior"])
 
 
 class ModelPair(PUEstimator):

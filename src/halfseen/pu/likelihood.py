@@ -27,7 +27,7 @@ from halfseen.linear.penalty import (
     uniform_penalty,
 )
 from halfseen.linear.problem import Inverse, Problem
-from halfseen.linear.solver import PINNED, Solution, minimise, ridge_part
+from halfseen.linear.solver import PINNED, Solution, minimise, ridge_part, scale_penalty
 from halfseen.objectives import Labelling, logit, sigmoid
 
 LEVEL = 0.95
@@ -48,11 +48,10 @@ class LabelFit:
 
 def fit_labels(design: Design, propensity_design: Design, rows: Labelled, penalty: Any) -> LabelFit:
     """Maximise the penalised likelihood of the labels."""
-    unit = float(rows.weight.sum() / np.count_nonzero(rows.weight)) if penalty == "auto" else 1.0
+    unit = Labelling(rows.labelled, rows.weight).mean_weight() if penalty == "auto" else 1.0
     problem = Problem([design, propensity_design], Labelling(rows.labelled, rows.weight / unit))
     solution = fit_linear(problem, penalty, rows.groups)
-    weight = problem.objective.weight
-    noise = float(weight @ weight / weight.sum())
+    noise = problem.objective.weight_noise()
     if rows.groups is not None:
         noise *= design_effect(problem, solution.parameters, rows.groups)
     inverse = problem.curvature(solution.parameters, may_sample=True).inverse(solution.penalty)
@@ -64,7 +63,7 @@ def fit_labels(design: Design, propensity_design: Design, rows: Labelled, penalt
         inverse = problem.curvature(solution.parameters, may_sample=True).inverse(pinned)
     prior, reach = _delta_method(problem, solution, inverse, rows, noise)
     below, above = (np.hypot(end([prior, *priors]) - prior, reach) for end in (min, max))
-    strength = np.where(solution.penalty < PINNED, unit * solution.penalty, PINNED)
+    strength = scale_penalty(solution.penalty, unit)
     models = [LinearModel(solution.parameters[s], strength[s], True) for s in problem.spans]
     return LabelFit(models, bounded_prior(prior, prior - below, prior + above, rows))
 

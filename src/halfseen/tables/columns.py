@@ -72,6 +72,13 @@ def recode(codes: Array, new_codes: Any, missing: float = -1) -> Array:
     return np.append(new_codes, missing).astype(type(missing), copy=False).take(codes)
 
 
+def used_codes(codes: Array, n_values: int) -> Array:
+    """The codes that occur, apart from the -1 for missing."""
+    is_used = np.zeros(n_values + 1, bool)
+    is_used[codes] = True
+    return np.flatnonzero(is_used[:-1])
+
+
 def _as_series(values: Any) -> Any:
     if type(values).__module__.startswith("pyarrow") and hasattr(values, "dictionary_encode"):
         import pyarrow  # type: ignore[import-untyped]

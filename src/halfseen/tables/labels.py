@@ -9,7 +9,7 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError, listed, nearest, warn
-from halfseen.tables.columns import Column, read_column, recode
+from halfseen.tables.columns import Column, read_column, recode, used_codes
 from halfseen.tables.text import as_numbers, holds_numbers, is_missing, level_text
 from halfseen.tables.vectors import require_finite
 
@@ -53,12 +53,10 @@ def label_key(value: Any) -> str:
 def read_labels(column: Column, keep: Any = None, fold_case: bool = True) -> Labels:
     """The distinct labels, sorted. ``keep`` is a value that must not be read as missing."""
     codes, values = column.coded()
-    is_used = np.zeros(len(values) + 1, bool)
-    is_used[codes] = True
     keys = list(map(label_key if fold_case else level_text, values))
     among_numbers = all(is_missing(key, True) or _sort_key(key)[0] < np.inf for key in keys)
     spelling: dict[str, Any] = {}
-    for code in sorted(np.flatnonzero(is_used[:-1]), key=lambda code: str(values[code]).strip()):
+    for code in sorted(used_codes(codes, len(values)), key=lambda code: str(values[code]).strip()):
         is_gap = is_missing(keys[code], among_numbers and keys[code] != "none")
         if not is_gap or (keep is not None and keys[code] == label_key(keep)):
             value = values[code]

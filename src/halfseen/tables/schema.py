@@ -12,7 +12,7 @@ from scipy import sparse
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError, listed, nearest, warn
 from halfseen.partitions import run_all
-from halfseen.tables.columns import Column, recode
+from halfseen.tables.columns import Column, recode, used_codes
 from halfseen.tables.identifiers import categories_identify, may_be_identifiers, numbers_identify
 from halfseen.tables.labels import label_key
 from halfseen.tables.table import Table, read_table
@@ -188,9 +188,7 @@ def _columns_to_inspect(table: Table) -> Iterable[int]:
 def _levels_of(column: Column) -> list[str]:
     """The values present, sorted as text: libraries disagree on the order of categories."""
     codes, values = column.coded()
-    is_used = np.zeros(len(values) + 1, bool)
-    is_used[codes] = True
-    texts = {level_text(values[code]) for code in np.flatnonzero(is_used[:-1])}
+    texts = {level_text(values[code]) for code in used_codes(codes, len(values))}
     return sorted(text for text in texts if not is_missing(text))
 
 

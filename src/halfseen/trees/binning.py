@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Binner:
 
         bins = np.zeros((len(design), len(self.n_bins)), np.uint8)
         feature = feature_of_columns(design.layout)[len(self.edges) :]
-        design = replace(design, frame=None)
+        design = design.without_frame()
 
         def fill(rows: slice) -> None:
             numbers, flags = _numbers_and_flags(design.take(rows))
@@ -142,7 +142,7 @@ def _numbers_and_flags(design: Design) -> tuple[Array, Any]:
 
 def _edges(design: Design, feature: Array, max_bins: int) -> Array:
     """Midpoints between the values at evenly spaced ranks, or between all where they are few."""
-    sample = replace(design, frame=None)
+    sample = design.without_frame()
     if len(design) > _SAMPLE_ROWS:
         sample = sample.take(spread_rows(len(design), _SAMPLE_ROWS))
     numbers, flags = _numbers_and_flags(sample)

@@ -92,7 +92,7 @@ def refit_leaves(
 ) -> Ensemble:
     """The same trees with their values fitted anew, in order. ``margin`` is used up."""
     leaves = replace(ensemble, value=np.arange(len(ensemble.value), dtype=float))
-    value, unit = np.zeros(len(ensemble.value)), _mean_weight(objective)
+    value, unit = np.zeros(len(ensemble.value)), objective.mean_weight()
     for leaf in (
         leaves.summarise(design, lambda lines: lines.astype(np.uint32)) if len(leaves) else ()
     ):
@@ -116,7 +116,7 @@ class _Booster:
         random: np.random.Generator,
     ) -> None:
         self._objective, self._margins, self._groups = objective, margins, groups
-        self._schedule, self._random, self._unit = schedule, random, _mean_weight(objective)
+        self._schedule, self._random, self._unit = schedule, random, objective.mean_weight()
         # Its gradients move in step with the margins, which therefore need not be kept up.
         self._is_quadratic = isinstance(objective, Squared)
         binned = [
@@ -203,7 +203,3 @@ class _Booster:
 def _newton_steps(gradient: Array, curvature: Array, objective: Objective) -> Array:
     steps = -gradient / (np.maximum(curvature, 0) + _RIDGE)
     return steps.clip(-_LONGEST_STEP, _LONGEST_STEP) if objective.is_likelihood else steps
-
-
-def _mean_weight(objective: Objective) -> float:
-    return float(np.abs(objective.weight).sum(dtype=float) / np.count_nonzero(objective.weight))

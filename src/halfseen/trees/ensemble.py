@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from halfseen.linear.design import Design, Layout
 from halfseen.partitions import run_all, split_rows
 from halfseen.trees.binning import Binner
 from halfseen.trees.growing import MOST_DEPTH, Tree
+from halfseen.trees.workspace import mask_words
 
 _KINDS = {
     "feature": np.uint32,
@@ -38,7 +39,7 @@ class Ensemble:
     @classmethod
     def of(cls, binner: Binner, trees: Sequence[Tree], values: Sequence[Array]) -> Ensemble:
         roots = np.cumsum([0, *(len(tree.left) for tree in trees)])[:-1]
-        words = -(-int(binner.n_bins.max()) // 64)
+        words = mask_words(binner.n_bins)
         parts = {
             "feature": [tree.feature for tree in trees],
             "left": [tree.left + root for tree, root in zip(trees, roots, strict=True)],
@@ -74,7 +75,7 @@ class Ensemble:
         (n_nodes,), (n_trees,) = found.left.shape, found.roots.shape
         if not (
             found.feature.shape == found.value.shape == (n_nodes,)
-            and found.mask.shape == (n_nodes, -(-int(binner.n_bins.max()) // 64))
+            and found.mask.shape == (n_nodes, mask_words(binner.n_bins))
             and found.depths.shape == (n_trees,)
             and (found.feature < len(binner.n_bins)).all()
             and (found.left.astype(int) + found.mask.any(axis=1) < n_nodes).all()
@@ -89,7 +90,7 @@ class Ensemble:
     ) -> Array:
         from halfseen.trees.kernels.walks import add_leaves
 
-        design = replace(design, frame=None)
+        design = design.without_frame()
 
         def predict(rows: slice) -> Array:
             bins = self.binner.transform(design.take(rows))

@@ -64,6 +64,11 @@ class Workspace(NamedTuple):
     """Where the threads post and claim tasks."""
 
 
+def mask_words(n_bins: Array) -> int:
+    """The 64-bit words in a mask that has a bit for each bin."""
+    return -(-int(n_bins.max()) // 64)
+
+
 def make_workspace(
     bins: Array, n_bins: Array, is_category: Array, max_depth: int, most_leaves: int, n_lanes: int
 ) -> Workspace:
@@ -96,7 +101,7 @@ def make_workspace(
         seed=np.zeros(1, np.uint64),
         feature=np.empty(n_nodes, np.uint32),
         left=np.empty(n_nodes, np.uint32),
-        mask=np.empty((n_nodes, -(-most // 64)), np.uint64),
+        mask=np.empty((n_nodes, mask_words(n_bins)), np.uint64),
         sums=np.empty((n_nodes, 4)),
         left_sums=np.empty((n_nodes, 4)),
         slot=np.empty(n_nodes, np.int64),

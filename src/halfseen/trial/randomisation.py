@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special
 
@@ -69,7 +67,7 @@ def _arms_in_doubt(design: Design, trial: Trial) -> list[int]:
     if len(trial) < 3 * _SAMPLE_ROWS or design.layout.family.any():
         return list(trial.treated_arms)
     rows = spread_rows(len(trial), _SAMPLE_ROWS)
-    sample, columns = trial.take(rows), replace(design, frame=None).take(rows)
+    sample, columns = trial.take(rows), design.without_frame().take(rows)
     if not sample.arm_totals(sample.weight).all():
         return list(trial.treated_arms)
 

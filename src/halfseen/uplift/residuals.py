@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -82,7 +82,7 @@ def residuals_by_arm(
     design: Design, trial: Trial, random: np.random.Generator
 ) -> Iterator[Residuals]:
     for arm in trial.treated_arms:
-        pair, own = trial.pair(arm), replace(design, frame=None).take(trial.pair_rows(arm))
+        pair, own = trial.pair(arm), design.without_frame().take(trial.pair_rows(arm))
         yield Residuals(
             own, pair, _residual(own, pair, random), (pair.arm - pair.chance(1)).astype(np.float32)
         )

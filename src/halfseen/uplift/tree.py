@@ -54,7 +54,7 @@ class Segment:
     @classmethod
     def from_state(cls, state: State) -> Segment:
         means = (float(state[key]) for key in ("treated_mean", "control_mean"))
-        effect = Estimate(**{key: float(value) for key, value in state["effect"].items()})
+        effect = Estimate.from_dict(state["effect"])
         children = tuple(map(cls.from_state, state["children"]))
         return cls(
             str(state["condition"]), int(state["rows"]), next(means), next(means), effect, children
