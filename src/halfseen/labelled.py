@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, warn
+from halfseen.errors import InputError, row_name, warn
 from halfseen.inference import Estimate, effective_size, from_influence
-from halfseen.tables.labels import read_labelled
+from halfseen.tables.columns import read_column
+from halfseen.tables.labels import read_labelled, read_labels
 from halfseen.tables.vectors import (
     read_groups,
     read_label_propensity,
     read_weights,
+    require_length,
     require_same_index,
 )
 
@@ -84,6 +86,33 @@ def read_labelling(
     )
     rows.require_both_labels()
     return rows
+
+
+def read_audit(audited: Any, labelled: Array, positive: Any) -> Array:
+    """The checked class of each audited unlabelled row, and NaN for all others.
+
+    ``audited`` is missing where a row was not checked. It holds 0 and 1, yes and no, or the
+    labels' own values, of which ``positive`` is the one that marks a positive.
+    """
+    found = read_labels(read_column(audited, "audited"))
+    require_length(len(found.codes), len(labelled), "audited")
+    is_checked, truth = found.codes >= 0, np.full(len(labelled), np.nan)
+    if not (is_checked & (labelled == 0)).any():
+        raise InputError(
+            "No unlabelled row has been audited.",
+            "Give the true class of a random sample of them, and leave the other rows empty.",
+        )
+    values = np.array(found.values, dtype=object)[found.codes[is_checked]]
+    is_own = found.find(positive) is not None
+    truth[is_checked] = read_labelled(values, positive if is_own else None, True).values
+    if (contradicted := (truth == 0) & (labelled == 1)).any():
+        raise InputError(
+            f"The audit finds {contradicted.sum():,} labelled row(s) negative, first in "
+            f"{row_name(int(contradicted.argmax()))}. A labelled row must be a positive.",
+            "Give each audited row's true class and leave the others empty, rather than marking "
+            "which rows were audited. If those labels were wrong, remove them.",
+        )
+    return np.where(labelled == 1, np.nan, truth)
 
 
 def read_known_labelling(

@@ -171,6 +171,49 @@ class Labelling(Objective):
         return a / (1 + a), b / (1 + b), a + b + a * b
 
 
+@dataclass(frozen=True)
+class AuditedLabelling(Labelling):
+    """The same, where the true class of some unlabelled rows has been checked.
+
+    An audit adds the log loss of P(y=1 | x, s=0), whose logit is that of f plus log(1 - e).
+    Which rows were audited may depend on the features and labels, but not on the class.
+
+    Attributes
+    ----------
+    audit : (n,) array
+        The class of each audited unlabelled row, and NaN for all others.
+    """
+
+    audit: Array
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        loss, slopes = super().terms(margins)
+        rows, propensity, hidden = self._audited(margins)
+        added, (slope,) = Logistic(self.audit[rows], self.weight[rows]).terms([hidden])
+        slopes[0][rows] += slope
+        slopes[1][rows] -= slope * propensity
+        return loss + added, slopes
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        # An audited row's information has rank two. The audit's own score has mean zero given
+        # the label, so adding it to the label's root gives that information on average.
+        roots = super().information_roots(margins)
+        rows, propensity, hidden = self._audited(margins)
+        score = np.sqrt(np.abs(self.weight[rows])) * (self.audit[rows] - sigmoid(hidden))
+        roots[0][rows] += score
+        roots[1][rows] -= score * propensity
+        return roots
+
+    def take(self, rows: Rows) -> Self:
+        return replace(super().take(rows), audit=self.audit[rows])
+
+    def _audited(self, margins: Sequence[Array]) -> tuple[Array, Array, Array]:
+        """The audited rows, their propensities, and the logits of their being hidden positives."""
+        rows = np.flatnonzero(~np.isnan(self.audit))
+        level = margins[1][rows]
+        return rows, sigmoid(level), margins[0][rows] - np.logaddexp(0, level)
+
+
 def label_log_likelihoods(chance: Array, labelled: Array) -> Array:
     """Each row's log-likelihood, given its chance of a label."""
     return np.log(np.where(labelled == 1, chance, 1 - chance).clip(1e-15))
