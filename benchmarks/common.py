@@ -1,11 +1,16 @@
 """Timing and printing shared by the benchmarks."""
 
+import os
+import re
 import sys
 import time
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("HALFSEEN_DATA", ROOT.parent / "shared" / "data"))
 sys.path.insert(0, str(ROOT / "tests"))  # for the literal versions of the papers' algorithms
 
 
@@ -46,3 +51,24 @@ def run_sections(sections):
     """Run the sections named on the command line, or all."""
     for name in sys.argv[1:] or sections:
         sections[name]()
+
+
+def real_table(name, **options):
+    """A public data set; see docs/architecture.md for the folder."""
+    import pandas as pd
+
+    return pd.read_csv(DATA / f"{name}.csv.gz", **options)
+
+
+def remembered(key, compute):
+    """An array that is slow to compute, kept in the folder HALFSEEN_CACHE if that is set."""
+    if "HALFSEEN_CACHE" not in os.environ:
+        return compute()
+    path = Path(os.environ["HALFSEEN_CACHE"], re.sub(r"\W+", "-", key) + ".npy")
+    if not path.exists():
+        np.save(path, compute())
+    return np.load(path)
+
+
+def geometric_mean(values, axis=None):
+    return np.exp(np.mean(np.log(values), axis=axis))

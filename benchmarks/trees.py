@@ -15,19 +15,17 @@ import sys
 import tempfile
 import warnings
 from contextlib import redirect_stdout
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import ROOT, best_time, header, peak_bytes, row, run_sections, seconds
+from common import best_time, header, peak_bytes, real_table, row, run_sections, seconds
 from scipy.special import expit
+from uplift_peers import THREADS, run_grf
 
 import halfseen
 from halfseen import uplift
 from halfseen.learners import Boosting
 
-DATA = Path(os.environ.get("HALFSEEN_DATA", ROOT.parent / "shared" / "data"))
-THREADS = len(os.sched_getaffinity(0))
 TEST_ROWS = 20_000
 REAL = {
     "Hillstrom": (
@@ -57,7 +55,7 @@ def features(kind, n, random, width=48):
         X = random.standard_normal((n, width), dtype=np.float32)
         return X, X[:, :3].T.astype(float)
     path, dropped, drivers = REAL[kind]
-    frame = pd.read_csv(DATA / f"{path}.csv.gz", keep_default_na=False).drop(columns=dropped)
+    frame = real_table(path, keep_default_na=False).drop(columns=dropped)
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     frame = frame.iloc[random.integers(0, len(frame), n)].reset_index(drop=True)
     values = np.array(
@@ -211,25 +209,6 @@ def uplift_boosting():
         )
 
 
-GRF = """
-a <- commandArgs(TRUE); read <- function(f) as.matrix(read.csv(file.path(a[1], f), header = FALSE))
-d <- read("training.csv"); X <- d[, -(1:2)]; library(grf)
-time <- system.time(forest <- causal_forest(X, d[, 1], d[, 2], W.hat = 0.5, {settings}))[[3]]
-p <- predict(forest, read("new.csv"), estimate.variance = TRUE)
-write.table(cbind(time, p[, 1:2]), file.path(a[1], "out.csv"), row.names = FALSE, col.names = FALSE)
-"""
-
-
-def grf(X, y, t, new, settings):
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(f"{folder}/training.csv", np.column_stack([y, t, X]), "%.7g", ",")
-        np.savetxt(f"{folder}/new.csv", new, "%.7g", ",")
-        Path(folder, "run.R").write_text(GRF.format(settings=settings))
-        subprocess.run(["Rscript", f"{folder}/run.R", folder], check=True)
-        times, estimate, variance = np.loadtxt(f"{folder}/out.csv").T
-    return times[0], estimate, np.sqrt(variance)
-
-
 def forest_peers(X, y, t, new):
     import ydf
     from causalml.inference.tree import UpliftRandomForestClassifier
@@ -261,7 +240,10 @@ def forest_peers(X, y, t, new):
     with redirect_stdout(io.StringIO()):
         time, model = best_time(lambda: learner.train(table, verbose=0), 1)
     yield "ydf", (time, model.predict(pd.DataFrame(new).add_prefix("x")))
-    yield "grf", grf(X, y, t, new, "num.trees = 100, mtry = 10, min.node.size = 100")[:2]
+    yield (
+        "grf",
+        run_grf(X, y, t, new, "W.hat = 0.5, num.trees = 100, mtry = 10, min.node.size = 100")[:2],
+    )
     settings = {
         "criterion": "ed",
         "max_depth": 8,
@@ -296,7 +278,7 @@ def coverage():
         for seed in range(5):
             X, y, t, new, truth = problem("Gaussian", 4000, shape, 8, seed=seed)
             new, truth = new[:1000], truth[:1000]
-            _, estimate, spread = grf(X, y, t, new, "num.trees = 2000")
+            _, estimate, spread = run_grf(X, y, t, new, "W.hat = 0.5, num.trees = 2000")
             model = uplift.UpliftForest().fit(X, y, t)
             both = (
                 (estimate, estimate - 1.96 * spread, estimate + 1.96 * spread),

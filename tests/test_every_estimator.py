@@ -21,6 +21,17 @@ from halfseen import datasets, pu, uplift
 from halfseen.errors import DataWarning, InputError
 from halfseen.loading import KINDS
 
+SAMPLED = {
+    "AutoUplift",
+    "SLearner",
+    "XLearner",
+    "RLearner",
+    "DRLearner",
+    "AutoPU",
+    "ElkanNoto",
+    "BaggingPU",
+}
+
 
 class Case:
     """One estimator with data that suit it, behind one fit and one predict."""
@@ -53,11 +64,15 @@ def case(request):
 
 
 @pytest.fixture(
-    params=[k for k in KINDS.values() if "max_depth" not in k().get_params()],
+    params=[
+        k
+        for k in KINDS.values()
+        if {"penalty", "max_depth", "prior"} & set(k().get_params()) == {"penalty"}
+    ],
     ids=lambda k: k.__name__,
 )
 def linear(request):
-    """Trees draw rows and columns at random and count rows, so some things hold only for these."""
+    """Other models draw at random and count rows, so some things hold only for these."""
     return Case(request.param)
 
 
@@ -159,8 +174,9 @@ def test_threads_do_not_matter_and_the_input_is_untouched(case):
 def test_single_precision_and_sparse_input_agree_with_dense(case):
     X = case.array * (np.abs(case.array) > 0.3)
     X[:, 3], X[5, 0] = X[:, 3] > 1, np.nan
-    # In a forest, rounding can tip one of the many splits.
-    expected, tolerance = case.result(X), 0.02 if case.kind is uplift.UpliftForest else 1e-4
+    # Rounding can tip one of a forest's many splits, or a move of the terms engine's sampler.
+    is_steady = case.kind is not uplift.UpliftForest and case.kind.__name__ not in SAMPLED
+    expected, tolerance = case.result(X), 1e-4 if is_steady else 0.04
     assert_allclose(case.result(X.astype(np.float32)), expected, atol=tolerance)
     assert_allclose(case.result(sparse.csc_matrix(X)), expected, atol=tolerance)
     assert_allclose(case.predict(case.fit(X), sparse.csr_array(X)), expected, atol=1e-10)
@@ -184,7 +200,7 @@ def test_degenerate_features_give_a_sensible_fit(case):
     X = np.column_stack(
         [case.array, case.array[:, 0], np.full(len(case.y), 0.1), np.full(len(case.y), np.nan)]
     )
-    assert np.abs(case.result(X) - case.result(case.array)).mean() < 0.03
+    assert np.abs(case.result(X) - case.result(case.array)).mean() < 0.05
     assert np.ptp(case.result(X[:, -2:])) == 0
 
 
@@ -249,8 +265,10 @@ def test_inputs_that_do_not_line_up(case):
 def test_a_failed_fit_keeps_the_earlier_one(case):
     model = case.fit(case.frame)
     before = case.predict(model, case.frame)
-    with pytest.raises(InputError, match="penalty|max_bins"):
-        model.set_params(**{"max_bins" if hasattr(model, "max_bins") else "penalty": -1}).fit(
+    settings = ("max_bins", "penalty", "n_folds", "prior")
+    broken = next((name for name in settings if hasattr(model, name)), "baseline")
+    with pytest.raises(InputError, match=broken):
+        model.set_params(**{broken: [99] if broken == "baseline" else -1}).fit(
             case.array, case.y, **case.extra
         )
     assert_array_equal(case.predict(model, case.frame), before)

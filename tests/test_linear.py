@@ -15,7 +15,15 @@ from halfseen.learners import LinearLearner
 from halfseen.linear import solver
 from halfseen.linear.encoder import learn_encoder
 from halfseen.linear.problem import Problem
-from halfseen.objectives import Labelling, Logistic, Squared
+from halfseen.objectives import (
+    AuditedLabelling,
+    KnownLabelling,
+    Labelling,
+    Logistic,
+    Poisson,
+    Squared,
+)
+from halfseen.uplift.auto.joint import JointOutcome
 
 
 def design_of(X):
@@ -156,3 +164,30 @@ def test_an_unfinished_fit_says_so(monkeypatch):
     data = datasets.make_uplift(200)
     with pytest.warns(ConvergenceWarning, match="still falling.*penalty"):
         LinearLearner(1.0).fit(design_of(data.X), Logistic(1.0 * data.y, np.ones(200)))
+
+
+@pytest.mark.parametrize("name", ["Poisson", "joint", "known", "audited"])
+def test_gradient_and_mean_information_of_the_other_losses(name):
+    """With data drawn at the margins, the information is the variance of the gradient."""
+    n, random = 200_000, np.random.default_rng(0)
+    a, b, weight = np.full(n, 0.4), np.full(n, -0.3), np.ones(n)
+    y = 1.0 * (random.random(n) < expit(a))
+    s, contrast = y * (random.random(n) < expit(b)), random.integers(0, 2, n) - 0.5
+    audit = np.where((s == 0) & (random.random(n) < 0.5), y, np.nan)
+    joint = 1.0 * (random.random(n) < expit(a + contrast * b))
+    objective = {
+        "Poisson": Poisson(1.0 * random.poisson(np.exp(a)), weight),
+        "joint": JointOutcome(joint, weight, contrast, Logistic),
+        "known": KnownLabelling(s, weight, Labelling(s, weight), b),
+        "audited": AuditedLabelling(s, weight, audit),
+    }[name]
+    margins = np.array([a, b][: len(objective.intercepts())])
+    slopes, roots = (
+        np.array(objective.terms(margins)[1]),
+        np.array(objective.information_roots(margins)),
+    )
+    assert_allclose(slopes.mean(axis=1), 0, atol=0.01)
+    assert_allclose(roots @ roots.T / n, slopes @ slopes.T / n, atol=0.015)
+    few, near = objective.take(np.arange(50)), margins[:, :50]
+    slope = optimize.approx_fprime(np.zeros(len(near)), lambda by: few.terms(near + by[:, None])[0])
+    assert_allclose(slopes[:, :50].sum(axis=1), slope, atol=1e-4)

@@ -15,6 +15,7 @@ _MODULES = (
     "datasets",
     "effects",
     "errors",
+    "explain",
     "inference",
     "learners",
     "metrics",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.errors import InputError, row_name, warn
 from halfseen.inference import Estimate, effective_size, from_influence
+from halfseen.objectives import AuditedLabelling, Labelling
 from halfseen.tables.columns import read_column
 from halfseen.tables.labels import read_labelled, read_labels
 from halfseen.tables.vectors import (
@@ -33,6 +35,8 @@ class Labelled:
     """NaN where unknown."""
     classes: list[Any]
     """The user's values for unlabelled (None where there are several) and labelled."""
+    audit: Array | None = None
+    """See :func:`read_audit`."""
 
     def __len__(self) -> int:
         return len(self.labelled)
@@ -58,7 +62,13 @@ class Labelled:
     def take(self, rows: Array) -> Labelled:
         groups = None if self.groups is None else self.groups[rows]
         parts = (self.labelled[rows], self.weight[rows], groups, self.propensity[rows])
-        return Labelled(*parts, self.classes)
+        return Labelled(*parts, self.classes, None if self.audit is None else self.audit[rows])
+
+    def objective(self) -> Labelling:
+        """Minus the log-likelihood of the labels, and of any audit."""
+        if self.audit is None:
+            return Labelling(self.labelled, self.weight)
+        return AuditedLabelling(self.labelled, self.weight, self.audit)
 
     def require_both_labels(self) -> None:
         for side, cause in ((self.labelled, "No"), (1 - self.labelled, "Every")):
@@ -86,6 +96,19 @@ def read_labelling(
     )
     rows.require_both_labels()
     return rows
+
+
+def require_possible_prior(prior: Any, rows: Labelled | None) -> float:
+    """A share of positives that the share of labelled rows, if given, does not rule out."""
+    if not (isinstance(prior, Real) and 0 < float(prior) < 1):
+        raise InputError(f"The prior is {prior!r}.", "Give a share between 0 and 1, such as 0.2.")
+    if rows is not None and float(prior) < (labelled := rows.mean(rows.labelled, 0.999)).low:
+        raise InputError(
+            f"The prior is {prior:g}, but {labelled.estimate:.3g} of the rows are labelled, "
+            "and all of those are positive.",
+            "Give the share of positives among all rows, the labelled ones included.",
+        )
+    return float(prior)
 
 
 def read_audit(audited: Any, labelled: Array, positive: Any) -> Array:

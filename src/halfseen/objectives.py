@@ -22,6 +22,11 @@ def sigmoid(margin: Array) -> Array:
     return np.reciprocal(odds_against, out=odds_against)
 
 
+def exponential(margin: Array) -> Array:
+    """exp(), kept finite."""
+    return np.exp(np.minimum(margin, _LARGEST_MARGIN))
+
+
 def logit(probability: float) -> float:
     """The margin of a probability, kept finite."""
     kept = min(max(probability, 1e-6), 1 - 1e-6)
@@ -79,6 +84,10 @@ class Objective(ABC):
         """How much the weights inflate the gradient's variance, relative to the information."""
         return float(self.weight @ self.weight / np.abs(self.weight).sum())
 
+    def margin_unit(self) -> float:
+        """The size of a large change in a margin."""
+        return 1.0
+
     def mean_target(self) -> float:
         return float(self.weight @ self.target / self.weight.sum())
 
@@ -99,6 +108,27 @@ class Squared(Objective):
 
     def intercepts(self) -> list[float]:
         return [self.mean_target()]
+
+    def margin_unit(self) -> float:
+        squares = np.square(self.target - self.mean_target())
+        return float(np.sqrt(np.average(squares, weights=np.abs(self.weight)))) or 1.0
+
+
+class Poisson(Objective):
+    """Poisson's loss for amounts of zero or more, whose margin is the logarithm of the mean."""
+
+    is_likelihood = False
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        mean = exponential(margins[0])
+        loss = float(self.weight @ (mean - self.target * margins[0]))
+        return loss, [self.weight * (mean - self.target)]
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        return [np.sqrt(np.abs(self.weight) * exponential(margins[0]))]
+
+    def intercepts(self) -> list[float]:
+        return [float(np.log(self.mean_target()))]
 
 
 class Logistic(Objective):
@@ -212,6 +242,34 @@ class AuditedLabelling(Labelling):
         rows = np.flatnonzero(~np.isnan(self.audit))
         level = margins[1][rows]
         return rows, sigmoid(level), margins[0][rows] - np.logaddexp(0, level)
+
+
+@dataclass(frozen=True)
+class KnownLabelling(Objective):
+    """The loss ``labels``, with the propensity's margin given: only the class's is left."""
+
+    labels: Labelling
+    known: Array
+
+    intercept_penalties = (1e-3,)
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        loss, slopes = self._weighted.terms([margins[0], self.known])
+        return loss, slopes[:1]
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        return self._weighted.information_roots([margins[0], self.known])[:1]
+
+    def intercepts(self) -> list[float]:
+        chance = np.average(sigmoid(self.known), weights=self.weight)
+        return [logit(min(self.mean_target() / chance, 0.9))]
+
+    def take(self, rows: Rows) -> Self:
+        return replace(super().take(rows), labels=self.labels.take(rows), known=self.known[rows])
+
+    @property
+    def _weighted(self) -> Labelling:
+        return replace(self.labels, weight=self.weight)  # folds replace the weights
 
 
 def label_log_likelihoods(chance: Array, labelled: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Base learners behind one interface: our two engines, or any scikit-learn estimator."""
+"""Base learners behind one interface: our three engines, or any scikit-learn estimator."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from halfseen.learners.base import Learner, Model
 from halfseen.learners.boosted import BoostedLearner, BoostedModel, Boosting
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.linear import LinearLearner, LinearModel
+from halfseen.learners.terms import OUTCOME_PRIOR, TermsLearner, TermsModel
 from halfseen.linear.design import Layout
+from halfseen.terms.model import TermSum
+from halfseen.terms.pool import Prior
 from halfseen.trees.ensemble import Ensemble
 
 __all__ = [
@@ -18,6 +21,7 @@ __all__ = [
     "LinearLearner",
     "LinearModel",
     "Model",
+    "flexible_learner",
     "make_learner",
     "models_from_state",
 ]
@@ -37,16 +41,30 @@ def make_learner(
     return ForeignLearner(estimator, random_state, balances)
 
 
+def flexible_learner(estimator: Any, random_state: Any, prior: Prior = OUTCOME_PRIOR) -> Learner:
+    """Our terms engine with this prior where ``estimator`` is None, or else the estimator."""
+    if estimator is None:
+        return TermsLearner(random_state, prior)
+    return make_learner(estimator, None, random_state)
+
+
 def models_from_state(states: list[State], layout: Layout, count: int) -> list[Any]:
     """Read ``count`` models for designs with this layout."""
     if len(states) != count:
         raise ValueError(f"it holds {len(states)} models where {count} belong")
     models: list[Any] = []
     for state in states:
-        if not state["parameters"].shape == state["penalty"].shape == (1 + len(layout.centre),):
-            raise ValueError("a model's coefficients do not fit the columns")
         is_logistic = {"logistic": True, "linear": False}[state["kind"]]
-        models.append(LinearModel(state["parameters"], state["penalty"], is_logistic))
+        if "terms" in state:
+            models.append(TermsModel(TermSum.from_state(state["terms"], layout), is_logistic))
+        else:
+            models.append(_linear_from_state(state, layout, is_logistic))
         if "trees" in state:
             models[-1] = BoostedModel(models[-1], Ensemble.from_state(state["trees"], layout))
     return models
+
+
+def _linear_from_state(state: State, layout: Layout, is_logistic: bool) -> LinearModel:
+    if not state["parameters"].shape == state["penalty"].shape == (1 + len(layout.centre),):
+        raise ValueError("a model's coefficients do not fit the columns")
+    return LinearModel(state["parameters"], state["penalty"], is_logistic)

@@ -188,10 +188,13 @@ def _predict_mean(estimator: Any, X: Any) -> Array:
     return np.asarray(estimator.predict_proba(X)[:, list(estimator.classes_).index(1)], dtype=float)
 
 
+def picks_columns(estimator: Any) -> bool:
+    return any(hasattr(part, "transformers") for part in estimator.get_params().values())
+
+
 def _input_for(estimator: Any, design: Design) -> Any:
     """The user's own columns for an estimator that picks columns itself; else plain numbers."""
-    parts = estimator.get_params().values()
-    if design.frame is not None and any(hasattr(part, "transformers") for part in parts):
+    if design.frame is not None and picks_columns(estimator):
         return design.frame.to_native()
     if design.sparse is None:
         return design.dense

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import scipy.sparse
 
 from halfseen.arrays import Array, Rows
+from halfseen.errors import InputError
 from halfseen.partitions import add_up, run_all, split_rows
 
 NUMBER, FLAG, LEVEL = range(3)
@@ -51,6 +53,15 @@ class Layout:
         names = ("centre", "scale", "spread", "source", "role", "family")
         parts = {name: getattr(self, name)[columns] for name in names}
         return Layout(**parts, n_exact=n_exact, is_wide=self.is_wide and n_exact < len(columns))
+
+    def with_flags(self, count: int) -> Layout:
+        """The layout with so many numbers of 0 or 1 put first, as features of their own."""
+        added = {"centre": 0.5, "scale": 2.0, "spread": 1.0, "role": NUMBER, "family": -1}
+        parts: Any = {
+            name: np.append([value] * count, getattr(self, name)) for name, value in added.items()
+        }
+        source = np.append(np.arange(-count, 0), self.source)
+        return replace(self, **parts, source=source, n_exact=count + self.n_exact)
 
     def unstandardise(self, parameters: Array) -> tuple[float, Array]:
         """The intercept and coefficients that act on the stored columns."""
@@ -120,6 +131,48 @@ class Design:
         dense = self.dense if len(within) == split else self.dense[:, within]
         sparse = self.sparse[:, beyond] if len(beyond) else None
         return Design(dense, sparse, self.layout.select(columns))
+
+    def with_flags(self, flags: Array) -> Design:
+        """The design with these (n, k) columns put first."""
+        layout = self.layout.with_flags(flags.shape[1])
+        if self.dense.shape[1] or self.sparse is None:
+            return Design(np.hstack([flags, self.dense]), self.sparse, layout)
+        return Design(
+            self.dense,
+            scipy.sparse.hstack([scipy.sparse.csr_array(flags), self.sparse], "csr"),
+            layout,
+        )
+
+    def mixed(self, other: Design, keeps: Array) -> Design:
+        """Each row with the other's input columns where ``keeps`` (n, input columns) is False."""
+        source, split = self.layout.source, self.dense.shape[1]
+        if other.dense.shape[1] != split:
+            raise InputError(
+                "One table is sparse and the other is dense.", "Give both in one form."
+            )
+        rest = frame = None
+        if self.sparse is not None:
+            own, given = self.sparse.tocoo(copy=True), other.sparse.tocoo(copy=True)
+            own.data *= keeps[own.row, source[split + own.col]]
+            given.data *= ~keeps[given.row, source[split + given.col]]
+            rest = own + given  # which also drops the zeros
+        if self.frame is not None and other.frame is not None:
+            both, rows = nw.concat([self.frame, other.frame], how="diagonal"), np.arange(len(self))
+            picks = zip(self.frame.columns, keeps.T, strict=False)
+            frame = self.frame.with_columns(
+                both.get_column(c)[rows + len(self) * ~keep] for c, keep in picks
+            )
+        return Design(
+            np.where(keeps[:, source[:split]], self.dense, other.dense), rest, self.layout, frame
+        )
+
+    def scaled(self) -> Any:
+        """The columns in their standard units but not centred, as one dense or sparse matrix."""
+        if self.sparse is None:
+            return self.dense * self.layout.scale
+        return scipy.sparse.hstack(
+            [scipy.sparse.csr_array(self.dense), self.sparse], "csr"
+        ) @ scipy.sparse.diags_array(self.layout.scale)
 
     def margins(self, parameters: Array) -> Array:
         """Each row's margin, in double precision whatever the columns are stored in."""

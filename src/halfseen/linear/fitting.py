@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,7 +12,13 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError, warn
-from halfseen.linear.penalty import by_evidence, by_validation, uniform_penalty
+from halfseen.linear.penalty import (
+    ROUGH_TOLERANCE,
+    by_evidence,
+    by_relevance,
+    by_validation,
+    uniform_penalty,
+)
 from halfseen.linear.problem import Problem
 from halfseen.linear.solver import Solution, minimise, scale_penalty
 from halfseen.objectives import PropensityWeightedLogistic
@@ -44,6 +52,45 @@ def fit_linear(
     solution = minimise(problem, penalty, start)
     warn_if_unconverged(solution)
     return solution
+
+
+def fits_without_folds(
+    problem: Problem, solution: Solution, folds: Array
+) -> Iterator[tuple[Array, Problem, Solution]]:
+    """Each fold's rows, the problem without them, and its fit at the same penalty."""
+    objective = problem.objective
+    for fold in np.unique(folds):
+        part = replace(
+            problem, objective=replace(objective, weight=objective.weight * (folds != fold))
+        )
+        fit = minimise(
+            part, solution.penalty, solution.parameters, solution.inverse, ROUGH_TOLERANCE
+        )
+        yield np.flatnonzero(folds == fold), part, fit
+
+
+def held_out_margins(
+    problem: Problem,
+    solution: Solution,
+    folds: Array,
+    refine: Callable[[Problem, Solution], Solution] = lambda _, fit: fit,
+) -> Array:
+    """Each row's margins, (margins, n), from the fit without its fold, once that is refined."""
+    margins = np.empty((len(problem.designs), len(problem)))
+    for rows, part, fit in fits_without_folds(problem, solution, folds):
+        margins[:, rows] = problem.take(rows).margins(refine(part, fit).parameters)
+    return margins
+
+
+def sparse_fit(
+    problem: Problem, shared: Solution, folds: Array, groups: Array | None
+) -> tuple[Solution, Array]:
+    """The fit with a penalty for each feature, and its held-out margins.
+
+    Each fold chooses its own penalties, or its rows would have voted for their own features.
+    """
+    refine = partial(by_relevance, groups=groups)
+    return refine(problem, shared), held_out_margins(problem, shared, folds, refine)
 
 
 def warn_if_unconverged(solution: Solution) -> None:

@@ -15,6 +15,8 @@ ROUGH_TOLERANCE = 1e-5
 # Even with no sign of signal, coefficients keep their order, so that rows can still be ranked.
 _MOST_SHRINKAGE = 1e3
 _LEAST_PENALTY = 1e-2
+# What a feature's own penalty expects of a squared coefficient, relative to the shared one.
+_EXPECTED_SIZE = 0.2
 _PATH_RATIO = 10**0.5
 _ROWS_FOR_ONE_FOLD = 10_000
 
@@ -59,6 +61,34 @@ def by_evidence(problem: Problem, start: Array, groups: Array | None) -> tuple[A
         inverse = curvature.inverse(penalty)
         solution = minimise(problem, penalty, parameters, inverse, ROUGH_TOLERANCE)
     return penalty, solution.parameters
+
+
+def by_relevance(problem: Problem, solution: Solution, groups: Array | None) -> Solution:
+    """Give each feature a penalty of its own, starting from the fit with shared penalties.
+
+    MacKay's update gets a prior that is worth one coefficient, a little smaller than the shared
+    penalty expects. Features with no sign of an effect then shrink more, and clear ones less.
+    """
+    if any(design.layout.is_wide for design in problem.designs):
+        return solution  # the evidence needs the full curvature
+    sources = [np.append(-np.inf, design.layout.source) for design in problem.designs]
+    source = np.concatenate([each + 1e9 * margin for margin, each in enumerate(sources)])
+    is_free = np.isfinite(source)
+    member = np.unique(source[is_free], return_inverse=True)[1]
+    expected = _EXPECTED_SIZE / solution.penalty[is_free]
+    inflation = 1.0 if groups is None else design_effect(problem, solution.parameters, groups)
+    curvature = problem.curvature(solution.parameters, may_sample=True)
+    noise = problem.objective.weight_noise() if problem.objective.is_likelihood else curvature.noise
+    penalty, parameters = solution.penalty.copy(), solution.parameters
+    pull = curvature.times(parameters) + penalty * parameters
+    inverse = curvature.inverse(penalty)
+    for _ in range(8):
+        freedom = np.bincount(member, (1 - penalty * inverse.diagonal()).clip(0)[is_free])
+        size = np.bincount(member, parameters[is_free] ** 2) / max(inflation * noise, 1e-300)
+        penalty[is_free] = ((freedom[member] + 1) / (size[member] + expected)).clip(_LEAST_PENALTY)
+        inverse = curvature.inverse(penalty)
+        parameters = inverse.times(pull)
+    return minimise(problem, penalty, solution.parameters, inverse, ROUGH_TOLERANCE / 10)
 
 
 def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:

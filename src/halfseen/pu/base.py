@@ -18,7 +18,12 @@ from halfseen.linear.encoder import learn_encoder
 from halfseen.objectives import hidden_probability, label_log_likelihoods
 from halfseen.tables.labels import read_labelled
 from halfseen.tables.schema import positions_of
-from halfseen.tables.vectors import read_weights, require_length, require_same_index
+from halfseen.tables.vectors import (
+    read_probabilities,
+    read_weights,
+    require_length,
+    require_same_index,
+)
 
 
 class PUEstimator(ClassifierMixin, Estimator):
@@ -68,7 +73,7 @@ class PUEstimator(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Array:
         """The chances of the true class being negative and positive, (n, 2)."""
         with self._reading(X) as design:
-            positive = self._positive(design)
+            positive = self._class_probability(design)
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> Array:
@@ -81,9 +86,17 @@ class PUEstimator(ClassifierMixin, Estimator):
         with self._reading(X) as design:
             return self._propensity(design)
 
-    def predict_hidden(self, X: Any, s: Any) -> Array:
-        """P(y=1 | x, s), (n,): 1 for labelled rows, else the chance of a hidden positive."""
-        return hidden_probability(*self._predict_with_labels(X, s))
+    def predict_hidden(self, X: Any, s: Any, propensity: Any = None) -> Array:
+        """P(y=1 | x, s), (n,): 1 for labelled rows, else the chance of a hidden positive.
+
+        These rows' own propensities, where they are known, replace the model's.
+        """
+        require_same_index(X=X, s=s, propensity=propensity)
+        positive, chance, labelled = self._predict_with_labels(X, s)
+        if propensity is not None:
+            known = read_probabilities(propensity, len(chance), "propensity", allow_missing=True)
+            chance = np.where(np.isnan(known), chance, known)
+        return hidden_probability(positive, chance, labelled)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the labels; accuracy would count hidden positives as wrong."""
@@ -111,6 +124,18 @@ class PUEstimator(ClassifierMixin, Estimator):
 
     def _propensity(self, design: Design) -> Array:
         raise NotImplementedError
+
+    def _class_probability(self, design: Design) -> Array:
+        """In the population, which is not that of the rows for a case-control sample."""
+        return self._positive(design)
+
+    def _keep_shared(
+        self, pos_label: Any, baseline: Any, random_state: Any, n_jobs: int | None
+    ) -> None:
+        self.pos_label = pos_label
+        self.baseline = baseline
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _learn_design(self, X: Any, rows: Labelled) -> Design:
         encoder, design = learn_encoder(X, rows.weight, self.baseline)
@@ -184,7 +209,10 @@ class ModelPair(PUEstimator):
         super()._restore(state)
         names = self._encoder.schema.names
         self._propensity_columns = positions_of(list(state["propensity_columns"]), names, "it")
-        (self._class_model,) = models_from_state([state["class_model"]], self._encoder.layout, 1)
-        (self._propensity_model,) = models_from_state(
-            [state["propensity_model"]], self._propensity_layout(), 1
+        self._class_model = self._read_model(state["class_model"], self._encoder.layout)
+        self._propensity_model = self._read_model(
+            state["propensity_model"], self._propensity_layout()
         )
+
+    def _read_model(self, state: State, own: Layout) -> Any:
+        return models_from_state([state], own, 1)[0]

@@ -68,10 +68,7 @@ class BoostedSAR(ModelPair):
         self.min_gain = min_gain
         self.early_stopping = early_stopping
         self.penalty = penalty
-        self.pos_label = pos_label
-        self.baseline = baseline
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_shared(pos_label, baseline, random_state, n_jobs)
 
     @property
     def n_estimators_(self) -> int:

@@ -80,10 +80,7 @@ class SAREM(ModelPair):
         self.max_iter = max_iter
         self.tol = tol
         self.penalty = penalty
-        self.pos_label = pos_label
-        self.baseline = baseline
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_shared(pos_label, baseline, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("max_iter", self.max_iter, 1)
@@ -104,7 +101,9 @@ class SAREM(ModelPair):
         if self.refit:
             chance = self._propensity_model.predict(columns).clip(_LEAST_REFIT_PROPENSITY)
             known = replace(rows, propensity=chance)
-            self._class_model = fit_weighted_risk(learners[0], design, known)
+            self._class_model = fit_weighted_risk(
+                learners[0], design, known.positive, known.weight, known.groups
+            )
         prior = float(np.average(self._positive(design), weights=rows.weight))
         reach = {"low": min(found.low, prior), "high": max(found.high, prior)}
         self.prior_estimate_ = replace(found, estimate=prior, **reach)

@@ -14,14 +14,12 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.folds import cross_fit
 from halfseen.inference import Estimate, critical_value, effective_size, variance_of_sum
 from halfseen.labelled import Labelled
 from halfseen.learners import LinearModel
 from halfseen.linear.design import Design, plain_design
-from halfseen.linear.fitting import fit_linear
+from halfseen.linear.fitting import fit_linear, fits_without_folds
 from halfseen.linear.penalty import (
-    ROUGH_TOLERANCE,
     design_effect,
     folds_by_content,
     uniform_penalty,
@@ -105,7 +103,7 @@ def _settle_level(
         if change < 0.3:
             break
         small, small_fit = _held_out_model(problem, solution, rows)
-    return solution, _plausible_priors(small, small_fit, noise)
+    return solution, plausible_priors(small, small_fit, noise)
 
 
 def _delta_method(
@@ -133,16 +131,10 @@ def _held_out_model(
     design, columns = problem.designs
     objective, folds = problem.objective, folds_by_content(problem, rows.groups)
 
-    def fit_predict(training: Array, held_out: Array) -> Array:
-        weight = objective.weight * (folds != folds[held_out[0]])
-        part = replace(problem, objective=replace(objective, weight=weight))
-        fit = minimise(
-            part, solution.penalty, solution.parameters, solution.inverse, ROUGH_TOLERANCE
-        )
-        margins = design.margins(fit.parameters[problem.spans[0]])
-        return (margins - margins.mean())[held_out]  # folds disagree on the level
-
-    margins = cross_fit(folds, fit_predict)
+    margins = np.empty(len(problem))
+    for held_out, _, fit in fits_without_folds(problem, solution, folds):
+        found = design.margins(fit.parameters[problem.spans[0]])
+        margins[held_out] = (found - found.mean())[held_out]  # folds disagree on the level
     # The second column lets the small model move effects between the propensity and the class.
     summary = [margins, columns.margins(solution.parameters[problem.spans[1]])]
     table = np.column_stack([(x - x.mean()) / max(x.std(), 1e-9) for x in summary])
@@ -153,7 +145,7 @@ def _held_out_model(
     return small, minimise(small, penalty, small.start(), tolerance=1e-9)
 
 
-def _plausible_priors(problem: Problem, solution: Solution, noise: float) -> list[float]:
+def plausible_priors(problem: Problem, solution: Solution, noise: float) -> list[float]:
     """Priors along the profile likelihood of the level, as far as the data allow each way."""
     level, weight = problem.spans[1].start, problem.objective.weight
     allowed = noise * critical_value(LEVEL) ** 2

@@ -36,10 +36,7 @@ class LinearSAR(ModelPair):
     ) -> None:
         self.propensity_features = propensity_features
         self.penalty = penalty
-        self.pos_label = pos_label
-        self.baseline = baseline
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_shared(pos_label, baseline, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         columns = self._propensity_design(design, self.propensity_features)

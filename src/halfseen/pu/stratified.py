@@ -57,10 +57,7 @@ class StratifiedSCAR(ModelPair):
         self.propensity_features = propensity_features
         self.min_labelled = min_labelled
         self.penalty = penalty
-        self.pos_label = pos_label
-        self.baseline = baseline
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_shared(pos_label, baseline, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("min_labelled", self.min_labelled, 1)

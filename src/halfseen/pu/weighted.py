@@ -11,9 +11,8 @@ from halfseen.arrays import Array
 from halfseen.labelled import Labelled, read_known_labelling
 from halfseen.learners import Learner, LinearLearner, Model, make_learner
 from halfseen.linear.design import Design
-from halfseen.objectives import Logistic, PropensityWeightedLogistic, hidden_probability
+from halfseen.objectives import Logistic, PropensityWeightedLogistic
 from halfseen.pu.base import ModelPair
-from halfseen.tables.vectors import read_probabilities, require_same_index
 
 
 class PropensityWeighted(ModelPair):
@@ -47,10 +46,7 @@ class PropensityWeighted(ModelPair):
     ) -> None:
         self.estimator = estimator
         self.penalty = penalty
-        self.pos_label = pos_label
-        self.baseline = baseline
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep_shared(pos_label, baseline, random_state, n_jobs)
 
     def fit(
         self,
@@ -70,18 +66,11 @@ class PropensityWeighted(ModelPair):
             self._fit(self._learn_design(X, rows), rows)
         return self
 
-    def predict_hidden(self, X: Any, s: Any, propensity: Any = None) -> Array:
-        """P(y=1 | x, s), (n,), with these rows' own propensities where they are given."""
-        require_same_index(X=X, s=s, propensity=propensity)
-        positive, chance, labelled = self._predict_with_labels(X, s)
-        if propensity is not None:
-            known = read_probabilities(propensity, len(chance), "propensity", allow_missing=True)
-            chance = np.where(np.isnan(known), chance, known)
-        return hidden_probability(positive, chance, labelled)
-
     def _fit(self, design: Design, rows: Labelled) -> None:
         learner = make_learner(self.estimator, self.penalty, self.random_state)
-        self._class_model = fit_weighted_risk(learner, design, rows)
+        self._class_model = fit_weighted_risk(
+            learner, design, rows.positive, rows.weight, rows.groups
+        )
         is_known = ~np.isnan(rows.propensity)
         is_constant = np.ptp(rows.propensity[is_known]) == 0
         self._propensity_columns = [] if is_constant else list(range(self.n_features_in_))
@@ -94,11 +83,13 @@ class PropensityWeighted(ModelPair):
         self.prior_estimate_ = prior.clipped(0, 1)
 
 
-def fit_weighted_risk(learner: Learner, design: Design, rows: Labelled) -> Model:
-    """The class model with the least propensity-weighted log loss."""
-    objective = PropensityWeightedLogistic(rows.positive, rows.weight)
+def fit_weighted_risk(
+    learner: Learner, design: Design, positive: Array, weight: Array, groups: Array | None
+) -> Model:
+    """The class model with the least propensity-weighted log loss; ``positive`` is s / e."""
+    objective = PropensityWeightedLogistic(positive, weight)
     # By chance s/e can average 1 or more, and then the loss falls without end as f goes to 1.
-    most = 1 - 0.5 / len(rows)
+    most = 1 - 0.5 / len(design)
     if (mean := objective.mean_target()) > most:
         objective = replace(objective, target=objective.target * (most / mean))
-    return learner.fit(design, objective, rows.groups)
+    return learner.fit(design, objective, groups)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen.arrays import Array, Rows, State
 from halfseen.errors import InputError
 from halfseen.folds import spread_rows
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
@@ -95,10 +95,15 @@ class Binner:
         return binner
 
 
+def can_bin(design: Design) -> bool:
+    """A wide sparse matrix cannot be binned without making it dense."""
+    return not (design.layout.is_wide and design.dense.shape[1] == 0)
+
+
 def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, Array]:
     """The binner, and the training rows' bins."""
     layout = design.layout
-    if layout.is_wide and design.dense.shape[1] == 0:
+    if not can_bin(design):
         raise InputError(
             "Trees would have to make this wide sparse matrix dense.",
             "Use a linear model, or pass the most useful columns as a dense array.",
@@ -127,10 +132,28 @@ def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, A
     return binner, bins
 
 
+def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Array]:
+    """The rows in each bin, (features, bins), and the mean of their numbers or else the bin."""
+    n_bins = int(binner.n_bins.max())
+    means = np.tile(np.arange(n_bins, dtype=float), (bins.shape[1], 1))
+    counts = np.array([np.bincount(column, minlength=n_bins) for column in bins.T])
+    rows = _sample_rows(len(design))
+    for feature, numbers in enumerate(_numbers_and_flags(design.without_frame().take(rows))[0].T):
+        cells = bins[rows, feature]
+        means[feature] = np.bincount(cells, numbers, n_bins) / np.bincount(
+            cells, None, n_bins
+        ).clip(1)
+    return counts, means
+
+
 def feature_of_columns(layout: Layout) -> Array:
     """For each design column, the feature that it belongs to."""
     sources, first = np.unique(layout.source, return_index=True)
     return np.argsort(np.argsort(first))[np.searchsorted(sources, layout.source)].astype(np.int64)
+
+
+def _sample_rows(n_rows: int) -> Rows:
+    return spread_rows(n_rows, _SAMPLE_ROWS) if n_rows > _SAMPLE_ROWS else slice(None)
 
 
 def _numbers_and_flags(design: Design) -> tuple[Array, Any]:
@@ -142,10 +165,7 @@ def _numbers_and_flags(design: Design) -> tuple[Array, Any]:
 
 def _edges(design: Design, feature: Array, max_bins: int) -> Array:
     """Midpoints between the values at evenly spaced ranks, or between all where they are few."""
-    sample = design.without_frame()
-    if len(design) > _SAMPLE_ROWS:
-        sample = sample.take(spread_rows(len(design), _SAMPLE_ROWS))
-    numbers, flags = _numbers_and_flags(sample)
+    numbers, flags = _numbers_and_flags(design.without_frame().take(_sample_rows(len(design))))
     is_flag = design.layout.role == FLAG
     gaps = {}
     if is_flag.any():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from halfseen.arrays import Array
@@ -47,3 +49,9 @@ def conditions_of(
         side = int(goes_right[0])
         words[side] = f"({words[side]} or missing)"
     return words[0], words[1]
+
+
+def joined(path: tuple[str, ...]) -> str:
+    """The conditions as one rule, without a bound that a later one tightens."""
+    bounds = {re.sub(r"( <= | > )[-+.:\deT]+$", r"\1", condition): condition for condition in path}
+    return " and ".join(bounds.values())

@@ -11,7 +11,7 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError, nearest
-from halfseen.folds import cross_fit, random_folds
+from halfseen.folds import random_folds
 from halfseen.learners import make_learner
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder, learn_encoder
@@ -19,6 +19,7 @@ from halfseen.tables.labels import Labels, read_arms, read_outcome
 from halfseen.tables.schema import positions_of
 from halfseen.tables.vectors import read_groups, read_weights, require_length, require_same_index
 from halfseen.trial.data import Contrast, Trial
+from halfseen.trial.outcomes import expected_outcomes
 from halfseen.trial.overlap import check_overlap, thin_chances
 from halfseen.trial.propensity import estimate_propensity, read_propensity
 from halfseen.trial.randomisation import require_randomised
@@ -74,19 +75,7 @@ class Study:
         if design is None:
             return None
         learner = make_learner(self.estimator, "auto", self.random_state)
-
-        def fit_predict(training: Array, held_out: Array) -> Array:
-            seen, unseen = (
-                replace(trial, weight=_only(trial.weight, training)),
-                design.take(held_out),
-            )
-            objectives = map(seen.arm_objective, range(len(seen.sizes)))
-            models = [learner.fit(design, objective, trial.groups) for objective in objectives]
-            return np.column_stack([model.predict(unseen) for model in models])
-
-        # One row with a wild feature must not bring a wild prediction into every estimate.
-        predicted = cross_fit(_folds(trial, self.random_state), fit_predict)
-        return predicted.clip(trial.outcome.min(), trial.outcome.max())
+        return expected_outcomes(design, trial, learner, _folds(trial, self.random_state))
 
     def contrast(self, arm: int) -> Contrast:
         return self.trial.contrast(arm, self.expected)
@@ -162,9 +151,3 @@ def _read_trial(y: Any, treatment: Any, options: StudyOptions) -> Trial:
 
 def _folds(trial: Trial, random_state: Any) -> Array:
     return random_folds(trial.strata(), trial.groups, N_FOLDS, random_state)
-
-
-def _only(weight: Array, rows: Array) -> Array:
-    kept = np.zeros(len(weight))
-    kept[rows] = weight[rows]
-    return kept

@@ -95,14 +95,14 @@ class UpliftForest(UpliftEstimator):
         ):
             least: Any = self.min_samples_leaf
             if least == "auto":
-                least = max(3, round(np.bincount(each.pair.arm).min() ** 0.5 / 3))
+                least = leaf_size(each.pair)
             shape = Shape(self.max_depth, least, self.max_features, self.max_bins)
             terms = each.arm_terms(self.max_bins, random)
             forest, unseen = grow_forest(terms, shape, -(-self.n_estimators // 2), random)
             unseen = np.nan_to_num(unseen, nan=terms.effect)
             del terms
             self._forests.append(forest)
-            stretches.append(_stretch_of(each, unseen))
+            stretches.append(stretch_of(each, unseen))
             is_whole = len(unseen) == len(trial)  # rows of other arms were seen by no tree
             out_of_bag.append(unseen if is_whole else forest.total(design) / len(forest))
             out_of_bag[-1][trial.pair_rows(arm)] = unseen
@@ -132,7 +132,12 @@ class UpliftForest(UpliftEstimator):
             raise ValueError("the forests do not fit the arms")
 
 
-def _stretch_of(rows: Residuals, out_of_bag: Array) -> tuple[float, float, float]:
+def leaf_size(pair: Trial) -> int:
+    """It grows with the square root of the smaller arm."""
+    return max(3, round(np.bincount(pair.arm).min() ** 0.5 / 3))
+
+
+def stretch_of(rows: Residuals, out_of_bag: Array) -> tuple[float, float, float]:
     """The mean prediction, the mean effect, and the slope between them, shrunk towards 1."""
     objective = rows.objective()
     weight = objective.weight / objective.weight.sum(dtype=float)

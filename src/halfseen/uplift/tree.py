@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +17,7 @@ from halfseen.inference import Estimate
 from halfseen.linear.design import Design
 from halfseen.results import ResultTable
 from halfseen.settings import require_choice
-from halfseen.trees.conditions import conditions_of
+from halfseen.trees.conditions import conditions_of, joined
 from halfseen.trees.ensemble import Ensemble
 from halfseen.trees.growing import CRITERIA, Grower, Shape, Tree
 from halfseen.trial.data import Trial
@@ -119,7 +118,7 @@ class UpliftTree(UpliftEstimator):
         figures = ("rows", "treated_mean", "control_mean", "effect")
         return ResultTable(
             [
-                {"arm": arm, "rule": _rule(path) or node.condition}
+                {"arm": arm, "rule": joined(path) or node.condition}
                 | {k: getattr(node, k) for k in figures}
                 for arm, root in zip(self.arms_.tolist(), self.trees_, strict=True)
                 for path, node in root.walk()
@@ -204,12 +203,6 @@ class UpliftTree(UpliftEstimator):
         self._ensembles = [
             Ensemble.from_state(each["arrays"], self._encoder.layout) for each in saved
         ]
-
-
-def _rule(path: tuple[str, ...]) -> str:
-    """The conditions joined, without a bound that a later one tightens."""
-    bounds = {re.sub(r"( <= | > )[-+.:\deT]+$", r"\1", condition): condition for condition in path}
-    return " and ".join(bounds.values())
 
 
 def _segment(condition: str, part: Trial) -> Segment:

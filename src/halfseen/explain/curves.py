@@ -1,0 +1,208 @@
+"""How the effect, the class or the propensity runs along one feature: observed and predicted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.explain.subject import one_or_all, subjects
+from halfseen.inference import effective_size, from_influence
+from halfseen.labelled import Labelled, read_labelling
+from halfseen.linear.design import LEVEL, Design
+from halfseen.linear.encoder import Encoder
+from halfseen.pu.base import PUEstimator
+from halfseen.results import ResultTable
+from halfseen.tables.schema import positions_of
+from halfseen.tables.vectors import require_length
+from halfseen.trial.study import Study, read_study
+
+_MOST_KNOTS = 7
+_MOST_LEVELS = 12
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class FeatureCurve(ResultTable):
+    """A row for each ``value``: the ``observed`` estimate, and the model's mean ``predicted``.
+
+    For a number, the first ``n_joined`` values are knots, and both curves are straight between
+    them. The rest are levels, or "missing".
+    """
+
+    feature: str
+    n_joined: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Some rows, each with a noisy, unbiased ``signal`` of what the model has ``predicted``."""
+
+    rows: Any
+    signal: Array
+    weight: Array
+    groups: Array | None
+    strata: Array
+    predicted: Array
+    limits: tuple[float, float]
+
+
+def effect_by_feature(
+    model: Any,
+    X: Any,
+    y: Any,
+    treatment: Any = None,
+    *,
+    feature: Any,
+    of: Any = None,
+    level: float = 0.95,
+    **options: Any,
+) -> Any:
+    """The mean uplift, class probability or propensity of the rows at each value of a feature.
+
+    The observed uplift and its band come from the trial alone, so they check the model. For PU,
+    the observed class takes the model's propensity as right, and the other way round.
+
+    Parameters
+    ----------
+    y, treatment : the outcomes and arms; for a PU model just the labels
+    feature : a name or position
+    of : as in :func:`contributions`
+    options : ``sample_weight``, ``groups`` and, for uplift, ``propensity``
+    """
+    chosen = subjects(model, of)
+    (position,) = positions_of([feature], model._encoder.schema.names, "feature")
+    with model._reading(X) as design:
+        if isinstance(model, PUEstimator):
+            weight, groups = options.pop("sample_weight", None), options.pop("groups", None)
+            if treatment is not None or options:
+                raise InputError("A PU model takes only X, the labels, sample_weight and groups.")
+            rows = read_labelling(y, model.pos_label_, weight, groups, X=X)
+            require_length(len(rows), len(design), "y")
+            both = model._positive(design), model._propensity(design)
+            found = {key: label_evidence(rows, *both, key) for key in chosen}
+        else:
+            settings: Any = {
+                "X": X,
+                "control": model.control_,
+                "pos_label": model.pos_label_,
+                "baseline": model.baseline,
+            }
+            study = read_study(y, treatment, settings | options)
+            found = {
+                arm: trial_evidence(study, study.chosen_arms(arm)[0], each(design))
+                for arm, each in chosen.items()
+            }
+        curves = {
+            key: curve_of(each, design, model._encoder, position, level)
+            for key, each in found.items()
+        }
+    return one_or_all(curves)
+
+
+def trial_evidence(study: Study, arm: int, predicted: Array) -> Evidence:
+    c = study.contrast(arm)
+    limits = (-1.0, 1.0) if c.pair.is_binary else (-np.inf, np.inf)
+    return Evidence(c.rows, c.effect, c.weight, c.groups, c.treated, predicted[c.rows], limits)
+
+
+def label_evidence(rows: Labelled, positive: Array, propensity: Array, of: str) -> Evidence:
+    """Labels over propensities count the positives, and labels over positives the propensity."""
+    own, other = (positive, propensity) if of == "class" else (propensity, positive)
+    other = other.clip(1e-9)
+    weight = rows.weight * other
+    return Evidence(
+        slice(None),
+        rows.labelled / other,
+        weight / weight.sum(),
+        rows.groups,
+        np.zeros(len(rows), int),
+        own,
+        (0, 1),
+    )
+
+
+def curve_of(
+    evidence: Evidence, design: Design, encoder: Encoder, position: int, level: float = 0.95
+) -> FeatureCurve:
+    """Least squares on one tent for each knot, or one flag for each level."""
+    name, own = (
+        encoder.schema.names[position],
+        design.without_frame().of_features([position]).take(evidence.rows),
+    )
+    if own.width == 0:
+        raise InputError(f"{name!r} was left out of the model as an identifier.", "Name a feature.")
+    fewest = _FEWEST_ROWS * len(own) / np.bincount(evidence.strata).min()
+    if own.layout.role[0] == LEVEL:
+        (values, basis), n_joined = _levels(own, encoder.schema.categories[position], fewest), 0
+    else:
+        values, basis, n_joined = _knots(own, encoder, position, fewest)
+    weighted = basis.T * evidence.weight
+    inverse, rows = np.linalg.pinv((weighted @ basis).toarray()), []
+    observed, predicted = (
+        inverse @ (weighted @ each) for each in (evidence.signal, evidence.predicted)
+    )
+    residual = evidence.signal - basis @ observed
+    for value, line, estimate, mean in zip(values, inverse, observed, predicted, strict=True):
+        leverage = weighted.T @ line
+        found = from_influence(
+            estimate,
+            leverage * residual,
+            evidence.groups,
+            level,
+            effective_size(leverage),
+            evidence.strata,
+        )
+        # Where a rare outcome happens not to occur, the rows' own noise is far too small.
+        floor = (
+            0.5
+            * (evidence.weight**2 @ residual**2)
+            * (leverage @ leverage)
+            / (evidence.weight @ evidence.weight)
+        )
+        found = found.widened(1.0, floor - found.std_error**2).clipped(*evidence.limits)
+        rows.append(
+            {"value": value, "observed": found, "predicted": float(np.clip(mean, *evidence.limits))}
+        )
+    return FeatureCurve(rows, name, n_joined)
+
+
+def _levels(own: Design, levels: list[str], fewest: float) -> tuple[list[Any], Any]:
+    """The commonest levels, and the others together if they are enough."""
+    codes = own.sparse.indices
+    counts = np.bincount(codes)
+    shown = np.sort(
+        np.argsort(-counts, kind="stable")[
+            : max(1, min(_MOST_LEVELS, (counts >= fewest / 4).sum()))
+        ]
+    )
+    flags = np.column_stack([codes[:, None] == shown, ~np.isin(codes, shown)])
+    names = [*(["missing", *levels][code] for code in shown), "other"]
+    count = len(names) - (flags[:, -1].sum() < fewest / 4)
+    return names[:count], sparse.csr_array(flags[:, :count], dtype=float)
+
+
+def _knots(
+    own: Design, encoder: Encoder, position: int, fewest: float
+) -> tuple[list[Any], Any, int]:
+    slot, picks = encoder.schema.numeric.index(position), np.eye(own.width)
+    numbers = own.stored_margins(0.0, picks[0]) * encoder.divisor[slot] + encoder.shift[slot]
+    is_gap = own.stored_margins(0.0, picks[-1]) > 0 if own.width > 1 else np.zeros(len(own), bool)
+    known = numbers[~is_gap]
+    count = int(np.clip(np.sqrt(len(known) / fewest), 2, _MOST_KNOTS))
+    knots = (
+        np.unique(np.quantile(known, np.linspace(0.02, 0.98, count), method="nearest"))
+        if len(known)
+        else known
+    )
+    tents = [np.interp(numbers, knots, peak) * ~is_gap for peak in np.eye(len(knots))]
+    values = [float(f"{knot:.12g}") for knot in knots]
+    if position in encoder.schema.dates:
+        values = (86_400 * knots).astype("datetime64[s]").tolist()
+    has_gaps = bool(is_gap.sum() >= fewest / 4 or not len(known))
+    basis = sparse.csr_array(np.column_stack(tents + [1.0 * is_gap] * has_gaps))
+    return values + ["missing"] * has_gaps, basis, len(knots)

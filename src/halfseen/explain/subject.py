@@ -1,0 +1,47 @@
+"""The one prediction of a model that an explanation is about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError, nearest
+from halfseen.estimator import Estimator
+from halfseen.linear.design import Design
+from halfseen.pu.base import PUEstimator
+from halfseen.settings import require_choice
+from halfseen.tables.labels import Labels
+
+Predict = Callable[[Design], Array]
+Result = TypeVar("Result")
+
+
+def subjects(model: Any, of: Any) -> dict[Any, Predict]:
+    """The prediction that ``of`` names; by default the class, or every arm's uplift."""
+    if not isinstance(model, Estimator):
+        raise InputError(
+            f"{type(model).__name__} is not a halfseen estimator.",
+            "For a pipeline or search, give its halfseen step, and the table that the step sees.",
+        )
+    fitted: Any = model
+    check_is_fitted(fitted)
+    if isinstance(model, PUEstimator):
+        both: dict[Any, Predict] = {
+            "class": model._class_probability,
+            "propensity": model._propensity,
+        }
+        require_choice("prediction", of := "class" if of is None else of, both)
+        return {of: both[of]}
+    arms = fitted.arms_.tolist()
+    places = range(len(arms)) if of is None else [Labels(np.empty(0), arms).find(of)]
+    if None in places:
+        raise InputError(f"{of!r} is not a treated arm.", nearest(of, arms))
+    return {arms[p]: lambda design, p=p: fitted._predict(design)[:, p] for p in places}  # type: ignore[misc, index]
+
+
+def one_or_all(results: dict[Any, Result]) -> Result | dict[Any, Result]:
+    return results if len(results) > 1 else next(iter(results.values()))

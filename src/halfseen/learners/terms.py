@@ -1,0 +1,63 @@
+"""Our terms engine as a base learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.folds import generator
+from halfseen.learners.linear import LinearLearner, LinearModel
+from halfseen.linear.design import Design
+from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.terms.basis import Basis
+from halfseen.terms.fitting import fit_terms
+from halfseen.terms.model import TermSum
+from halfseen.terms.pool import Prior
+from halfseen.trees.binning import can_bin
+
+OUTCOME_PRIOR = Prior(persistence=0.9, largest=2.0, room=120)
+EFFECT_PRIOR = Prior(persistence=0.6, largest=0.5, room=80)
+
+
+@dataclass(frozen=True)
+class TermsModel:
+    terms: TermSum
+    is_logistic: bool = False
+
+    def margins(self, design: Design) -> Array:
+        return self.terms.margins(design)
+
+    def predict(self, design: Design) -> Array:
+        return sigmoid(self.margins(design)) if self.is_logistic else self.margins(design)
+
+    def state(self) -> State:
+        return {"kind": "logistic" if self.is_logistic else "linear", "terms": self.terms.state()}
+
+
+class TermsLearner:
+    """A sparse sum of lines, bends, steps and their pairs; linear for a wide sparse matrix."""
+
+    def __init__(self, random_state: Any, prior: Prior = OUTCOME_PRIOR) -> None:
+        self._seed, self._prior = int(generator(random_state).integers(2**63)), prior
+
+    def fit(
+        self,
+        design: Design,
+        objective: Objective,
+        groups: Array | None = None,
+        previous: Any = None,
+    ) -> TermsModel | LinearModel:
+        if not can_bin(design):
+            return LinearLearner().fit(design, objective, groups)
+        if not objective.weight.all():
+            rows = np.flatnonzero(objective.weight)
+            design, objective = design.without_frame().take(rows), objective.take(rows)
+            groups = None if groups is None else groups[rows]
+        random = np.random.default_rng(self._seed)
+        basis = Basis.of(design, objective, np.zeros(len(design), np.int8), groups, random)
+        is_logistic = not isinstance(objective, Squared)
+        (terms,) = fit_terms(basis, objective, [self._prior], random, 4 + 2 * is_logistic).models
+        return TermsModel(terms, is_logistic)

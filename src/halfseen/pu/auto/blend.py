@@ -1,0 +1,134 @@
+"""Blending AutoPU's candidates, and boosting what they leave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+
+from halfseen.arrays import Array, State
+from halfseen.learners import Boosting, LinearModel, models_from_state
+from halfseen.learners.boosted import BoostedModel, boosting_plan
+from halfseen.linear.design import Design, Layout
+from halfseen.objectives import sigmoid
+from halfseen.pu.auto.candidates import Candidate, Candidates
+from halfseen.stacking import weights_by_loss
+from halfseen.terms.model import TermSum
+from halfseen.trees.boosting import boost
+
+_BOOSTING = Boosting(300, min_gain=6)
+_RECALIBRATION_PENALTY = np.array([1.0, 20.0])
+
+
+@dataclass(frozen=True)
+class Margin:
+    """A logit: a model of its own columns, plus terms of all the features if there are any."""
+
+    own: Any
+    terms: TermSum | None = None
+
+    def predict(self, design: Design, columns: Design | None = None) -> Array:
+        margins = self.own.margins(design if columns is None else columns)
+        return sigmoid(margins if self.terms is None else margins + self.terms.margins(design))
+
+    def state(self) -> State:
+        return {"own": self.own.state(), "terms": self.terms and self.terms.state()}
+
+    @classmethod
+    def from_state(cls, state: State, layout: Layout, own: Layout) -> Margin:
+        terms = None if state["terms"] is None else TermSum.from_state(state["terms"], layout)
+        return cls(models_from_state([state["own"]], own, 1)[0], terms)
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The class and the propensity, with the candidates and their blended out-of-fold margins."""
+
+    models: list[Margin]
+    candidates: list[Candidate]
+    held_out: Array
+    record: list[dict[str, Any]]
+
+
+def fit_blend(maker: Candidates) -> Blend:
+    candidates, objective = maker.fit_all(), maker.objective
+    weights = weights_by_loss([each.loss / objective.weight_noise() for each in candidates])
+    fitted, held_out = (
+        np.tensordot(weights, [getattr(each, name) for each in candidates], 1)
+        for name in ("fitted", "held_out")
+    )
+    shift, stretch = _recalibration(maker, held_out)
+    for margins in (fitted, held_out):
+        margins[0] = shift + stretch * margins[0]
+    models = [
+        _blended(candidates, weights * by, m) for m, by in enumerate([stretch, 1][: len(fitted)])
+    ]
+    models[0].own.parameters[0] += shift
+    trees = None
+    if maker.is_flexible:
+        plan = *boosting_plan(_BOOSTING), maker.random
+        trees = boost(maker.designs, objective, list(fitted.copy()), maker.rows.groups, *plan)
+        fitted += [each.total(own) for each, own in zip(trees, maker.designs, strict=True)]
+    if maker.prior is not None:
+        for model, shift in zip(models, _shifts_to_prior(maker, fitted), strict=True):
+            model.own.parameters[0] += shift
+    if trees is not None and len(trees[0]):
+        models = [
+            replace(m, own=BoostedModel(m.own, t)) for m, t in zip(models, trees, strict=True)
+        ]
+    if maker.known is not None:
+        models.append(Margin(maker.known[0]))
+    record = [
+        {
+            "model": c.name,
+            "weight": float(w),
+            "log_likelihood": -c.loss / len(maker.rows),
+            "prior": c.prior,
+        }
+        for c, w in zip(candidates, weights, strict=True)
+    ]
+    return Blend(models, candidates, held_out, record)
+
+
+def _recalibration(maker: Candidates, held_out: Array) -> tuple[float, float]:
+    """What to add to the class's logit and to multiply it by, since penalties flatten it."""
+    centre = maker.mean(held_out[0])
+
+    def loss(change: Array) -> tuple[float, Array]:
+        margins = [held_out[0] + change[0] + change[1] * (held_out[0] - centre), *held_out[1:]]
+        value, slopes = maker.objective.terms(margins)
+        pull = _RECALIBRATION_PENALTY * change
+        return value + pull @ change / 2, pull + np.array(
+            [slopes[0].sum(), slopes[0] @ (held_out[0] - centre)]
+        )
+
+    shift, more = minimize(loss, np.zeros(2), jac=True, bounds=[(-5, 5), (-0.5, 1)]).x
+    return shift - more * centre, 1 + more
+
+
+def _blended(candidates: list[Candidate], weights: Array, margin: int) -> Margin:
+    parts = [
+        (each.models[margin], weight) for each, weight in zip(candidates, weights, strict=True)
+    ]
+    linear = [(model, weight) for model, weight in parts if isinstance(model, LinearModel)]
+    terms = [(model, weight) for model, weight in parts if isinstance(model, TermSum) and weight]
+    parameters = np.sum([weight * model.parameters for model, weight in linear], axis=0)
+    return Margin(
+        replace(linear[0][0], parameters=parameters),
+        TermSum.weighted(*zip(*terms, strict=True)) if terms else None,
+    )
+
+
+def _shifts_to_prior(maker: Candidates, margins: Array) -> tuple[float, float]:
+    """What to add to each logit, for the known share of positives and the seen share of labels."""
+
+    def shift(margin: Array, among: Any, wanted: float) -> float:
+        reach = 40 + np.abs(margin).max()
+        return brentq(lambda by: maker.mean(among * sigmoid(margin + by)) - wanted, -reach, reach)
+
+    assert maker.prior is not None
+    first = shift(margins[0], 1.0, maker.prior)
+    labelled = min(maker.mean(maker.rows.labelled), 0.999 * maker.prior)
+    return first, shift(margins[1], sigmoid(margins[0] + first), labelled)

@@ -1,0 +1,215 @@
+"""Fitting AutoPU's candidates, each with its out-of-fold margins."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import random_folds
+from halfseen.labelled import Labelled
+from halfseen.learners import LinearModel
+from halfseen.learners.terms import TermsLearner
+from halfseen.linear.design import Design, plain_design
+from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
+from halfseen.linear.penalty import uniform_penalty
+from halfseen.linear.problem import Problem
+from halfseen.linear.solver import Solution, minimise
+from halfseen.objectives import KnownLabelling, Logistic, Objective, logit, sigmoid
+from halfseen.terms.basis import Basis
+from halfseen.terms.fitting import Anchor, fit_terms
+from halfseen.terms.model import TermSum
+from halfseen.terms.pool import Prior
+from halfseen.trees.binning import can_bin, feature_of_columns
+
+N_FOLDS = 5
+_CLASS_PRIOR = Prior(persistence=0.9, largest=4.0, room=150)
+_PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
+_ROUNDS = 10
+_LOWER_START = 0.8
+_ROWS_FOR_ONE_START = 20_000
+_LEVEL_ROUNDS, _SETTLED = 8, 0.03
+# How firmly the class's logit is expected to be straight in its held-out estimate.
+_BEND_PENALTY = 10.0
+_STRAIGHT = 1e6
+# A penalty on the level that keeps it moderate where the labels say little about it.
+_MODERATE = 1.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model of each margin that is unknown, and their (margins, n) values in and out of fold."""
+
+    name: str
+    models: list[LinearModel] | list[TermSum]
+    fitted: Array
+    held_out: Array
+    loss: float
+    prior: float
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """``columns`` is the propensity's design, and the rows' weights average 1."""
+
+    design: Design
+    columns: Design
+    rows: Labelled
+    prior: float | None
+    random: np.random.Generator
+
+    @cached_property
+    def objective(self) -> Objective:
+        labels = self.rows.objective()
+        if self.known is None:
+            return labels
+        chance = self.known[1].clip(1e-9, 1 - 1e-9)
+        return KnownLabelling(labels.target, labels.weight, labels, np.log(chance / (1 - chance)))
+
+    @cached_property
+    def known(self) -> tuple[Any, Array] | None:
+        """Where propensities were given: a model of them, and the one to use for each row."""
+        rows, is_given = self.rows, ~np.isnan(self.rows.propensity)
+        if not is_given.any():
+            return None
+        # Labelled rows weighted by 1 / e stand for all positives, whatever else e depends on.
+        weight = rows.weight if is_given.all() else rows.weight * rows.positive
+        given = Logistic(np.nan_to_num(rows.propensity), weight)
+        model = TermsLearner(self.random).fit(self.columns, given)
+        return model, rows.propensity if is_given.all() else model.predict(self.columns)
+
+    @cached_property
+    def designs(self) -> list[Design]:
+        return [self.design, self.columns][: len(self.objective.intercepts())]
+
+    @cached_property
+    def folds(self) -> Array:
+        return random_folds(self.rows.labelled, self.rows.groups, N_FOLDS, self.random)
+
+    @cached_property
+    def is_flexible(self) -> bool:
+        """Whether there is enough to learn more than a linear model from."""
+        counts = np.bincount(self.rows.labelled.astype(int), self.rows.weight > 0)
+        return bool(
+            counts.min() >= 2 * N_FOLDS and can_bin(self.design) and self.design.layout.spread.any()
+        )
+
+    def fit_all(self) -> list[Candidate]:
+        problem = Problem(self.designs, self.objective)
+        found = [self._linear("linear", problem, problem.start())]
+        if self.known is None and self.prior is None and len(problem) <= _ROWS_FOR_ONE_START:
+            # The level settles slowly, and can stop short; so it is also approached from below.
+            lower = problem.start()
+            lower[problem.spans[1].start] = self.mean(found[0].fitted[1]) - _LOWER_START
+            found.append(self._linear("linear, restarted", problem, lower))
+        if not self.is_flexible:
+            return found
+        basis = Basis.of(self.design, self.objective, self.folds, self.rows.groups, self.random)
+        if self.prior is not None:
+            start = [logit(self.prior), logit(self.mean(self.rows.labelled) / self.prior)]
+            return [*found, self._terms("terms", basis, start, self._prior_gap)]
+        found.append(self._terms("terms", basis))
+        if self.known is None:
+            level = self._level(min(found, key=lambda each: each.loss).held_out)
+            positive = self.mean(self.rows.labelled) * (1 + np.exp(-level))
+            start, slopes = [logit(min(positive, 0.95)), level], np.outer([0, 1], self._share)
+            found.append(
+                self._terms(
+                    "terms, restarted", basis, start, lambda m: (self.mean(m[1]) - level, slopes)
+                )
+            )
+        return found
+
+    def level_model(
+        self, held_out: Array, bend_penalty: float = _BEND_PENALTY, level_penalty: float = 0.1
+    ) -> tuple[Problem, Solution]:
+        """A small model of the labels on held-out margins, with the propensity's level free."""
+        own, labelling = (self._standardised(margin) for margin in held_out)
+        table = np.column_stack([own, labelling, self._standardised(np.abs(own.clip(-3, 3)) ** 2)])
+        problem = Problem([plain_design(table), plain_design(labelling[:, None])], self.objective)
+        penalty = uniform_penalty(problem, 0.01)
+        penalty[2:4] = 1.0, bend_penalty
+        penalty[4] = level_penalty
+        start = np.array(
+            [self.mean(held_out[0]), held_out[0].std(), 0, 0, self.mean(held_out[1]), 0]
+        )
+        fits = (
+            minimise(problem, penalty, each, tolerance=1e-9) for each in (start, problem.start())
+        )
+        return problem, min(fits, key=lambda fit: fit.loss)
+
+    def mean(self, per_row: Array) -> float:
+        return float(self._share @ per_row)
+
+    def _level(self, held_out: Array) -> float:
+        """The propensity's mean logit. Penalties pull it up, and held-out rows do not."""
+        problem, fit = self.level_model(held_out, _STRAIGHT, _MODERATE)
+        return float(fit.parameters[problem.spans[1].start])
+
+    @cached_property
+    def _share(self) -> Array:
+        return self.rows.weight / self.rows.weight.sum()
+
+    def _standardised(self, values: Array) -> Array:
+        """Without each fold's mean, since folds disagree on the level."""
+        weight = self.rows.weight
+        means = np.bincount(self.folds, weight * values) / np.bincount(self.folds, weight).clip(
+            1e-300
+        )
+        centred = values - means[self.folds] if self.is_flexible else values - self.mean(values)
+        return centred / max(float(centred.std()), 1e-9) * (centred.std() > 1e-6)
+
+    def _linear(self, name: str, problem: Problem, start: Array) -> Candidate:
+        """Refit with the propensity's level pinned, and move it, until it settles."""
+        groups, level = self.rows.groups, None if self.known else problem.spans[1].start
+        for _ in range(_LEVEL_ROUNDS):
+            fit = fit_linear(replace(problem, pinned=level), "auto", groups, start)
+            start = fit.parameters.copy()
+            if level is None:
+                break
+            if self.prior is None:
+                start[level] = self._level(held_out_margins(problem, fit, self.folds))
+            else:
+                labelled = self.mean(self.rows.labelled)
+                positive = self.mean(sigmoid(problem.margins(start)[0]))
+                found, wanted = np.maximum(
+                    [positive - labelled, self.prior - labelled], 1e-3 * labelled
+                )
+                start[level] += np.clip(np.log(found / wanted), -2, 2)
+            if abs(start[level] - fit.parameters[level]) < _SETTLED:
+                break
+        fit, held_out = sparse_fit(problem, fit, self.folds, groups)
+        models = [LinearModel(fit.parameters[s], 0 * fit.penalty[s], True) for s in problem.spans]
+        fitted = problem.margins(fit.parameters)
+        return self._candidate(name, models, np.array(fitted), held_out)
+
+    def _terms(
+        self,
+        name: str,
+        basis: Basis,
+        start: list[float] | None = None,
+        anchor: Anchor | None = None,
+    ) -> Candidate:
+        layout, allowed = self.design.layout, np.zeros(len(basis.bins))
+        allowed[feature_of_columns(layout)[np.isin(layout.source, self.columns.layout.source)]] = 1
+        priors = [_CLASS_PRIOR, replace(_PROPENSITY_PRIOR, features=allowed)][: len(self.designs)]
+        fit = fit_terms(basis, self.objective, priors, self.random, _ROUNDS, start, anchor)
+        fitted = np.array([model.margins(self.design) for model in fit.models])
+        return self._candidate(name, fit.models, fitted, fit.held_out())
+
+    def _candidate(
+        self, name: str, models: list[LinearModel] | list[TermSum], fitted: Array, held_out: Array
+    ) -> Candidate:
+        # A fit that had to be damped can be worse than its folds.
+        loss = max(self.objective.terms(list(each))[0] for each in (held_out, fitted))
+        return Candidate(name, models, fitted, held_out, loss, self.mean(sigmoid(fitted[0])))
+
+    def _prior_gap(self, margins: Array) -> tuple[float, Array]:
+        assert self.prior is not None
+        positive = sigmoid(margins[0])
+        return self.mean(positive) - self.prior, np.outer(
+            [1, 0], self._share * positive * (1 - positive)
+        )

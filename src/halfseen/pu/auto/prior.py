@@ -1,0 +1,73 @@
+"""The share of positives and its range, by whatever AutoPU has to stand on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.inference import Estimate, critical_value, from_influence, from_std_error
+from halfseen.labelled import Labelled
+from halfseen.linear.penalty import design_effect
+from halfseen.objectives import hidden_probability, sigmoid
+from halfseen.pu.auto.blend import Blend
+from halfseen.pu.auto.candidates import Candidates
+from halfseen.pu.likelihood import LEVEL, bounded_prior, plausible_priors
+
+# A candidate within so much log-likelihood of the best is not ruled out by the held-out rows.
+_AS_GOOD = 4.0
+_NARROW_RATIO = 1.5
+
+
+def prior_of(maker: Candidates, blend: Blend) -> tuple[str, Estimate]:
+    """The footing, and the prior."""
+    rows = maker.rows
+    if maker.prior is not None:
+        return "prior", from_std_error(maker.prior, 0.0, LEVEL, len(rows))
+    positive = sigmoid(blend.held_out[0])
+    if maker.known is not None:
+        prior = rows.mean(rows.positive, LEVEL)
+        return "propensity", replace(prior, n_effective=rows.n_effective).clipped(0, 1)
+    if rows.audit is not None:
+        return "audit", _audited_prior(
+            rows, hidden_probability(positive, sigmoid(blend.held_out[1]), rows.labelled)
+        )
+    return "form", _prior_by_form(maker, blend)
+
+
+def is_narrow(prior: Estimate) -> bool:
+    return prior.high <= _NARROW_RATIO * prior.low
+
+
+def _audited_prior(rows: Labelled, hidden: Array) -> Estimate:
+    """The model's count, corrected by its errors on the audited rows; its form does not matter."""
+    assert rows.audit is not None
+    share, is_audited = rows.weight / rows.weight.sum(), ~np.isnan(rows.audit)
+    unlabelled = share * (1 - rows.labelled)
+    stands_for = share * is_audited * unlabelled.sum() / (share @ is_audited)
+    error = np.nan_to_num(rows.audit - hidden)
+    bias = stands_for @ error / unlabelled.sum()
+    corrected = hidden + bias * (1 - rows.labelled)
+    value = float(share @ corrected)
+    influence = share * (corrected - value) + stands_for * (error - bias)
+    prior = from_influence(value, influence, rows.groups, LEVEL, is_audited.sum())
+    # One more surprise's worth, or an audit that happened to meet none would seem certain.
+    prior = prior.widened(1.0, float(np.square(stands_for).sum() / is_audited.sum()))
+    return prior.clipped(float(share @ rows.labelled), 1)
+
+
+def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
+    """The range spans the levels that fit held-out rows, and every candidate that does."""
+    rows, (problem, fit) = maker.rows, maker.level_model(blend.held_out)
+    noise = maker.objective.weight_noise()
+    if rows.groups is not None:
+        noise *= design_effect(problem, fit.parameters, rows.groups)
+    best = min(candidate.loss for candidate in blend.candidates)
+    priors = [c.prior for c in blend.candidates if c.loss <= best + noise * _AS_GOOD]
+    prior = maker.mean(blend.models[0].predict(maker.design))
+    priors += [prior, *plausible_priors(problem, fit, noise)]
+    labelled = rows.mean(rows.labelled, LEVEL)
+    reach = critical_value(LEVEL) * labelled.std_error * prior / labelled.estimate
+    below, above = (np.hypot(end(priors) - prior, reach) for end in (min, max))
+    return bounded_prior(prior, prior - below, prior + above, rows)

@@ -1,0 +1,99 @@
+"""Estimates of the share of positives that are labelled, where that is the same for all.
+
+Each looks for the part of the feature space where labels are densest, and takes it to be wholly
+positive. Where no such part exists they find too few labels, and so too many positives.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import cross_fit, generator, random_folds, shared_draws
+from halfseen.inference import Estimate, effective_size, from_std_error
+from halfseen.labelled import Labelled
+from halfseen.learners import Learner
+from halfseen.linear.design import Design
+from halfseen.objectives import Logistic
+from halfseen.pu.kernel_prior import kernel_frequency
+from halfseen.trees.binning import learn_bins
+from halfseen.trees.growing import Grower, Shape
+
+METHODS = ("best-bin", "tice", "kernel", "elkan-noto")
+N_FOLDS = 5
+_LEVEL = 0.95
+# Garg and others' slack and chance of failure.
+_BEST_BIN_SLACK, _BEST_BIN_RISK = 1.01, 0.1
+
+
+def label_frequency(
+    method: str, design: Design, rows: Labelled, scores: Any, random_state: Any
+) -> Estimate:
+    """The estimate, with its sampling error. ``scores()`` gives held-out chances of a label."""
+    if method == "tice":
+        return _tice(design, rows, generator(random_state))
+    if method == "kernel":
+        return kernel_frequency(design, rows, generator(random_state))
+    if method == "best-bin":
+        return _best_bin(scores(), rows)
+    is_labelled = np.flatnonzero(rows.labelled)
+    return rows.take(is_labelled).mean(scores()[is_labelled], _LEVEL)
+
+
+def held_out_chances(learner: Learner, design: Design, rows: Labelled, random_state: Any) -> Array:
+    """Each row's chance of a label, from a model that did not see it."""
+
+    def fit_predict(training: Array, held_out: Array) -> Array:
+        seen = rows.take(training)
+        model = learner.fit(
+            design.take(training), Logistic(seen.labelled, seen.weight), seen.groups
+        )
+        return model.predict(design.take(held_out))
+
+    return cross_fit(random_folds(rows.labelled, rows.groups, N_FOLDS, random_state), fit_predict)
+
+
+def _best_bin(scores: Array, rows: Labelled) -> Estimate:
+    """The labelled share above the threshold whose bound on the unlabelled is lowest (2021)."""
+    thresholds, rank = np.unique(-scores, return_inverse=True)
+    sides = [rows.weight * side for side in (rows.labelled, 1 - rows.labelled)]
+    labelled, unlabelled = (np.bincount(rank, side).cumsum() / side.sum() for side in sides)
+    slack = sum(np.sqrt(np.log(4 / _BEST_BIN_RISK) / (2 * effective_size(side))) for side in sides)
+    bound = (unlabelled + _BEST_BIN_SLACK * slack) / np.maximum(labelled, 1e-300)
+    top = np.flatnonzero(-scores <= thresholds[bound.argmin()])
+    return rows.take(top).mean(rows.labelled[top], _LEVEL)
+
+
+def _tice(design: Design, rows: Labelled, random: np.random.Generator) -> Estimate:
+    """Bekker and Davis (2018): each fold grows a tree, in whose nodes the others count labels.
+
+    Their lower bound picks the node, and the estimate is that node's labelled share.
+    """
+    weight, n_rows = rows.weight / rows.weight.mean(), len(rows)
+    draws = shared_draws(n_rows, rows.groups, random)
+    grower = Grower(
+        *learn_bins(design, 32, lambda: (rows.labelled, weight, draws)),
+        Shape(10, 10, 1.0, 32),
+        "gradient",
+    )
+    excess = rows.labelled - np.average(rows.labelled, weights=weight)
+    terms = np.column_stack([weight * excess, weight, weight > 0, 0 * weight]).astype(np.float32)
+    folds, found = random_folds(rows.labelled, rows.groups, N_FOLDS, random), []
+    for fold in range(N_FOLDS):
+        tree = grower.grow(terms, (folds == fold).view(np.uint8), float(excess.var()), 0)
+        judged = weight * (folds != fold)
+        per_row = (judged * rows.labelled, judged, judged**2)
+        sums = np.column_stack([np.bincount(grower.node, each, len(tree.left)) for each in per_row])
+        for node in np.flatnonzero(tree.left != np.arange(len(tree.left)))[::-1]:
+            sums[node] = sums[tree.left[node]] + sums[tree.left[node] + 1]
+        labelled, total, squares = sums[sums[:, 1] > 0].T
+        share, size = labelled / total, total**2 / squares
+        risk, guess = max(0.025, 1 / (1 + 0.004 * size[0])), 0.5
+        for _ in range(2):
+            best = np.argmax(share - np.sqrt(guess * (1 - guess) * (1 - risk) / (risk * size)))
+            guess = float(share[best].clip(0.02, 0.98))
+        found.append((share[best], guess * (1 - guess) / size[best], size[best]))
+    share, variance, size = np.array(found).T
+    return from_std_error(share.mean(), np.sqrt(variance.mean() + share.var()), _LEVEL, size.mean())

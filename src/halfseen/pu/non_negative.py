@@ -1,0 +1,91 @@
+"""The unbiased risk, with its estimate for the negatives kept from going below zero."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.labelled import Labelled
+from halfseen.learners import flexible_learner, make_learner
+from halfseen.linear.design import Design
+from halfseen.pu.label_frequency import held_out_chances
+from halfseen.pu.scar import SCAREstimator
+from halfseen.pu.weighted import fit_weighted_risk
+
+_HALVINGS = 8
+_LEAST_DISCOUNT = 1e-4
+
+
+class NonNegativePU(SCAREstimator):
+    """Minimises the non-negative log loss of Kiryo et al. (2017).
+
+    That is the positives' loss plus max(0, the negatives'). Where the second would be below
+    zero, the minimum lies at the discount of it that brings it to zero, which bisection finds.
+
+    Parameters
+    ----------
+    estimator : a learner that honours negative weights, or a regressor, optional
+        halfseen's linear engine by default.
+
+    The others are those of :class:`~halfseen.pu.scar.SCAREstimator`.
+
+    Attributes
+    ----------
+    discount_ : float
+        The weight of the negatives' loss; 1 where no correction was needed.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        prior: float | str = "best-bin",
+        case_control: bool = False,
+        penalty: float | str = "auto",
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self.prior = prior
+        self.case_control = case_control
+        self.penalty = penalty
+        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+
+    def _fit(self, design: Design, rows: Labelled) -> None:
+        learner = make_learner(self.estimator, self.penalty, self.random_state)
+        scorer = flexible_learner(self.estimator, self.random_state)
+        self._settle(
+            design, rows, partial(held_out_chances, scorer, design, rows, self.random_state)
+        )
+        positive = rows.labelled / self.label_frequency_
+
+        def fit(discount: float) -> tuple[Any, bool]:
+            total = positive + discount * (1 - positive)
+            model = fit_weighted_risk(
+                learner, design, positive / total, rows.weight * total, rows.groups
+            )
+            losses = np.logaddexp(0, model.margins(design))
+            return model, bool((rows.weight * (1 - positive)) @ losses >= 0)
+
+        model, is_valid = fit(1.0)
+        low, high = 1.0 if is_valid else _LEAST_DISCOUNT, 1.0
+        for _ in range(0 if is_valid else _HALVINGS):
+            tried, is_valid = fit(middle := (low * high) ** 0.5)
+            model = tried if is_valid or low == _LEAST_DISCOUNT else model
+            low, high = (middle, high) if is_valid else (low, middle)
+        self._models, self.discount_ = [model], high if low == _LEAST_DISCOUNT else low
+
+    def _positive(self, design: Design) -> Array:
+        return self._models[0].predict(design)
+
+    def _state(self) -> State:
+        return super()._state() | {"discount": self.discount_}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self.discount_ = float(state["discount"])

@@ -1,0 +1,145 @@
+"""What the methods share that take every positive to have the same chance of a label."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.errors import InputError
+from halfseen.inference import Estimate, from_std_error
+from halfseen.labelled import Labelled, read_labelling, require_possible_prior
+from halfseen.learners import flexible_learner, models_from_state
+from halfseen.linear.design import Design
+from halfseen.linear.encoder import learn_encoder
+from halfseen.objectives import hidden_probability
+from halfseen.partitions import use_threads
+from halfseen.pu.base import PUEstimator
+from halfseen.pu.label_frequency import METHODS, N_FOLDS, held_out_chances, label_frequency
+from halfseen.settings import require_choice
+
+
+@use_threads(-1)
+def estimate_prior(
+    X: Any,
+    s: Any,
+    method: str = "best-bin",
+    *,
+    case_control: bool = False,
+    estimator: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    baseline: Any = None,
+    random_state: Any = 0,
+) -> Estimate:
+    """The share of positives, where every positive has the same chance of a label (SCAR).
+
+    Each method assumes that some kind of row is surely positive. Otherwise it overestimates,
+    which the interval does not allow for.
+
+    Parameters
+    ----------
+    method : {"best-bin", "tice", "kernel", "elkan-noto"}
+    case_control : bool
+        Whether the labelled rows are a separate sample of positives. The result is then the
+        share of positives among the unlabelled rows.
+    estimator : classifier, optional
+        Scores the rows for "best-bin" and "elkan-noto"; halfseen's terms engine by default.
+    """
+    require_choice("method", method, METHODS)
+    rows = read_labelling(s, pos_label, sample_weight, groups, X=X)
+    design = learn_encoder(X, rows.weight, baseline)[1]
+    learner = flexible_learner(estimator, random_state)
+    scores = partial(held_out_chances, learner, design, rows, random_state)
+    return _settle_prior(method, case_control, design, rows, scores, random_state)[0]
+
+
+class SCAREstimator(PUEstimator):
+    """Base of the estimators with a constant propensity.
+
+    Parameters
+    ----------
+    prior : float or the name of a method of :func:`estimate_prior`
+        The share of positives, or how to estimate it.
+    case_control : bool
+        Whether the labelled rows are a separate sample of positives. The prior and
+        ``predict_proba`` then describe the population from which the unlabelled rows come.
+
+    The other parameters and attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
+
+    Attributes
+    ----------
+    label_frequency_ : float
+        The share of the positive rows that are labelled.
+    """
+
+    prior: Any
+    case_control: bool
+    random_state: Any
+    _models: list[Any]
+
+    def _settle(self, design: Design, rows: Labelled, scores: Any) -> None:
+        self.prior_estimate_, self.label_frequency_ = _settle_prior(
+            self.prior, self.case_control, design, rows, scores, self.random_state
+        )
+
+    def _class_probability(self, design: Design) -> Array:
+        positive = self._positive(design)
+        if not self.case_control:
+            return positive
+        return hidden_probability(positive, self._propensity(design), np.zeros(len(design)))
+
+    def _propensity(self, design: Design) -> Array:
+        return np.full(len(design), self.label_frequency_)
+
+    def _state(self) -> State:
+        models = [model.state() for model in self._models]
+        return super()._state() | {"label_frequency": self.label_frequency_, "models": models}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self.label_frequency_, count = float(state["label_frequency"]), len(state["models"])
+        if not 0 < self.label_frequency_ <= 1:
+            raise ValueError("the label frequency is no probability")
+        self._models = models_from_state(state["models"], self._encoder.layout, max(count, 1))
+
+
+def _settle_prior(
+    prior: Any,
+    is_case_control: bool,
+    design: Design,
+    rows: Labelled,
+    scores: Any,
+    random_state: Any,
+) -> tuple[Estimate, float]:
+    """The prior, and the label frequency. Two samples together are one with a richer prior."""
+    labelled = rows.mean(rows.labelled)
+    rate = labelled.estimate
+    if not isinstance(prior, str):
+        given = require_possible_prior(prior, None if is_case_control else rows)
+        pooled = rate + (1 - rate) * given if is_case_control else given
+        return from_std_error(given, 0.0, labelled.level, labelled.n_effective), min(
+            rate / pooled, 1.0
+        )
+    require_choice("method for the prior", prior, METHODS)
+    if (
+        fewest := min(np.count_nonzero(rows.weight * s) for s in (rows.labelled, 1 - rows.labelled))
+    ) < N_FOLDS:
+        raise InputError(
+            f"Estimating the prior needs {N_FOLDS} labelled and {N_FOLDS} unlabelled rows, "
+            f"and one side has {fewest}.",
+            "Give more rows, or the prior as a number.",
+        )
+    found = label_frequency(prior, design, rows, scores, random_state).clipped(rate, 1)
+    pooled = rate / np.array([found.estimate, found.high, found.low])
+    if is_case_control:
+        value, low, high = (pooled - rate) / (1 - rate)
+    else:
+        reach = np.hypot(pooled[1:] - pooled[0], (labelled.high - rate) / found.estimate)
+        value, low, high = pooled[0], max(pooled[0] - reach[0], 0), min(pooled[0] + reach[1], 1)
+    estimate = from_std_error(value, float(high - low) / 3.92, found.level, found.n_effective)
+    return replace(estimate, low=float(low), high=float(high)), found.estimate

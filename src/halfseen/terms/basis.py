@@ -1,0 +1,88 @@
+"""What every fit on the same rows shares: their bins, their folds, and the features' shapes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import shared_draws
+from halfseen.linear.design import Design
+from halfseen.objectives import Objective
+from halfseen.partitions import run_all, split_rows
+from halfseen.terms.model import TermSum
+from halfseen.terms.shapes import Shapes, learn_shapes
+from halfseen.trees.binning import Binner, bin_contents, learn_bins
+
+_ROWS_FOR_FINE_BINS = 3000
+# Rows times this many terms stay in cache.
+_TERMS_PER_ROW = 250
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The rows in ``order``, which puts them fold by fold; ``bins`` is (features, n)."""
+
+    binner: Binner
+    shapes: Shapes
+    order: Array
+    bins: Array
+    groups: Array | None
+    folds: list[slice]
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        objective: Objective,
+        folds: Array,
+        groups: Array | None,
+        random: np.random.Generator,
+    ) -> Basis:
+        """The objective's target orders the levels of categories too large for a bin each."""
+
+        def signal() -> tuple[Array, Array, Array]:
+            return objective.target, objective.weight, shared_draws(len(design), groups, random)
+
+        binner, bins = learn_bins(design, 64 if len(design) < _ROWS_FOR_FINE_BINS else 128, signal)
+        shapes = learn_shapes(*bin_contents(design, binner, bins), binner.is_category)
+        order = np.argsort(folds, kind="stable")
+        ends = np.append(0, np.unique(folds, return_counts=True)[1].cumsum())
+        by_feature, groups = (
+            np.ascontiguousarray(bins[order].T),
+            None if groups is None else groups[order],
+        )
+        return cls(binner, shapes, order, by_feature, groups, [slice(*p) for p in pairwise(ends)])
+
+    @cached_property
+    def fold_parts(self) -> list[list[slice]]:
+        """Each fold's partitions."""
+        return [
+            [
+                slice(fold.start + part.start, fold.start + part.stop)
+                for part in split_rows(fold.stop - fold.start, _TERMS_PER_ROW)
+            ]
+            for fold in self.folds
+        ]
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        return split_rows(len(self.order), 60)
+
+    def values(self, factors: Array, rows: slice) -> Array:
+        """The products of these (terms, 2) shapes, (terms, rows)."""
+        from halfseen.terms.kernels import write_terms
+
+        out = np.empty((len(factors), rows.stop - rows.start), np.float32)
+        write_terms(self.bins, rows.start, self.shapes.table, self.shapes.feature, factors, out)
+        return out
+
+    def margins(self, model: TermSum) -> Array:
+        return np.concatenate(
+            run_all(
+                lambda rows: model.of_bins(np.ascontiguousarray(self.bins[:, rows])), self.parts
+            )
+        )

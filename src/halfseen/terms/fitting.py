@@ -1,0 +1,184 @@
+"""Fitting sums of terms to any objective, in a few rounds of three passes over the rows.
+
+A round takes the objective's quadratic model at the present margins, screens terms for a pool,
+adds up the pool's information, and averages over its subsets with the sampler.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.objectives import Objective
+from halfseen.partitions import add_up, run_all
+from halfseen.terms.basis import Basis
+from halfseen.terms.model import TermSum
+from halfseen.terms.pool import Pool, Prior
+
+_MOVES_PER_TERM = {"round": 12, "fold": 30, "last": 100}
+# So many more rounds may follow, while each still gains this much log-likelihood.
+_EXTRA_ROUNDS, _CLEAR_GAIN = 4, 6.0
+# An anchor counts for this many times the information that the rows give on the same question.
+_ANCHOR_STRENGTH = 300.0
+
+Anchor = Callable[[Array], tuple[float, Array]]
+"""From margins (margins, n): a quantity that should be zero, and its derivative by each."""
+
+
+@dataclass(frozen=True)
+class TermFit:
+    """The posterior mean of each margin, and the last pool with its sums in all and by fold."""
+
+    models: list[TermSum]
+    pool: Pool
+    by_fold: list[tuple[Array, Array]]
+    total: tuple[Array, Array]
+    seed: int
+
+    def held_out(self) -> Array:
+        """Each row's margins, (margins, n), from the posterior without its fold."""
+        basis, (information, score) = self.pool.basis, self.total
+        margins = np.empty((len(self.pool.priors), len(basis.order)))
+
+        def fill(fold: int) -> None:
+            own, rows = self.by_fold[fold], basis.folds[fold]
+            random = np.random.default_rng([self.seed, fold])
+            pool = self.pool.sampled(
+                information - own[0], score - own[1], _MOVES_PER_TERM["fold"], random
+            )
+            bins = np.ascontiguousarray(basis.bins[:, rows])
+            margins[:, basis.order[rows]] = [model.of_bins(bins) for model in pool.models()]
+
+        run_all(fill, range(len(self.by_fold)))
+        return margins
+
+
+def fit_terms(
+    basis: Basis,
+    objective: Objective,
+    priors: Sequence[Prior],
+    random: np.random.Generator,
+    n_rounds: int = 5,
+    start: Sequence[float] | None = None,
+    anchor: Anchor | None = None,
+) -> TermFit:
+    """Fit from constant margins: ``start``, or else the objective's own."""
+    objective = objective.take(basis.order)
+    pool = Pool.empty(basis, priors, np.array(objective.intercepts() if start is None else start))
+    models = pool.models()
+    point = fitted = np.repeat(pool.intercepts[:, None], len(basis.order), axis=1)
+    last_loss = np.inf
+    for done in range(1, n_rounds + _EXTRA_ROUNDS + 1):
+        local = Expansion.at(point, objective, basis.groups, pool.freedom)
+        is_settled = last_loss - local.loss < _CLEAR_GAIN * local.noise
+        is_last, last_loss = done >= n_rounds + (0 if is_settled else _EXTRA_ROUNDS), local.loss
+        pool = pool.renewed(local.scores(fitted), local.roots**2, local.unit, random)
+        by_fold = _sums_by_fold(pool, local)
+        information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
+        if anchor is not None:
+            information, score = map(
+                np.add, (information, score), _anchor_sums(pool, local, anchor)
+            )
+        pool = pool.sampled(
+            information, score, _MOVES_PER_TERM["last" if is_last else "round"], random
+        )
+        goals = pool.models()
+        fitted = np.array([basis.margins(goal) for goal in goals])
+        share = _step(objective, local, fitted, pool.freedom)
+        point = point + share * (fitted - point)
+        models = [
+            TermSum.weighted(ends, (1 - share, share)) for ends in zip(models, goals, strict=True)
+        ]
+        if is_last:
+            break
+    return TermFit(models, pool, by_fold, (information, score), int(random.integers(2**63)))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The objective's quadratic model at a point, in units of the noise; all are (margins, n).
+
+    ``unit`` is the size of a large coefficient: 1 for a logit, and else the outcome's spread.
+    """
+
+    point: Array
+    loss: float
+    slopes: Array
+    roots: Array
+    noise: float
+    unit: float
+
+    @classmethod
+    def at(
+        cls, point: Array, objective: Objective, groups: Array | None, freedom: float
+    ) -> Expansion:
+        loss, by_margin = objective.terms(list(point))
+        slopes, roots = np.array(by_margin), np.array(objective.information_roots(list(point)))
+        noise, unit = objective.weight_noise(), objective.margin_unit()
+        if not objective.is_likelihood:
+            count = np.count_nonzero(objective.weight)
+            # The rows that the fit sets apart can be noisier than the rest.
+            apart = np.square(point - np.median(point[:, :1001], axis=1, keepdims=True))
+            pairs = [(by * slopes**2, by * roots**2) for by in (1.0, apart)]
+            noise = max((a.sum(axis=1) / (b.sum(axis=1) + 1e-300)).max() for a, b in pairs)
+            noise *= count / max(count - 1.5 * freedom, count / 5)
+            noise = max(noise, 1e-5 * unit**2 * np.square(roots[0]).mean())
+        if groups is not None:
+            centred = slopes - slopes.mean(axis=1, keepdims=True)
+            noise *= max(
+                1, *(np.square(np.bincount(groups, s)).sum() / (s @ s + 1e-300) for s in centred)
+            )
+        return cls(point, loss, slopes / noise, roots / np.sqrt(noise), noise, unit)
+
+    def scores(self, margins: Array | float) -> Array:
+        """Minus the quadratic model's gradient at these margins."""
+        return self.roots * (self.roots * (self.point - margins)).sum(axis=0) - self.slopes
+
+
+def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
+    """The information of the pool's terms, and their scores at the present intercepts."""
+    scores = (local.unit * local.scores(pool.intercepts[:, None])).astype(np.float32)
+    roots = (local.unit * local.roots).astype(np.float32)
+
+    def sums(rows: slice) -> tuple[Array, Array]:
+        values = pool.values(rows)
+        score = pool.products(values, scores[:, rows])
+        for margin, (first, stop) in enumerate(pairwise(pool.starts)):
+            values[first:stop] *= roots[margin, rows]
+        return (values @ values.T).astype(float), score
+
+    fold_parts = pool.basis.fold_parts
+    if len(fold_parts[0]) > 1:
+        return [add_up(sums, parts) for parts in fold_parts]
+    return run_all(partial(add_up, sums), fold_parts)
+
+
+def _anchor_sums(pool: Pool, local: Expansion, anchor: Anchor) -> tuple[Array, Array]:
+    """The information and scores of the anchor, as one very precise observation."""
+    order = pool.basis.order
+    gap, slopes = anchor(local.point[:, np.argsort(order)])
+    slopes = slopes[:, order]
+    gap += (slopes * (pool.intercepts[:, None] - local.point)).sum()
+    single = slopes.astype(np.float32)
+    (along,) = add_up(
+        lambda rows: (pool.products(pool.values(rows), single[:, rows]),), pool.basis.parts
+    )
+    precision = _ANCHOR_STRENGTH * np.square(local.roots).sum() / slopes.sum() ** 2
+    return precision * np.outer(along, along), -precision * gap * along
+
+
+def _step(objective: Objective, local: Expansion, goal: Array, freedom: float) -> float:
+    """The share of the way to the goal that the loss allows: a quadratic model can overshoot."""
+    # Dropping a useless term raises the loss a little, and rightly so.
+    allowed, share = local.loss + local.noise * (2 + 0.25 * freedom), 1.0
+    while (
+        share > 0.01
+        and not objective.terms(local.point + share * (goal - local.point))[0] <= allowed
+    ):
+        share /= 2
+    return share

@@ -1,0 +1,169 @@
+"""Fitting AutoUplift's candidates for one arm, each with its out-of-fold effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.folds import cross_fit
+from halfseen.learners import Boosting, LinearModel
+from halfseen.learners.boosted import BoostedLearner, BoostedModel
+from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsModel
+from halfseen.linear.design import Design, plain_design
+from halfseen.linear.fitting import fit_linear, sparse_fit
+from halfseen.linear.problem import Problem
+from halfseen.objectives import Logistic, Objective, Poisson, Squared
+from halfseen.terms.basis import Basis
+from halfseen.terms.fitting import fit_terms
+from halfseen.terms.pool import Prior
+from halfseen.trees.binning import can_bin
+from halfseen.trees.forest import grow_forest
+from halfseen.trees.growing import Shape
+from halfseen.trial.data import Trial
+from halfseen.uplift.auto.joint import JointOutcome
+from halfseen.uplift.auto.members import Member, Setting
+from halfseen.uplift.forest import leaf_size, stretch_of
+from halfseen.uplift.residuals import Residuals
+
+_LOSSES: dict[str, type[Objective]] = {"identity": Squared, "logit": Logistic, "log": Poisson}
+_JOINT_PRIORS = (OUTCOME_PRIOR, replace(EFFECT_PRIOR, largest=1.0))
+_BOOSTING = Boosting(300, max_depth=3, min_samples_leaf=30, min_gain=8)
+_FOREST_PAIRS = 50
+_FEWEST_AMOUNTS = 20
+
+Fit = tuple[Callable[[], list[Any]], Array]
+"""What gives the models of all rows, and the (margins, n) values out of fold."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """``effect`` is each row's from a fit without its fold, as are ``margins`` and ``outcomes``.
+
+    ``prior`` is its expected weight in the blend, relative to the others.
+    """
+
+    name: str
+    prior: float
+    member: Callable[[], Member]
+    effect: Array
+    margins: Array | None = None
+    outcomes: Array | None = None
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Outcomes are in units of their spread, and weights average 1."""
+
+    design: Design
+    pair: Trial
+    setting: Setting
+    folds: Array
+    random: np.random.Generator
+
+    def of_outcome(self) -> Iterator[Candidate]:
+        """Models of the outcome, with the effect on each scale that suits it."""
+        y, weight = self.pair.outcome, self.pair.weight
+        link, scale = ("logit", "odds") if self.pair.is_binary else ("identity", "amounts")
+        yield self._joint(f"linear model of {scale}", 1.0, self._linear, (link, y, weight))
+        if not can_bin(self.design):
+            return
+        yield self._joint(f"terms on {scale}", 2.0, self._terms, (link, y, weight))
+        if self.pair.is_binary or y.min() < 0 or np.count_nonzero(y) < _FEWEST_AMOUNTS:
+            return
+        yield self._joint("terms on ratios", 1.0, self._terms, ("log", y, weight))
+        if np.mean(y == 0) > 0.3:
+            factors = ("logit", 1.0 * (y > 0), weight), ("log", y, weight * (y > 0))
+            yield self._joint("terms on any amount and its size", 2.0, self._terms, *factors)
+
+    def of_effect(self, rows: Residuals, loss: Squared, best: Candidate) -> Iterator[Candidate]:
+        """Models of the effect itself. ``best`` is the best single model of the outcome."""
+        yield self._direct("linear model of the effect", 0.4, self._linear(loss))
+        if not can_bin(self.design):
+            return
+        yield self._direct("terms of the effect", 0.7, self._terms(loss, (EFFECT_PRIOR,), 3))
+        yield self._direct("curve in the baseline", 0.7, self._by_baseline(loss, best))
+        yield self._direct("forest", 0.5, self._forest(rows))
+        yield self._direct("boosting", 0.4, self._boosting(loss))
+
+    @cached_property
+    def _basis(self) -> Basis:
+        return self._basis_of(self.design, Squared(self.pair.outcome, self.pair.weight))
+
+    def _basis_of(self, design: Design, objective: Objective) -> Basis:
+        return Basis.of(design, objective, self.folds, self.pair.groups, self.random)
+
+    def _joint(
+        self, name: str, prior: float, fit: Any, *factors: tuple[str, Array, Array]
+    ) -> Candidate:
+        contrast, links = self.pair.arm - self.setting.share, [link for link, _, _ in factors]
+        fits = [
+            fit(JointOutcome(y, weight, contrast, _LOSSES[link])) for link, y, weight in factors
+        ]
+        margins = np.vstack([held_out for _, held_out in fits])
+        outcomes = self.setting.outcomes(links, margins)
+        member = Member(links, [model for models, _ in fits for model in models()])
+        return Candidate(name, prior, lambda: member, outcomes[1] - outcomes[0], margins, outcomes)
+
+    def _direct(self, name: str, prior: float, fit: Fit) -> Candidate:
+        models, held_out = fit
+        return Candidate(
+            name, prior, lambda: Member([], models()), self.setting.possible(held_out[0])
+        )
+
+    def _terms(
+        self,
+        objective: Objective,
+        priors: tuple[Prior, ...] = _JOINT_PRIORS,
+        n_rounds: int = 5,
+        basis: Basis | None = None,
+    ) -> Fit:
+        fit = fit_terms(basis or self._basis, objective, priors, self.random, n_rounds)
+        return lambda: list(map(TermsModel, fit.models)), fit.held_out()
+
+    def _linear(self, objective: Objective) -> Fit:
+        problem = Problem([self.design] * len(objective.intercepts()), objective)
+        groups = self.pair.groups
+        fit, held_out = sparse_fit(problem, fit_linear(problem, "auto", groups), self.folds, groups)
+        models = [LinearModel(fit.parameters[s], fit.penalty[s], False) for s in problem.spans]
+        return models.copy, held_out
+
+    def _by_baseline(self, loss: Squared, best: Candidate) -> Fit:
+        """Those at higher risk often gain more, which one curve says better than many terms."""
+        assert best.margins is not None
+        basis = self._basis_of(plain_design(best.margins[:1].T), loss)
+        curve, held_out = self._terms(loss, (replace(EFFECT_PRIOR, room=30),), 2, basis)
+        return lambda: best.member().models[:1] + curve(), held_out
+
+    def _forest(self, rows: Residuals) -> Fit:
+        terms = rows.arm_terms(64, self.random)
+        forest, unseen = grow_forest(
+            terms, Shape(10, leaf_size(self.pair), 0.7, 64), _FOREST_PAIRS, self.random
+        )
+        unseen = np.nan_to_num(unseen, nan=terms.effect)
+        centre, effect, factor = stretch_of(rows, unseen)
+        factor = max(factor, 1.0)  # shrinking is left to the blend
+        start = np.append(effect - factor * centre, np.zeros(self.design.width))
+        trees = replace(forest, value=forest.value * factor / len(forest))
+        return [BoostedModel(LinearModel(start, 0 * start, False), trees)].copy, (
+            start[0] + factor * unseen
+        )[None]
+
+    def _boosting(self, loss: Squared) -> Fit:
+        design, groups, learner = (
+            self.design,
+            self.pair.groups,
+            BoostedLearner(_BOOSTING, self.random),
+        )
+
+        def fit_predict(training: Array, held_out: Array) -> Array:
+            own = None if groups is None else groups[training]
+            return learner.fit(design.take(training), loss.take(training), own).predict(
+                design.take(held_out)
+            )
+
+        return lambda: [learner.fit(design, loss, groups)], cross_fit(self.folds, fit_predict)[None]

@@ -1,0 +1,123 @@
+"""Meta-learners that regress a noisy stand-in for each row's effect on its features."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.folds import random_folds
+from halfseen.learners import Boosting, Learner, flexible_learner
+from halfseen.learners.terms import EFFECT_PRIOR
+from halfseen.linear.design import Design
+from halfseen.objectives import Squared
+from halfseen.settings import require_count
+from halfseen.trial.data import Trial
+from halfseen.trial.outcomes import expected_outcomes
+from halfseen.uplift.base import ModelPerArm
+
+
+class TwoStageLearner(ModelPerArm):
+    """Cross-fits the outcome in each arm, and then fits each arm's effect against the control.
+
+    Parameters
+    ----------
+    estimator : classifier or regressor, optional
+        The learner of the outcomes; halfseen's terms engine by default.
+    effect_estimator : regressor, optional
+        The learner of the effects. By default it is ``estimator``, unless that is a classifier.
+    n_folds : int
+
+    The other parameters and the attributes are those of
+    :class:`~halfseen.uplift.base.UpliftEstimator`.
+    """
+
+    _rows_for_one_split = 1000
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        effect_estimator: Any = None,
+        *,
+        n_folds: int = 5,
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self.effect_estimator = effect_estimator
+        self.n_folds = n_folds
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+
+    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+        """A target whose mean is the effect, and its weight, from (n, 2) expected outcomes."""
+        raise NotImplementedError
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        require_count("n_folds", self.n_folds, 2)
+        first, second = flexible_learner(self.estimator, self.random_state), self._effect_learner()
+        folds = random_folds(trial.strata(), trial.groups, self.n_folds, self.random_state)
+        expected, self._models = expected_outcomes(design, trial, first, folds), []
+        for arm in trial.treated_arms:
+            rows, pair = trial.pair_rows(arm), trial.pair(arm)
+            target, weight = self._stand_in(pair, expected[rows][:, [0, arm]])
+            objective = Squared(target, weight / weight.mean())
+            self._models.append(second.fit(design.take(rows), objective, pair.groups))
+
+    def _predict(self, design: Design) -> Array:
+        return self._possible(np.column_stack([model.predict(design) for model in self._models]))
+
+    def _effect_learner(self) -> Learner:
+        chosen = self.effect_estimator
+        if chosen is None:
+            chosen = self.estimator if _regresses(self.estimator) else None
+        elif not _regresses(chosen):
+            raise InputError(
+                f"The effect_estimator {chosen!r} is not a regressor.",
+                "Effects are amounts, even for a binary outcome: give a regressor, or None.",
+            )
+        return flexible_learner(chosen, self.random_state, EFFECT_PRIOR)
+
+
+class XLearner(TwoStageLearner):
+    """Compares each row's outcome with its expected outcome in the other arm (Künzel et al. 2019).
+
+    The paper regresses those differences in each arm, and mixes the two fits so that the
+    smaller arm's counts for more. Here one regression takes both, with those shares as weights.
+    """
+
+    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+        is_treated, chance = pair.arm == 1, pair.chance(1)
+        target = np.where(is_treated, pair.outcome - expected[:, 0], expected[:, 1] - pair.outcome)
+        # The mix is 1 - p treated to p control. Its common factor p(1 - p) keeps weights bounded.
+        return target, pair.weight * np.square(pair.arm - chance)
+
+
+class RLearner(TwoStageLearner):
+    """Regresses the outcome's residual on the treatment's (Nie and Wager 2021)."""
+
+    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+        chance = pair.chance(1)
+        baseline = (1 - chance) * expected[:, 0] + chance * expected[:, 1]
+        surprise = pair.arm - chance
+        return (pair.outcome - baseline) / surprise, pair.weight * surprise**2
+
+
+class DRLearner(TwoStageLearner):
+    """Regresses the doubly robust score (Kennedy 2023).
+
+    It is unbiased if either the propensities or the outcome models are right.
+    """
+
+    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+        return pair.effects_for_all(1, expected), pair.weight
+
+
+def _regresses(estimator: Any) -> bool:
+    is_estimator = hasattr(estimator, "fit") and not isinstance(estimator, type)
+    return isinstance(estimator, Boosting) or (is_estimator and is_regressor(estimator))

@@ -1,0 +1,75 @@
+"""One model of the outcome for all arms, with the arm among its features."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.errors import InputError
+from halfseen.learners import flexible_learner, models_from_state
+from halfseen.learners.foreign import picks_columns
+from halfseen.linear.design import Design
+from halfseen.objectives import Logistic, Squared
+from halfseen.trial.data import Trial
+from halfseen.uplift.base import UpliftEstimator
+
+
+class SLearner(UpliftEstimator):
+    """The change in one model's prediction when only the arm is changed (Künzel et al. 2019).
+
+    The learner must be able to let the arm interact with other features. It shrinks the effect
+    like any other term, so weak effects come out too small.
+
+    Parameters
+    ----------
+    estimator : classifier or regressor, optional
+        halfseen's terms engine by default.
+
+    The other parameters and the attributes are those of
+    :class:`~halfseen.uplift.base.UpliftEstimator`.
+    """
+
+    _rows_for_one_split = 2000
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        learner = flexible_learner(self.estimator, self.random_state)
+        if self.estimator is not None and picks_columns(self.estimator):
+            raise InputError(
+                "This learner picks its columns itself, so it would never see the arm.",
+                "Give the bare model; halfseen encodes text and gaps for it.",
+            )
+        objective = (Logistic if trial.is_binary else Squared)(trial.outcome, trial.weight)
+        self._model: Any = learner.fit(self._with_arm(design, trial.arm), objective, trial.groups)
+
+    def _predict(self, design: Design) -> Array:
+        arms = (np.full(len(design), arm) for arm in range(1 + len(self.arms_)))
+        outcomes = np.column_stack(
+            [self._model.predict(self._with_arm(design, arm)) for arm in arms]
+        )
+        return outcomes[:, 1:] - outcomes[:, :1]
+
+    def _with_arm(self, design: Design, arm: Array) -> Design:
+        return design.with_flags(arm[:, None] == 1 + np.arange(len(self.arms_)))
+
+    def _state(self) -> State:
+        return super()._state() | {"model": self._model.state()}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        layout = self._encoder.layout.with_flags(len(self.arms_))
+        (self._model,) = models_from_state([state["model"]], layout, 1)

@@ -1,0 +1,136 @@
+"""Explanations, against exact Shapley values and known effects."""
+
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from halfseen import datasets, explain, pu, uplift
+from halfseen.errors import InputError
+
+
+def simulate(n, seed=0):
+    """`risk` drives the outcome; `dose` and `site` drive the effect."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.standard_normal((n, 3)), columns=["risk", "dose", "noise"])
+    X["site"], t = random.choice(["a", "b", "c"], n), random.integers(0, 2, n)
+    effect = (X.dose + 1.0 * (X.site == "b") * (X.dose > 0)).to_numpy()
+    return X, 5 * X.risk.to_numpy() + t * effect + random.standard_normal(n), t, effect
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y, t, _ = simulate(4000)
+    return uplift.AutoUplift().fit(X, y, t), X, y, t
+
+
+def test_importance_is_of_the_effect_and_not_the_outcome(fitted):
+    table = explain.importance(*fitted[:2])
+    assert table["feature"][:2] == ["dose", "site"] and sum(table["share"][:2]) > 0.93
+
+
+@pytest.mark.parametrize(
+    "kind", [uplift.TwoModel, uplift.UpliftForest, uplift.SLearner, uplift.AutoUplift]
+)
+def test_contributions_sum_to_the_prediction(kind, trial):
+    X, model = trial[0], kind().fit(*trial)
+    found = explain.contributions(model, X.head(40), background=X)
+    assert_allclose(found.base + found.values.sum(axis=1), model.predict(X.head(40)), atol=1e-10)
+    alone = explain.contributions(model, X.iloc[[7]], background=X)
+    assert_allclose(alone.values[0], found.values[7], atol=1e-10)
+
+
+def test_contributions_are_near_the_exact_ones(fitted):
+    model, X = fitted[0], fitted[1].head(200)
+    exact = pd.DataFrame(0.0, range(3), X.columns)
+    for row in range(3):
+        for order in permutations(X.columns):
+            mixed, before = X.copy(), model.predict(X).mean()
+            for name in order:
+                mixed[name] = X[name][row]
+                exact.loc[row, name] += ((after := model.predict(mixed).mean()) - before) / 24
+                before = after
+    found = explain.contributions(model, X).columns()
+    for name in ("dose", "site"):
+        assert_allclose(found[name][:3], exact[name], atol=0.06)
+
+
+def test_a_learner_that_picks_its_own_columns(fitted):
+    _, X, y, t = fitted
+    picky = make_pipeline(
+        make_column_transformer(("passthrough", ["dose", "risk"])), LinearRegression()
+    )
+    model = uplift.TwoModel(picky).fit(X, y, t)
+    found = explain.contributions(model, X[5:300]).columns()["dose"]
+    assert np.corrcoef(found, X.dose[5:300])[0, 1] > 0.9999
+
+
+def test_segments_recover_the_rules(fitted):
+    model, X, _, _ = fitted
+    table = explain.segments(model, X)
+    assert sum(table["rows"]) == len(X) and table["predicted"] == sorted(table["predicted"])[::-1]
+    assert all("dose" in rule and "risk" not in rule for rule in table["rule"])
+    assert np.dot(table["share"], table["predicted"]) == pytest.approx(model.predict(X).mean())
+
+
+def test_bands_cover_the_true_curve():
+    model, covered = uplift.TwoModel().fit(*simulate(500)[:3]), []
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        X, _, t, _ = simulate(1000, seed)
+        y = X.risk + t * X.dose + random.standard_normal(1000)
+        curve = explain.effect_by_feature(model, X, y, t, feature="dose")
+        covered += [row["observed"].low <= row["value"] <= row["observed"].high for row in curve]
+    assert 0.92 <= np.mean(covered) <= 0.985
+
+
+def test_levels_and_gaps(fitted, trial):
+    curve = explain.effect_by_feature(*fitted, feature="site")
+    assert curve["value"] == ["a", "b", "c"] and curve.n_joined == 0
+    assert_allclose([float(each) for each in curve["observed"]], [0, 0.5, 0], atol=0.15)
+    assert_allclose(curve["predicted"], [0, 0.5, 0], atol=0.15)
+    assert (
+        explain.effect_by_feature(uplift.TwoModel().fit(*trial), *trial, feature="a")["value"][-1]
+        == "missing"
+    )
+
+
+def test_the_class_and_the_propensity():
+    data = datasets.make_pu(10_000, 4, n_propensity_features=1)
+    model = pu.AutoPU([3]).fit(data.X, data.s)
+    assert explain.importance(model, data.X, of="propensity")[0] | {"importance": 0} == {
+        "feature": "x3",
+        "importance": 0,
+        "share": pytest.approx(1),
+    }
+    found = explain.contributions(model, data.X[:50])
+    assert_allclose(found.base + found.values.sum(axis=1), model.predict_proba(data.X[:50])[:, 1])
+    assert all("x3" in rule for rule in explain.segments(model, data.X, of="propensity")["rule"])
+    curve = explain.effect_by_feature(model, data.X, data.s, feature=3, of="propensity")
+    order = np.argsort(data.X[:, 3])
+    truth = np.interp(curve["value"], data.X[order, 3], data.propensity[order])
+    assert_allclose([float(each) for each in curve["observed"]], truth, atol=0.1)
+
+
+def test_several_arms_and_bad_requests(trial):
+    X, y, t = trial
+    model = uplift.TwoModel(control=0).fit(X, y, t * (1 + np.arange(len(t)) % 2))
+    assert (
+        list(explain.importance(model, X))
+        == list(
+            explain.effect_by_feature(model, X, y, t * (1 + np.arange(len(t)) % 2), feature="b")
+        )
+        == [1, 2]
+    )
+    assert explain.segments(model, X, of="2").rows == explain.segments(model, X)[2].rows
+    with pytest.raises(InputError, match="not a treated arm"):
+        explain.importance(model, X, of=0)
+    with pytest.raises(InputError, match="background"):
+        explain.contributions(model, X.head(1))
+    with pytest.raises(InputError, match="not a halfseen estimator"):
+        explain.importance(LogisticRegression(), X)
