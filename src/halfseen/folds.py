@@ -9,6 +9,7 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
+from halfseen.progress import with_progress
 
 
 def assign_folds(strata: Array, groups: Array | None, n_folds: int, order: Array) -> Array:
@@ -57,7 +58,10 @@ def spread_rows(n_rows: int, count: int) -> Array:
 def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Array:
     """Gather ``fit_predict(training rows, held-out rows)`` over the folds, in row order."""
     held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-    parts = [fit_predict(np.flatnonzero(folds != folds[rows[0]]), rows) for rows in held_out]
+    parts = [
+        fit_predict(np.flatnonzero(folds != folds[rows[0]]), rows)
+        for rows in with_progress(held_out, "Cross-fitting")
+    ]
     stacked = np.concatenate(parts)
     result = np.empty_like(stacked)
     result[np.concatenate(held_out)] = stacked

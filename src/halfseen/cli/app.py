@@ -9,6 +9,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import halfseen
 from halfseen.cli import options as o
+from halfseen.cli.file_form import FileForm, with_file_options
 from halfseen.cli.options import ColumnChoice, Run, TrialChoice, text
 
 app = Typer(
@@ -47,9 +48,11 @@ def demo(
 
 
 @app.command()
+@with_file_options
 def uplift(
     context: Context,
     file: o.File,
+    form: FileForm,
     out: o.Folder,
     treatment: o.Treatment,
     outcome: o.Outcome,
@@ -81,7 +84,7 @@ def uplift(
     from halfseen.cli.uplift import run_uplift
 
     run_uplift(
-        Run(file, out, overwrite, context.obj, seed),
+        Run(file, out, overwrite, context.obj, seed, form),
         TrialChoice(treatment, control, outcome, good, propensity, observational),
         ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
         method,
@@ -89,9 +92,11 @@ def uplift(
 
 
 @app.command()
+@with_file_options
 def pu(
     context: Context,
     file: o.File,
+    form: FileForm,
     out: o.Folder,
     label: Annotated[str, text("The column that marks the known positives.")],
     positive: o.Positive = None,
@@ -125,7 +130,7 @@ def pu(
     from halfseen.cli.pu import LabelChoice, run_pu
 
     run_pu(
-        Run(file, out, overwrite, context.obj, seed),
+        Run(file, out, overwrite, context.obj, seed, form),
         LabelChoice(label, positive, propensity_features, propensity, scar),
         ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
         method,
@@ -133,10 +138,12 @@ def pu(
 
 
 @app.command()
+@with_file_options
 def score(
     context: Context,
     model: o.Model,
     file: o.File,
+    form: FileForm,
     out: o.OutFile,
     id_: o.Id = None,
     overwrite: o.Overwrite = False,
@@ -148,13 +155,15 @@ def score(
     """
     from halfseen.cli.score import run_score
 
-    run_score(Run(file, out, overwrite, context.obj), model, id_)
+    run_score(Run(file, out, overwrite, context.obj, form=form), model, id_)
 
 
 @app.command()
+@with_file_options
 def evaluate(
     context: Context,
     file: o.File,
+    form: FileForm,
     score: Annotated[str, text("The scores; ARM=COL,... for one column an arm.")],
     out: Annotated[Path | None, text("A folder for report.html and summary.json.", "DIR")] = None,
     treatment: o.Treatment = None,
@@ -189,7 +198,7 @@ def evaluate(
     from halfseen.cli.evaluate import evaluate_pu, evaluate_uplift
     from halfseen.cli.pu import LabelChoice
 
-    run = Run(file, out, overwrite, context.obj, seed)
+    run = Run(file, out, overwrite, context.obj, seed, form)
     columns = ColumnChoice(features, None, False, baseline, categorical, None, groups, weight)
     if label is None:
         trial = TrialChoice(treatment, control, outcome, good, propensity, observational)
@@ -209,10 +218,12 @@ def evaluate(
 
 
 @app.command()
+@with_file_options
 def target(
     context: Context,
     model: o.Model,
     file: o.File,
+    form: FileForm,
     out: Annotated[Path | None, text("The CSV file for the decisions.", "FILE")] = None,
     budget: Annotated[float | None, text("Money if there is a --cost, else people.", "N")] = None,
     max_treated: Annotated[
@@ -242,7 +253,7 @@ def target(
     from halfseen.cli.target import Money, run_target
 
     run_target(
-        Run(file, out, overwrite, context.obj, seed),
+        Run(file, out, overwrite, context.obj, seed, form),
         model,
         Money(budget, max_treated, cost, value),
         ColumnChoice(id=id_, groups=groups),

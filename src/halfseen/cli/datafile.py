@@ -1,23 +1,31 @@
-"""The user's file, read by DuckDB and handed out column by column."""
+"""The user's file, handed out column by column."""
 
 from __future__ import annotations
 
 import csv
-import glob
+import shlex
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import duckdb
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, listed, nearest
+from halfseen.cli.file_form import FileForm
+from halfseen.cli.readers import load_grid
+from halfseen.cli.value_labels import LabelledCodes
+from halfseen.errors import InputError, listed, nearest, row_name
+from halfseen.progress import stage
+from halfseen.settings import require_choice
 from halfseen.tables.columns import Column, read_column
+from halfseen.tables.dates import ORDERS
 from halfseen.tables.text import MISSING, as_numbers, holds_dates, holds_numbers
 from halfseen.tables.vectors import require_finite
 
-_UNSUPPORTED = {".xls", ".xlsx", ".ods", ".dta", ".sav", ".sas7bdat", ".xpt", ".zip", ".json"}
-_OFFLINE: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+_FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+_PLAIN_MARKERS = ", ".join(f"'{marker}'" for marker in MISSING)
 
 
 class DataFile:
@@ -26,30 +34,43 @@ class DataFile:
     The input layer then decides what they mean, so the command and the library agree.
     """
 
-    def __init__(self, path: Path) -> None:
-        path.open("rb").close()  # for the system's own message where the file cannot be read
-        if path.suffix.lower() in _UNSUPPORTED:
-            raise InputError(f"{path.suffix} files cannot be read.", "Save it as CSV or Parquet.")
-        self.path, self._database = path, duckdb.connect(config=_OFFLINE)
-        self._database.execute("SET enable_progress_bar = false")
-        self._header_line = -1
-        header = self._load()
-        self.names = [name or f"column {place}" for place, name in enumerate(header, start=1)]
-        if repeated := sorted({name for name in self.names if self.names.count(name) > 1}):
-            raise InputError(f"Several columns are called {listed(repeated)}.", "Rename them.")
-        self.n_rows = int(self._fetch("count(*)")[0])
+    def __init__(self, path: Path, form: FileForm) -> None:
+        require_choice("--decimal", form.decimal or "point", _DECIMAL_MARKS)
+        require_choice("--dates", form.dates or "ymd", ORDERS)
+        with stage(f"Reading {path.name}"):
+            self.path, self._form, self._grid = path, form, load_grid(path, form)
+        self.n_rows = int(self._grid.fetch("count(*)")[0])
         if self.n_rows == 0:
-            raise InputError(f"{path} has no rows below its header.", "Check the export.")
+            cause = f"{self._grid.title} has no rows below its header."
+            raise InputError(cause, "Check the export.")
+        # Spreadsheets leave columns with neither a name nor a value around their tables.
+        places = [
+            (name or f"column {place + 1}", place)
+            for place, name in enumerate(self._grid.header)
+            if name or self._grid.fetch(f"count(nullif(c{place}, ''))")[0]
+        ]
+        if repeated := [n for n, count in Counter(n for n, _ in places).items() if count > 1]:
+            raise InputError(
+                f"Several columns are called {listed(repeated)}.",
+                "Rename them or, if their names are in another row, give it with --header-row.",
+            )
+        self._places = dict(places)
+        self.names = list(self._places)
+        self._by_code = self.find_all(form.codes, "--codes")
+        self._missing = [self._marker(part) for part in split_list(form.missing or "")]
 
     @property
     def row_numbers(self) -> Array:
         """From 1, below the header. A row of empty cells is skipped but keeps its number."""
-        return np.asarray(self._fetch("line")) - self._header_line
+        return np.asarray(self._grid.fetch("line")) - self._grid.header_line
 
     def find(self, name: str, option: str) -> str:
         if name.strip() not in self.names:
             cause = f"{option} names {name!r}, which is not a column of {self.path.name}."
-            raise InputError(cause, nearest(name, self.names))
+            way_out = nearest(name, self.names)
+            if not way_out.endswith("?") and self._grid.header_line >= 0:
+                way_out += " If their names are in another row, give it with --header-row."
+            raise InputError(cause, way_out)
         return name.strip()
 
     def find_all(self, names: str | None, option: str) -> list[str]:
@@ -59,96 +80,119 @@ class DataFile:
 
     def text(self, name: str) -> Array:
         """The cells as written, "" where empty."""
-        return np.asarray(self._fetch(f"coalesce(c{self.names.index(name)}, '')"))
+        return np.asarray(self._grid.fetch(f"coalesce(c{self._places[name]}, '')"))
 
     def column(self, name: str, is_category: bool = False) -> Column:
         """Numbers where every cell plainly is one or is missing; text otherwise."""
-        cell = f"c{self.names.index(name)}"
-        markers = ", ".join(f"'{marker}'" for marker in MISSING)
-        is_text = (
-            f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL THEN lower({cell}) NOT IN ({markers}) "
-            f"ELSE regexp_matches({cell}, '^0[0-9][0-9]+$|_') END"
-        )
-        if not is_category and not self._fetch(f"coalesce(bool_or({is_text}), false)")[0]:
-            return Column(
-                name, np.asarray(self._fetch(f"coalesce(try_cast({cell} AS DOUBLE), 'nan')"))
-            )
-        found = read_column(self.text(name), name)
-        return Column(name, found.values, found.levels, is_category)
+        if labelled := self._labelled(name, is_category):
+            return labelled.named if is_category else labelled.as_meant()
+        if is_category or (numbers := self._plain_numbers(name)) is None:
+            return self._text_column(name, is_category)
+        return Column(name, numbers)
+
+    def labels(self, name: str, named: str | None) -> Column:
+        """An arm, outcome or label, by its value labels or its codes as the user ``named`` it."""
+        labelled = self._labelled(name)
+        if labelled is None or named is None:
+            return self.column(name)
+        return labelled.holding([named, *split_list(named)])
+
+    def as_trained(self, name: str, levels: list[str] | None) -> Column:
+        """The column as a model knows it: a category with these levels, or numbers."""
+        labelled = self._labelled(name, levels is not None)
+        if labelled is None:
+            return self.column(name, levels is not None)
+        return labelled.as_numbers() if levels is None else labelled.holding(levels)
 
     def feature(self, name: str, is_category: bool = False) -> Column:
         """The column as a model will take it; a bad cell is named by its row in the file."""
         column = self.column(name, is_category)
         if not holds_numbers(column):
             return Column(name, column.values, column.levels, is_category=True)
-        return Column(name, self._finite(column), is_date=holds_dates(column))
+        return Column(name, _finite(column), is_date=holds_dates(column))
 
     def numbers(self, name: str) -> Array:
         """A column that must hold numbers; NaN where missing."""
-        return self._finite(self.column(name))
+        return _finite(self.as_trained(name, None))
 
-    def _finite(self, column: Column) -> Array:
-        numbers = as_numbers(column)
-        require_finite(np.where(np.isnan(numbers), 0, numbers), f"column {column.name!r}")
-        return numbers
+    def _labelled(self, name: str, is_category: bool = False) -> LabelledCodes | None:
+        labels = self._grid.value_labels.get(self._places[name])
+        if not labels or name in self._by_code:
+            return None
+        return LabelledCodes(self._text_column(name, is_category), labels)
 
-    def _load(self) -> list[str]:
-        """Fill the table `cells`, without its blank rows, and return the header."""
-        if self.path.suffix.lower() in (".parquet", ".pq"):
-            return self._read("read_parquet(?)")
-        # The header is read as a row, or DuckDB would rename columns that repeat.
-        options = "header = false, all_varchar = true, comment = ''"
-        self._read(f"read_csv(?, {options})")
-        top = self._top_rows()
-        # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told
-        # the layout, it reads the latter and names the line that is wrong with the former.
-        marks = [
-            mark for mark in ",;\t| " if len(top[0]) == 1 and all(mark in r[0] for r in top[:2])
-        ]
-        if marks and len(cells := next(csv.reader([top[0][0]], delimiter=marks[0]))) > 1:
-            columns = {f"c{place}": "VARCHAR" for place in range(len(cells))}
-            self._read(
-                f"read_csv(?, header = false, auto_detect = false, delim = ?, columns = {columns})",
-                marks[0],
-            )
-            top = self._top_rows()
-        # A title above the header fills one cell of its row.
-        start = next((i for i, row in enumerate(top) if sum(map(bool, row)) > 1), 0)
-        self._header_line = int(self._fetch("line")[start])
-        self._database.execute(f"DELETE FROM cells WHERE line <= {self._header_line}")
-        return list(top[start])
-
-    def _read(self, source: str, *arguments: str) -> list[str]:
-        """Replace `cells` by the source's rows as text, and return the source's column names."""
-        database, parameters = self._database, [glob.escape(str(self.path.resolve())), *arguments]
-        try:
-            database.execute(
-                f"CREATE TABLE raw AS SELECT trim(COLUMNS(*)::VARCHAR) FROM {source}", parameters
-            )
-        except duckdb.Error as error:
-            raise InputError(
-                f"{self.path} cannot be read: {_gist(error)}",
-                "Save it as CSV in UTF-8, with one header row and as many cells in every row.",
-            ) from None
-        names = [row[0].strip() for row in database.execute("DESCRIBE raw").fetchall()]
-        cells = ", ".join(f"c{place}" for place in range(len(names)))
-        database.execute(
-            f"CREATE OR REPLACE TABLE cells AS SELECT *, rowid AS line FROM raw AS raw({cells}) "
-            f"WHERE concat({cells}) <> ''; DROP TABLE raw"
+    def _plain_numbers(self, name: str) -> Array | None:
+        """The quick way, which takes only what can have no other meaning."""
+        cell, markers = self._cell(name)
+        is_text = (
+            f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL "
+            f"THEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) "
+            f"ELSE regexp_matches({cell}, '^0[0-9][0-9]+$|_') END"
         )
-        return names
+        if self._grid.fetch(f"coalesce(bool_or({is_text}), false)", **markers)[0]:
+            return None
+        if self._form.decimal == "comma" or self._may_group_by_points(name):
+            return None
+        return np.asarray(
+            self._grid.fetch(f"coalesce(try_cast({cell} AS DOUBLE), 'nan')", **markers)
+        )
 
-    def _top_rows(self) -> list[Any]:
-        if not (
-            rows := self._database.execute("SELECT * EXCLUDE line FROM cells LIMIT 20").fetchall()
-        ):
-            raise InputError(f"{self.path} is empty.", "Check the export.")
-        return rows
+    def _text_column(self, name: str, is_category: bool) -> Column:
+        cell, markers = self._cell(name)
+        found = read_column(np.asarray(self._grid.fetch(f"coalesce({cell}, '')", **markers)), name)
+        levels = found.levels or []
+        if failed := next((level for level in levels if level in _FORMULA_ERRORS), None):
+            row = row_name(int((found.values == levels.index(failed)).argmax()))
+            raise InputError(
+                f"Column {name!r} has the spreadsheet error {failed} in {row}.",
+                f"Repair its formula or, if it means no value, add --missing {shlex.quote(failed)}",
+            )
+        marks = _DECIMAL_MARKS.get(self._form.decimal or "")
+        marks = marks or (".," if self._may_group_by_points(name) else None)
+        return replace(
+            found, is_category=is_category, decimal_marks=marks, date_order=self._form.dates
+        )
 
-    def _fetch(self, expression: str) -> Any:
-        return self._database.execute(f"SELECT {expression} AS value FROM cells").fetchnumpy()[
-            "value"
-        ]
+    def _cell(self, name: str) -> tuple[str, dict[str, list[str]]]:
+        """SQL for the column's cell, NULL where --missing says so, and that SQL's parameters."""
+        place = self._places[name]
+        markers = [value.lower() for column, value in self._missing if column in (name, None)]
+        labels = self._grid.value_labels.get(place, {})
+        markers += [code.lower() for code, label in labels.items() if label.lower() in markers]
+        if not markers:
+            return f"c{place}", {}
+        is_marked = (
+            f"list_contains($markers, lower(c{place})) OR "
+            f"list_contains($markers, regexp_extract(c{place}, '^(-?[0-9]+)[.,]0{{1,2}}$', 1))"
+        )
+        return f"CASE WHEN {is_marked} THEN NULL ELSE c{place} END", {"markers": markers}
+
+    def _marker(self, given: str) -> tuple[str | None, str]:
+        name, equals, value = given.rpartition("=")
+        return self.find(name, "--missing") if equals else None, value.strip()
+
+    def _may_group_by_points(self, name: str) -> bool:
+        """Whether 1.234 could be a thousand and more: the column and the file leave it open."""
+        if self._form.decimal is not None:
+            return False
+        cell = f"c{self._places[name]}"
+        is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
+        dotted = f"FILTER (regexp_matches({cell}, '\\.[0-9]'))"
+        if not self._grid.fetch(f"coalesce(bool_and({is_grouped}) {dotted}, false)")[0]:
+            return False
+        shown = self._shown_decimal_marks
+        return "," in shown or (not shown and self._grid.separator == ";")
+
+    @cached_property
+    def _shown_decimal_marks(self) -> str:
+        """The marks that some number in the file has, and that cannot group thousands there."""
+
+        def is_shown(mark: str) -> bool:
+            pattern = f"^-?(0[{mark}][0-9]+|[0-9]+[{mark}]([0-9]{{1,2}}|[0-9]{{4,}}))$"
+            anywhere = " OR ".join(f"regexp_matches(c{p}, $form)" for p in self._places.values())
+            return bool(self._grid.fetch(f"coalesce(bool_or({anywhere}), false)", form=pattern)[0])
+
+        return "".join(filter(is_shown, ".,"))
 
 
 def split_list(text: str) -> list[str]:
@@ -158,10 +202,7 @@ def split_list(text: str) -> list[str]:
     ]
 
 
-def _gist(error: Exception) -> str:
-    """DuckDB's account of what is wrong, without its advice on options that we do not offer."""
-    lines = [line.strip() for line in str(error).split("\n\n")[0].split("Possible")[0].splitlines()]
-    return (
-        " ".join(line[:200] for line in lines[:3]).removeprefix("Invalid Input Error: ").rstrip(".")
-        + "."
-    )
+def _finite(column: Column) -> Array:
+    numbers = as_numbers(column)
+    require_finite(np.where(np.isnan(numbers), 0, numbers), f"column {column.name!r}")
+    return numbers

@@ -39,7 +39,7 @@ def evaluate_uplift(
         )
     results.check_outputs(run, _FILES)
     with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file), choice)
+        selection = Selection(DataFile(run.file, run.form), choice)
         columns = TrialColumns(selection, trial)
         given = [
             selection.numbers(score, "--score"),
@@ -85,7 +85,7 @@ def evaluate_pu(
         )
     results.check_outputs(run, _FILES)
     with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file), choice)
+        selection = Selection(DataFile(run.file, run.form), choice)
         given = selection.numbers(score, "--score")
         _, s, known = read_label_columns(selection, labels)
         values, options = selection.kept(given), selection.per_row

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from halfseen.cli.file_form import FileForm
 
 
 def text(description: str, metavar: str = "COL") -> Any:
     return Option(help=description, metavar=metavar, show_default=False)
 
 
-File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file with a header.")]
+File = Annotated[
+    Path, Argument(metavar="FILE", help="A CSV, TSV, Parquet, Excel, Stata, SAS or SPSS file.")
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model.halfseen file.")]
 Folder = Annotated[Path, text("The folder for the results.", "DIR")]
 OutFile = Annotated[Path, text("The CSV file to write.", "FILE")]
@@ -75,3 +79,4 @@ class Run:
     overwrite: bool
     words: list[str]
     seed: int = 0
+    form: FileForm = field(default_factory=FileForm)

@@ -46,7 +46,7 @@ class LabelChoice:
 def read_label_columns(selection: Selection, choice: LabelChoice) -> tuple[str, Array, Any]:
     """A name for being labelled, and the used rows' labels and known propensities."""
     name = selection.claim(choice.label, "--label")
-    column = selection.data.column(name)
+    column = selection.data.labels(name, choice.positive)
     labels = read_labels(column, choice.positive)
     is_present = labels.codes >= 0
     if len(labels.values) == 1 and not is_present.all():
@@ -80,7 +80,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
     require_choice("method", method, methods)
     results.check_outputs(run, results.FIT_FILES)
     with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file), choice)
+        selection = Selection(DataFile(run.file, run.form), choice)
         label, s, known = read_label_columns(selection, labels)
         drivers = selection.data.find_all(labels.propensity_features, "--propensity-features")
         X = selection.features(s, "label", needed=tuple(drivers))

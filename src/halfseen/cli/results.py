@@ -21,6 +21,7 @@ from halfseen.arrays import Array, State
 from halfseen.cli.options import Run
 from halfseen.errors import InputError
 from halfseen.outputs import atomic_path
+from halfseen.progress import line_cleared, stage
 
 if TYPE_CHECKING:
     from halfseen.report import Report
@@ -50,8 +51,8 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[Pa
 
 @contextmanager
 def collected_notes() -> Iterator[Callable[[], list[str]]]:
-    """Catch the library's warnings, to show them once each as plain notes."""
-    with warnings.catch_warnings(record=True) as caught:
+    """Show that the block is at work, and then its warnings, once each as plain notes."""
+    with stage("Working"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
 
         def notes() -> list[str]:
@@ -119,7 +120,8 @@ def say(text: str, stream: Any = None) -> None:
     if stream.isatty():
         width = min(100, shutil.get_terminal_size().columns)
         plain = textwrap.fill(plain, width, break_long_words=False, break_on_hyphens=False)
-    print(plain + "\n" * text.endswith("\n"), file=stream)
+    with line_cleared():
+        print(plain + "\n" * text.endswith("\n"), file=stream)
 
 
 def _inert(value: Any) -> str:

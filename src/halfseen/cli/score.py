@@ -19,10 +19,10 @@ from halfseen.tables.text import level_text
 def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
     assert run.out is not None
     results.check_outputs(run, other_inputs=[model_path])
-    model, data = halfseen.load(model_path), DataFile(run.file)
-    selection = Selection(data, ColumnChoice(id=id_for(model, data, id_column)))
-    X = features_for(model, data)
     with results.collected_notes():
+        model, data = halfseen.load(model_path), DataFile(run.file, run.form)
+        selection = Selection(data, ColumnChoice(id=id_for(model, data, id_column)))
+        X = features_for(model, data)
         if hasattr(model, "arms_"):
             scores = uplift_columns(model, model.predict(X))
         else:
@@ -30,7 +30,7 @@ def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
                 "probability": model.predict_proba(X)[:, 1],
                 "propensity": model.predict_propensity(X),
             }
-    results.publish_table(run.out, selection.identity() | scores)
+        results.publish_table(run.out, selection.identity() | scores)
     results.say(f"Scored {data.n_rows:,} rows into {run.out}")
 
 
@@ -50,12 +50,12 @@ def features_for(model: Any, data: DataFile) -> dict[str, Column]:
                 f"{len(data.names)}.",
                 "Give a file with just those columns in the same order, or fit on a data frame.",
             )
-        return {
-            name: data.column(name, p in schema.categories) for p, name in enumerate(data.names)
-        }
-    used = {schema.names[p]: p in schema.categories for p in (*schema.numeric, *schema.categories)}
+        return {n: data.as_trained(n, schema.categories.get(p)) for p, n in enumerate(data.names)}
+    used = {
+        schema.names[p]: schema.categories.get(p) for p in (*schema.numeric, *schema.categories)
+    }
     present = [name for name in used if name in data.names] or data.names[:1]
-    return {name: data.column(name, used.get(name, True)) for name in present}
+    return {name: data.as_trained(name, used.get(name, [])) for name in present}
 
 
 def uplift_columns(model: Any, effects: Array) -> dict[str, Array]:

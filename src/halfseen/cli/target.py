@@ -43,7 +43,7 @@ def run_target(
     propensity: str | None,
 ) -> None:
     results.check_outputs(run, other_inputs=[model_path])
-    model, data = halfseen.load(model_path), DataFile(run.file)
+    model = halfseen.load(model_path)
     if not hasattr(model, "arms_"):
         raise InputError(f"{model_path} is not an uplift model.", "Use halfseen score for it.")
     goal, calibration = _saved_evidence(model, model_path)
@@ -54,6 +54,7 @@ def run_target(
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
     with results.collected_notes():
+        data = DataFile(run.file, run.form)
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
         value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
         cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")

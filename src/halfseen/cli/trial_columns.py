@@ -36,7 +36,7 @@ class TrialColumns:
         if choice.propensity is not None and choice.observational:
             raise InputError("Give only one of --propensity and --observational.")
         treatment = selection.claim(choice.treatment, "--treatment")
-        self._arms = read_labels(selection.data.column(treatment), choice.control)
+        self._arms = read_labels(selection.data.labels(treatment, choice.control), choice.control)
         selection.require(self._arms.codes >= 0, treatment)
         self.goal, self._outcome = _read_outcome(selection, choice.outcome, choice.good)
         selection.require(~np.isnan(self._outcome), self.goal.outcome)
@@ -97,7 +97,7 @@ class TrialColumns:
 def _read_outcome(selection: Selection, name: str, good: str | None) -> tuple[Goal, Array]:
     """The goal, and the outcome as amounts or as 1 for good; NaN where missing."""
     name = selection.claim(name, "--outcome")
-    column = selection.data.column(name)
+    column = selection.data.labels(name, good)
     direction = (good or "").strip().lower()
     is_direction = direction in ("high", "low") and holds_numbers(column)
     if is_direction and is_continuous(column):

@@ -39,7 +39,7 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str) 
     require_choice("method", method, METHODS)
     results.check_outputs(run, results.FIT_FILES)
     with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file), choice)
+        selection = Selection(DataFile(run.file, run.form), choice)
         columns = TrialColumns(selection, trial)
         X, left_out, goal = columns.features(), columns.left_out(), columns.goal
         model = METHODS[method](

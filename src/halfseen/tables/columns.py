@@ -23,6 +23,10 @@ class Column:
     is_category: bool = False
     """The user declared it a category, so it stays one whatever its values look like."""
     is_date: bool = False
+    decimal_marks: str | None = None
+    """The marks that may stand for decimals in its text, where the file or the user tells."""
+    date_order: str | None = None
+    """The order of day, month and year in its text, such as "dmy", where the user tells."""
 
     def __len__(self) -> int:
         return len(self.values)

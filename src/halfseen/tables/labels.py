@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +47,7 @@ class Outcome:
 
 def label_key(value: Any) -> str:
     """What spellings of one label share: "Yes" and "yes ", or 1, "1.0" and True."""
-    text = level_text(value).casefold()
+    text = unicodedata.normalize("NFKC", level_text(value)).casefold()
     return _TRUTH.get(text, text)
 
 

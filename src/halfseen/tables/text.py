@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections import Counter
-from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError, row_name
+from halfseen.tables import dates
 from halfseen.tables.columns import Column, recode
+from halfseen.tables.numerals import looks_like_number, read_number, unit_of
 
 MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 # These are missing among numbers, but can be real values of a category.
 _MISSING_NUMBER = MISSING | {"none", "-", "--"}
 
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
-_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_DRESSED_NUMBER = re.compile(r"[-+(\u2212]?[$€£¥]?\s?-?[\d.,'\s]*\d\s?[%$€£¥]?\)?")
 _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_]{1,8})")
 _MANY_VALUES = 12
-_TRUTH = {"true": 1.0, "false": 0.0}
+
+# The value of each text under one way of reading a column; None where it does not fit.
+_Reading = dict[str, float | None]
 
 
 def level_text(value: Any) -> str:
@@ -69,9 +67,7 @@ def holds_numbers(column: Column) -> bool:
 
 
 def holds_dates(column: Column) -> bool:
-    return column.is_date or _are_dates(
-        [level_text(value) for value in (column.levels or [])[:200]]
-    )
+    return column.is_date or _are_dates([*map(level_text, (column.levels or [])[:200])])
 
 
 def as_numbers(column: Column) -> Array:
@@ -80,54 +76,78 @@ def as_numbers(column: Column) -> Array:
         return column.values
     used = np.bincount(column.values[column.values >= 0], minlength=len(column.levels)) > 0
     texts = [level_text(v) if use else "" for v, use in zip(column.levels, used, strict=True)]
-    parse = _parser([text for text in texts if text.casefold() not in _MISSING_NUMBER])
-    numbers = [np.nan if text.casefold() in _MISSING_NUMBER else parse(text) for text in texts]
-    if None in numbers:
-        unread = recode(column.values, [number is None for number in numbers], False)
-        row = int(unread.argmax())
-        raise _unreadable(column.name, texts[column.values[row]], row)
-    return recode(column.values, numbers, np.nan)
+    present = [text for text in texts if not is_missing(text, among_numbers=True)]
+    is_dates = _are_dates(present)
+    # One way of reading serves the whole column, since a cell alone can be ambiguous.
+    readings = _date_readings(column, present) if is_dates else _number_readings(column, present)
+    unread = {way: [t for t in present if read[t] is None] for way, read in readings.items()}
+    way = min(readings, key=lambda way: len(unread[way]))
+    values = readings[way]
+    if unread[way]:
+        raise _unreadable(column.name, _first(column, texts, unread[way]), is_dates)
+    for other in (reading for name, reading in readings.items() if not unread[name]):
+        if doubtful := [text for text in present if other[text] != values[text]]:
+            raise _ambiguous(column.name, _first(column, texts, doubtful), is_dates)
+    if is_dates and (doubtful := [t for t in present if dates.has_unclear_century(t, way)]):
+        text, row = _first(column, texts, doubtful)
+        cause = f"Column {column.name!r} has {text!r} in {row}, whose century is not clear."
+        raise InputError(cause, "Write years with four digits.")
+    return recode(column.values, [values.get(text, np.nan) for text in texts], np.nan)
 
 
 def _looks_numeric(text: str) -> bool:
-    patterns = (_NUMBER, _DRESSED_NUMBER, _COMMA_NUMBER, _ISO_DATE)
-    return text.casefold() in _TRUTH or any(pattern.fullmatch(text) for pattern in patterns)
-
-
-def _parser(texts: list[str]) -> Callable[[str], float | None]:
-    """One way of reading for the whole column, since a cell alone can be ambiguous."""
-    if _are_dates(texts):
-        return _days
-    commas = [text for text in texts if _COMMA_NUMBER.fullmatch(text)]
-    if not all(map(_THOUSANDS.fullmatch, commas)) and not any("." in text for text in texts):
-        return lambda text: _number(text.replace(",", "."))
-    return _number
+    return looks_like_number(text) or dates.looks_like_date(text)
 
 
 def _are_dates(texts: list[str]) -> bool:
-    present = [text for text in texts if not is_missing(text, among_numbers=True)]
-    return 2 * sum(bool(_ISO_DATE.fullmatch(text)) for text in present) > len(present)
+    present = [text for text in texts[:200] if not is_missing(text, among_numbers=True)]
+    return 2 * sum(map(dates.looks_like_date, present)) > len(present)
 
 
-def _number(text: str) -> float | None:
-    return float(text) if _NUMBER.fullmatch(text) else _TRUTH.get(text.casefold())
+def _date_readings(column: Column, texts: list[str]) -> dict[str, _Reading]:
+    orders = dates.date_orders(next(filter(dates.looks_like_date, texts)), column.date_order)
+    return {order: {text: dates.read_date(text, order) for text in texts} for order in orders}
 
 
-def _days(text: str) -> float | None:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+def _number_readings(column: Column, texts: list[str]) -> dict[str, _Reading]:
+    marks = column.decimal_marks or (".," if any("," in text for text in texts) else ".")
+    units = Counter(map(unit_of, texts[:200]))
+    unit = max(units, key=units.__getitem__, default="")
+    return {mark: {text: read_number(text, mark, unit) for text in texts} for mark in marks}
 
 
-def _unreadable(name: str, text: str, row: int) -> InputError:
-    cause = f"Column {name!r} should hold numbers, but {row_name(row)} has {text!r}."
-    if _THOUSANDS.fullmatch(text):
-        cause += " Its comma could mark decimals or thousands."
-    repair = "Write plain numbers such as 1234.5 and leave unknown cells empty"
+def _first(column: Column, texts: list[str], among: list[str]) -> tuple[str, str]:
+    """The first of these texts in the column, and its row."""
+    wanted = set(among)
+    row = int(recode(column.values, [text in wanted for text in texts], False).argmax())
+    return texts[column.values[row]], row_name(row)
+
+
+def _unreadable(name: str, cell: tuple[str, str], is_dates: bool) -> InputError:
+    text, row = cell
+    kind, example = ("dates", "2024-12-31") if is_dates else ("numbers", "1234.5")
+    cause = f"Column {name!r} should hold {kind}, but {row} has {text!r}."
+    repair = f"Write them all alike, such as {example}"
+    marker = shlex.quote(f'"{text}"' if "," in text else text)
     return InputError(
         cause,
-        f"{repair} or, if the column is a category, give it a categorical type.",
-        f"{repair} or, if the column is a category, name it in --categorical.",
+        f"{repair}, and leave unknown cells empty or, if the column is a category, give it a "
+        "categorical type.",
+        f"{repair}. If that cell means no value, add --missing {marker}; if the column is a "
+        "category, name it in --categorical.",
+    )
+
+
+def _ambiguous(name: str, cell: tuple[str, str], is_dates: bool) -> InputError:
+    cause = f"Column {name!r} has {cell[0]!r} in {cell[1]}"
+    if is_dates:
+        return InputError(
+            f"{cause}, and no cell shows the order of day, month and year.",
+            "Convert the column to dates, or write them as 2024-12-31.",
+            "Give --dates dmy, --dates mdy or --dates ymd.",
+        )
+    return InputError(
+        f"{cause}, which could have decimals or thousands.",
+        "Write plain numbers such as 1234.5.",
+        "Say which mark the file has for decimals: --decimal point or --decimal comma.",
     )

@@ -16,6 +16,8 @@ from typing import Any
 import numba
 from numba.core import event
 
+from halfseen.progress import line_cleared
+
 
 class _Notice(event.Listener):
     """Explains the pause, once, if anything has to be compiled."""
@@ -25,7 +27,8 @@ class _Notice(event.Listener):
     def on_start(self, _: Any) -> None:
         if not _Notice.is_given:
             _Notice.is_given = True
-            print("halfseen: compiling the tree engine; this happens once.", file=sys.stderr)
+            with line_cleared():
+                print("halfseen: compiling the tree engine; this happens once.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass

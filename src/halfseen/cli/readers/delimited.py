@@ -1,0 +1,47 @@
+"""CSV, TSV and other text with separators."""
+
+from __future__ import annotations
+
+import csv
+from itertools import islice
+from pathlib import Path
+
+from halfseen.cli.file_form import FileForm
+from halfseen.cli.readers.grid import Grid
+from halfseen.errors import InputError
+
+# The header is read as a row, or DuckDB would rename columns that repeat.
+_OPTIONS = "header = false, all_varchar = true, comment = ''"
+
+
+def load_delimited(grid: Grid, path: Path, form: FileForm) -> None:
+    if path.suffix != ".zst":  # which only DuckDB can open
+        path = _evened(grid, path, form)
+    grid.load(f"read_csv(?, {_OPTIONS})", path)
+    top = grid.top_rows()
+    grid.separator = grid.query(f"SELECT Delimiter FROM sniff_csv(?, {_OPTIONS})", path)[0][0]
+    # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told
+    # the layout, it reads the latter and names the line that is wrong with the former.
+    marks = [mark for mark in ",;\t| " if len(top[0]) == 1 and all(mark in r[0] for r in top[:2])]
+    if marks and len(cells := next(csv.reader([top[0][0]], delimiter=marks[0]))) > 1:
+        grid.separator = marks[0]
+        grid.load_layout(path, marks[0], len(cells))
+
+
+def _evened(grid: Grid, path: Path, form: FileForm) -> Path:
+    """A copy in UTF-8 with one kind of line end, and no lines of spaces: DuckDB needs all three."""
+    copy, encoding = grid.scratch / "evened.txt", form.encoding or "utf-8"
+    try:
+        with path.open(encoding=encoding) as source, copy.open("w", encoding="utf-8") as target:
+            lines = islice(source, (form.header_row or 1) - 1, None)
+            target.writelines(line if line.strip(" \n") else "\n" for line in lines)
+    except LookupError:
+        cause = f"There is no encoding {encoding!r}."
+        raise InputError(cause, "Give a name such as cp1252 or utf-16.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{grid.title} is not text in {encoding}.",
+            "Name its encoding, such as --encoding cp1252 for CSV from Excel on Windows in "
+            "Western countries, or --encoding utf-16 for Excel's Unicode Text.",
+        ) from None
+    return copy
