@@ -19,6 +19,7 @@ import pytest
 from conftest import summary
 from numpy.testing import assert_allclose
 
+import halfseen
 from halfseen.cli.datafile import DataFile
 from halfseen.cli.file_form import FileForm
 from halfseen.errors import DataWarning, InputError
@@ -203,6 +204,17 @@ def test_missing_codes_spare_other_columns_and_identifiers():
     assert opened("a.csv", missing="99").text("id")[0] == "99"
 
 
+def test_a_model_remembers_the_missing_codes(run, trial):
+    X, y, t = trial
+    frame = X[["a", "d"]].assign(arm=t, won=y)[:300]
+    frame.fillna(-99).to_csv("in.csv", index=False)
+    run("uplift", "in.csv", *TRIAL, "--good=1", "--all-features", "--missing", "a=-99,won=9")
+    frame[["a", "d"]].fillna(-99).to_csv("new.csv", index=False)
+    run("score", "out/model.halfseen", "new.csv", "--out", "scored.csv")
+    expected = halfseen.load("out/model.halfseen").predict(frame)
+    assert_allclose(pd.read_csv("scored.csv").uplift, expected, atol=1e-8)
+
+
 def test_totals_and_merged_cells():
     with pytest.warns(DataWarning, match="row of totals"):
         assert_clean(opened("a.csv", TEXT + "Total,,1227.75,\n"))
@@ -288,6 +300,13 @@ def test_labels_and_codes_give_the_same_results_in_every_command(run, trial):
         run("score", "pu/model.halfseen", file, "--out", "new.csv", "--overwrite")
         scores.append(pd.read_csv("new.csv"))
     assert_allclose(*scores)
+
+
+def test_formulas_that_were_never_calculated_are_noted(run, trial):
+    X, y, t = trial
+    X[["d"]].assign(arm=t, won=y, twice="=2*A2")[:200].to_excel("in.xlsx", index=False)
+    printed = run("uplift", "in.xlsx", *TRIAL, "--good", 1, "--all-features")
+    assert "No row has a value in 'twice'" in printed
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -98,7 +98,7 @@ def test_design_sums_match_a_plain_matrix(labelled):
 def test_the_chosen_penalty_is_near_the_best(is_wide):
     random = np.random.default_rng(0)
     X = (
-        sparse.random_array((3000, 2000), density=0.01, rng=random)
+        sparse.random_array((3000, 2000), density=0.01, random_state=random)
         if is_wide
         else random.standard_normal((600, 60))
     )

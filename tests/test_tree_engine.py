@@ -229,7 +229,7 @@ def test_bad_settings_and_input(trial):
             uplift.UpliftBoost(**{name: value}).fit(*trial)
     with pytest.raises(InputError, match="linear model"):
         uplift.UpliftForest().fit(
-            sparse.random_array((1500, 2000), density=0.01, rng=0), *trial[1:]
+            sparse.random_array((1500, 2000), density=0.01, random_state=0), *trial[1:]
         )
 
 

@@ -13,6 +13,7 @@ __all__ = ["__version__", "load"]
 
 _MODULES = (
     "datasets",
+    "display",
     "effects",
     "errors",
     "inference",

@@ -14,7 +14,7 @@ import numpy as np
 from halfseen.settings import require_choice
 
 _FRAME_MAKERS = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
-_MOST_ROWS_SHOWN = 20
+_MOST_ROWS_SHOWN = 25
 
 
 class Result:
@@ -113,7 +113,7 @@ def rows_html(title: str, columns: Mapping[str, Any]) -> str:
     head = "<thead><tr>" + "".join(_cell(name, "th") for name in columns) + "</tr></thead>"
     if count <= _MOST_ROWS_SHOWN:
         return _table(title, head + lines(range(count)))
-    note = f"… {count - 10:,} more rows in .to_frame()"
+    note = f"… {count - 10:,} more rows"
     gap = f'<tr><td colspan="{len(columns)}" style="text-align: center">{note}</td></tr>'
     return _table(title, head + lines(range(5)) + gap + lines(range(count - 5, count)))
 
@@ -133,7 +133,7 @@ def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         return "; ".join(f"{name}: {_text(each)}" for name, each in value.items())
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.4g}"
+        return f"{value:.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     return str(value)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -13,12 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from halfseen.archive import write_archive
 from halfseen.arrays import State
-from halfseen.errors import ModelFileError
+from halfseen.display import figures_html, rows_html
+from halfseen.errors import ModelFileError, listed
 from halfseen.learners import Boosting
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.partitions import use_threads
 from halfseen.version import VERSION
+
+_SHOWN_ATTRIBUTES = ("control_", "pos_label_", "prior_estimate_", "label_rate_")
 
 
 class Estimator(BaseEstimator):
@@ -63,6 +66,35 @@ class Estimator(BaseEstimator):
             "notes": self.notes_,
         }
         write_archive(path, state)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        # A property as in scikit-learn, where it is absent under set_config(display="text").
+        diagram = super()._repr_html_
+        return lambda: diagram() + self._learned_html()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle:
+            bundle["text/html"] += self._learned_html()
+        return bundle
+
+    def _learned_html(self) -> str:
+        """What the fit found, below scikit-learn's diagram of the settings."""
+        if not hasattr(self, "_encoder"):
+            return ""
+        schema = self._encoder.schema
+        kinds = {
+            "numeric features": [schema.names[position] for position in schema.numeric],
+            "categorical features": [schema.names[position] for position in schema.categories],
+            "left out as identifiers": schema.identifiers,
+        }
+        learned = {name: getattr(self, name, None) for name in _SHOWN_ATTRIBUTES}
+        figures = {name: value for name, value in learned.items() if value is not None}
+        figures |= {kind: listed(names) for kind, names in kinds.items() if names}
+        arms = [vars(entry) for entry in getattr(self, "overlap_", ())]
+        sizes = {name: [arm[name] for arm in arms] for name in ("arm", "rows", "n_effective")}
+        return figures_html("Fitted", figures) + (rows_html("Arms", sizes) if arms else "")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

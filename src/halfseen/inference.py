@@ -10,11 +10,12 @@ import numpy as np
 from scipy import special
 
 from halfseen.arrays import Array
+from halfseen.display import Figure
 from halfseen.errors import InputError
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Figure):
     """A number with its uncertainty.
 
     Attributes

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from halfseen.display import Result, rows_html
 from halfseen.inference import Estimate
 
 
 @dataclass(frozen=True)
-class ResultTable:
-    """Rows as dicts. ``pandas.DataFrame(table.columns())`` makes a data frame of it."""
+class ResultTable(Result):
+    """Rows as dicts. ``to_frame()`` makes a data frame of it."""
 
     rows: Sequence[dict[str, Any]]
 
@@ -36,6 +37,10 @@ class ResultTable:
                 key = name if part == "estimate" else f"{name}_{part}"
                 flat[key] = [getattr(cell, part) for cell in self[name]]
         return flat
+
+    def _html(self, title: str) -> str:
+        names = self.rows[0] if self.rows else ()
+        return rows_html(title, {name: self[name] for name in names})
 
     def __str__(self) -> str:
         names = list(self.rows[0]) if self.rows else []

@@ -32,7 +32,12 @@ def _top(
         bool, Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Learn from outcomes that are only half seen. To start, try: halfseen demo"""
+    """Learn from outcomes that are only half seen. To start, try:
+
+    \b
+    halfseen demo
+    halfseen uplift --help
+    """
 
 
 @app.command()
@@ -40,7 +45,11 @@ def demo(
     kind: Annotated[str, Argument(metavar="[uplift|pu]")] = "uplift",
     out: Annotated[Path | None, text("The folder; halfseen-demo/KIND by default.", "DIR")] = None,
 ) -> None:
-    """Simulate a file, and analyse it."""
+    """Simulate a file, and analyse it.
+
+    \b
+    halfseen demo pu --out demo
+    """
     from halfseen.cli.demo import prepare_demo
 
     words = prepare_demo(kind, out)
@@ -188,7 +197,7 @@ def evaluate(
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Judge anyone's uplift scores on a trial, or class scores on labels.
+    """Judge anyone's scores, on a trial or on labels.
 
     \b
     halfseen evaluate test.csv --score uplift --treatment arm \\

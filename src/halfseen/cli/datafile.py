@@ -57,12 +57,19 @@ class DataFile:
         self._places = dict(places)
         self.names = list(self._places)
         self._by_code = self.find_all(form.codes, "--codes")
-        self._missing = [self._marker(part) for part in split_list(form.missing or "")]
+        self._missing = [_marker(part) for part in split_list(form.missing or "")]
+        for name in (name for name, _ in self._missing if name is not None):
+            self.find(name, "--missing")
 
     @property
     def row_numbers(self) -> Array:
         """From 1, below the header. A row of empty cells is skipped but keeps its number."""
         return np.asarray(self._grid.fetch("line")) - self._grid.header_line
+
+    def adopt(self, missing: str, codes: str) -> None:
+        """Take on another file's --missing and --codes, for the columns that this one has."""
+        self._by_code += split_list(codes)
+        self._missing += map(_marker, split_list(missing))
 
     def find(self, name: str, option: str) -> str:
         if name.strip() not in self.names:
@@ -167,10 +174,6 @@ class DataFile:
         )
         return f"CASE WHEN {is_marked} THEN NULL ELSE c{place} END", {"markers": markers}
 
-    def _marker(self, given: str) -> tuple[str | None, str]:
-        name, equals, value = given.rpartition("=")
-        return self.find(name, "--missing") if equals else None, value.strip()
-
     def _may_group_by_points(self, name: str) -> bool:
         """Whether 1.234 could be a thousand and more: the column and the file leave it open."""
         if self._form.decimal is not None:
@@ -200,6 +203,12 @@ def split_list(text: str) -> list[str]:
         part.strip()
         for part in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
     ]
+
+
+def _marker(given: str) -> tuple[str | None, str]:
+    """From one part of --missing: its column, or None for all, and the value."""
+    name, equals, value = given.rpartition("=")
+    return name.strip() if equals else None, value.strip()
 
 
 def _finite(column: Column) -> Array:

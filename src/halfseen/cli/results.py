@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import re
 import shlex
 import shutil
@@ -38,6 +39,10 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[Pa
         return
     if run.out.exists() and run.out.is_dir() != bool(names):
         raise InputError(f"{run.out} is {'not ' * bool(names)}a folder.", "Give another --out.")
+    folder = run.out if names else run.out.parent
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise InputError(f"{existing} is not a folder that can be written.", "Give another --out.")
     for path in [run.out / name for name in names] or [run.out]:
         if not path.exists():
             continue
@@ -88,6 +93,7 @@ def publish(run: Run, report: Report, summary: State, notes: list[str], **files:
                 )
             if files:
                 write_csv(pending.enter_context(atomic_path(run.out / SCORES)), files["scores"])
+                files["model"].notes_ |= {"missing": run.form.missing, "codes": run.form.codes}
                 files["model"].save(pending.enter_context(atomic_path(run.out / MODEL)))
     for answer in report.answers:
         say(answer + "\n")

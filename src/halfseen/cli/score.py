@@ -20,7 +20,8 @@ def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
     assert run.out is not None
     results.check_outputs(run, other_inputs=[model_path])
     with results.collected_notes():
-        model, data = halfseen.load(model_path), DataFile(run.file, run.form)
+        model = halfseen.load(model_path)
+        data = file_for(model, run)
         selection = Selection(data, ColumnChoice(id=id_for(model, data, id_column)))
         X = features_for(model, data)
         if hasattr(model, "arms_"):
@@ -32,6 +33,13 @@ def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
             }
         results.publish_table(run.out, selection.identity() | scores)
     results.say(f"Scored {data.n_rows:,} rows into {run.out}")
+
+
+def file_for(model: Any, run: Run) -> DataFile:
+    """The run's file. A code that meant no value in training must not be a number now."""
+    data = DataFile(run.file, run.form)
+    data.adopt(*(str(model.notes_.get(option) or "") for option in ("missing", "codes")))
+    return data
 
 
 def id_for(model: Any, data: DataFile, given: str | None) -> str | None:

@@ -14,10 +14,11 @@ from halfseen.arrays import Array
 from halfseen.cli.datafile import DataFile, split_list
 from halfseen.cli.options import ColumnChoice
 from halfseen.cli.suspects import gives_away
-from halfseen.errors import DataWarning, InputError, listed
+from halfseen.errors import DataWarning, InputError, listed, warn
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import read_labels
 from halfseen.tables.schema import learn_schema
+from halfseen.tables.text import is_empty
 from halfseen.tables.vectors import read_weights
 
 _OUTPUT_NAMES = {"row", "labelled", "probability", "propensity", "hidden", "treat", "arm"}
@@ -130,6 +131,8 @@ class Selection:
         if not names:
             raise InputError("No column is left to use as a feature.", "Name some with --features.")
         table = self._read(names)
+        if empty := [name for name in names if is_empty(table[name])]:
+            warn(f"No row has a value in {listed(empty)}.")
         if leaks := [n for n in names if n not in named and gives_away(table[n], outcome)]:
             raise InputError(
                 f"The {what} is given away by {listed(leaks)}.",

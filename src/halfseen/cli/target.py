@@ -12,9 +12,8 @@ import halfseen
 from halfseen import policy
 from halfseen.arrays import Array
 from halfseen.cli import results
-from halfseen.cli.datafile import DataFile
 from halfseen.cli.options import ColumnChoice, Run, TrialChoice
-from halfseen.cli.score import features_for, id_for, uplift_columns
+from halfseen.cli.score import features_for, file_for, id_for, uplift_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
 from halfseen.errors import InputError, ModelFileError, listed, warn
@@ -54,7 +53,7 @@ def run_target(
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
     with results.collected_notes():
-        data = DataFile(run.file, run.form)
+        data = file_for(model, run)
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
         value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
         cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.tables.columns import read_column
@@ -16,7 +17,7 @@ from halfseen.trial.study import Study, read_study
 
 
 @dataclass(frozen=True)
-class Balance:
+class Balance(Result):
     """How alike the arms are.
 
     Attributes

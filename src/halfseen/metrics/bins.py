@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.metrics.ranking import Ranking, judge_scores
@@ -18,7 +19,7 @@ from halfseen.trial.study import StudyOptions
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(Result):
     """Whether predicted effects have the right size.
 
     Attributes

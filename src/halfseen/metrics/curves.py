@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
@@ -21,7 +22,7 @@ _BAND_DRAWS = 4000
 
 
 @dataclass(frozen=True)
-class UpliftCurve:
+class UpliftCurve(Result):
     """The gain at each fraction treated.
 
     Attributes

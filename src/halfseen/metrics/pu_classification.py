@@ -12,6 +12,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, from_influence
 from halfseen.labelled import Labelled, read_known_labelling, read_labelling
@@ -44,7 +45,7 @@ class PUOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class PUCurve:
+class PUCurve(Result):
     """For each threshold, highest first: ``recall``, ``precision`` and ``false_positive_rate``."""
 
     threshold: Array

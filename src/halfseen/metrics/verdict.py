@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
+from halfseen.display import Result
 from halfseen.inference import Estimate, holm
 from halfseen.metrics.rank_effects import qini_terms
 from halfseen.metrics.ranking import Ranking, rank_arms
@@ -19,7 +20,7 @@ _POWER = 0.8
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Result):
     """Whether the scores show that the effect differs between people.
 
     Attributes

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.folds import generator, random_folds
 from halfseen.inference import Estimate
@@ -23,7 +24,7 @@ _CURVE_POINTS = 21
 
 
 @dataclass(frozen=True)
-class ProfitCurve:
+class ProfitCurve(Result):
     """The total net gain at each budget, from none to treating everyone.
 
     Attributes
@@ -49,7 +50,7 @@ class ProfitCurve:
 
 
 @dataclass(frozen=True)
-class Targeting:
+class Targeting(Result):
     """The decisions, and what they gain in total over treating no one, after costs.
 
     Attributes

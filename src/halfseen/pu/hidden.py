@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.inference import Estimate, from_std_error
 from halfseen.labelled import read_labelling
 from halfseen.objectives import hidden_probability
@@ -21,7 +22,7 @@ from halfseen.tables.vectors import (
 
 
 @dataclass(frozen=True)
-class HiddenPositives:
+class HiddenPositives(Result):
     """The unlabelled rows, likeliest positive first.
 
     Attributes

@@ -12,7 +12,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.errors import InputError, row_name
 from halfseen.tables import dates
-from halfseen.tables.columns import Column, recode
+from halfseen.tables.columns import Column, recode, used_codes
 from halfseen.tables.numerals import looks_like_number, read_number, unit_of
 
 MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
@@ -39,6 +39,14 @@ def level_text(value: Any) -> str:
 def is_missing(text: str, among_numbers: bool = False) -> bool:
     """Whether the text is a usual way to write that there is no value."""
     return text.casefold() in (_MISSING_NUMBER if among_numbers else MISSING)
+
+
+def is_empty(column: Column) -> bool:
+    """Whether every cell is missing."""
+    if column.levels is None:
+        return bool(np.isnan(column.values).all())
+    used = used_codes(column.values, len(column.levels))
+    return all(is_missing(level_text(column.levels[code])) for code in used)
 
 
 def holds_numbers(column: Column) -> bool:

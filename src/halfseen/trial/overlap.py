@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
 from halfseen.trial.data import Trial
@@ -19,7 +20,7 @@ _SHARE_TO_REFUSE = 0.9
 
 
 @dataclass(frozen=True)
-class Overlap:
+class Overlap(Result):
     """How well one arm stands for everyone.
 
     Attributes

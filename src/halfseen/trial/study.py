@@ -10,6 +10,7 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
 from halfseen.folds import cross_fit, random_folds
 from halfseen.learners import make_learner
@@ -106,7 +107,7 @@ class Study:
     def for_arms(self, arm: Any, compute: Callable[[int], Result]) -> Result | dict[Any, Result]:
         """The result for the chosen or only treated arm; otherwise a result for each, by arm."""
         results = {self.trial.arms[code]: compute(code) for code in self.chosen_arms(arm)}
-        return results if len(results) > 1 else results.popitem()[1]
+        return ByArm(results) if len(results) > 1 else results.popitem()[1]
 
 
 def read_study(

@@ -23,7 +23,8 @@ def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
     except calamine.CalamineError as error:
         raise InputError(
             f"{grid.title} cannot be read as a workbook: {error}.",
-            "Save it again as .xlsx without a password or, if it holds text, rename it to .csv.",
+            "Save the table alone as .xlsx, without a password. If the file holds text, rename it "
+            "to .csv.",
         ) from None
     grid.title = f"Sheet {name!r} of {grid.title}"
     rows: list[list[Any]] = [
