@@ -113,6 +113,11 @@ def test_forms_that_need_no_option(name):
     assert_clean(opened(name, FORMS[name]))
 
 
+def test_quotes_that_first_appear_far_down():
+    data = opened("a.csv", "a,b\n" + "x,1\n" * 30_000 + '"x",2\n"y,""z""",3\n')
+    assert data.text("a")[-2:].tolist() == ["x", 'y,"z"']
+
+
 def test_zstandard():
     Path("a.csv").write_text(TEXT, encoding="utf-8")
     duckdb.execute("COPY (FROM read_csv('a.csv', all_varchar = true)) TO 'a.csv.zst'")

@@ -47,7 +47,7 @@ class DataFile:
         places = [
             (name or f"column {place + 1}", place)
             for place, name in enumerate(self._grid.header)
-            if name or self._grid.fetch(f"count(nullif(c{place}, ''))")[0]
+            if name or self._grid.has_row(f"c{place} <> ''")
         ]
         if repeated := [n for n, count in Counter(n for n, _ in places).items() if count > 1]:
             raise InputError(
@@ -136,7 +136,7 @@ class DataFile:
             f"THEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) "
             f"ELSE regexp_matches({cell}, '^0[0-9][0-9]+$|_') END"
         )
-        if self._grid.fetch(f"coalesce(bool_or({is_text}), false)", **markers)[0]:
+        if self._grid.has_row(is_text, **markers):
             return None
         if self._form.decimal == "comma" or self._may_group_by_points(name):
             return None
@@ -146,7 +146,8 @@ class DataFile:
 
     def _text_column(self, name: str, is_category: bool) -> Column:
         cell, markers = self._cell(name)
-        found = read_column(np.asarray(self._grid.fetch(f"coalesce({cell}, '')", **markers)), name)
+        texts = self._grid.fetch(f"coalesce(replace({cell}, chr(160), ' '), '')", **markers)
+        found = read_column(np.asarray(texts), name)
         levels = found.levels or []
         if failed := next((level for level in levels if level in _FORMULA_ERRORS), None):
             row = row_name(int((found.values == levels.index(failed)).argmax()))
@@ -180,8 +181,9 @@ class DataFile:
             return False
         cell = f"c{self._places[name]}"
         is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
-        dotted = f"FILTER (regexp_matches({cell}, '\\.[0-9]'))"
-        if not self._grid.fetch(f"coalesce(bool_and({is_grouped}) {dotted}, false)")[0]:
+        has_point = f"contains({cell}, '.') AND regexp_matches({cell}, '\\.[0-9]')"
+        has_row = self._grid.has_row
+        if has_row(f"{has_point} AND NOT {is_grouped}") or not has_row(has_point):
             return False
         shown = self._shown_decimal_marks
         return "," in shown or (not shown and self._grid.separator == ";")
@@ -193,7 +195,7 @@ class DataFile:
         def is_shown(mark: str) -> bool:
             pattern = f"^-?(0[{mark}][0-9]+|[0-9]+[{mark}]([0-9]{{1,2}}|[0-9]{{4,}}))$"
             anywhere = " OR ".join(f"regexp_matches(c{p}, $form)" for p in self._places.values())
-            return bool(self._grid.fetch(f"coalesce(bool_or({anywhere}), false)", form=pattern)[0])
+            return self._grid.has_row(anywhere, form=pattern)
 
         return "".join(filter(is_shown, ".,"))
 

@@ -17,9 +17,13 @@ _OPTIONS = "header = false, all_varchar = true, comment = ''"
 def load_delimited(grid: Grid, path: Path, form: FileForm) -> None:
     if path.suffix != ".zst":  # which only DuckDB can open
         path = _evened(grid, path, form)
-    grid.load(f"read_csv(?, {_OPTIONS})", path)
+    sniffing = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, {_OPTIONS})"
+    grid.separator, quote, escape = grid.query(sniffing, path)[0]
+    # Where its sample has no quotes, DuckDB would take later ones as part of the text.
+    quote = quote if quote == "'" else '"'
+    dialect = (grid.separator, quote, escape if escape == "\\" else quote)
+    grid.load(f"read_csv(?, {_OPTIONS}, delim = ?, quote = ?, escape = ?)", path, *dialect)
     top = grid.top_rows()
-    grid.separator = grid.query(f"SELECT Delimiter FROM sniff_csv(?, {_OPTIONS})", path)[0][0]
     # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told
     # the layout, it reads the latter and names the line that is wrong with the former.
     marks = [mark for mark in ",;\t| " if len(top[0]) == 1 and all(mark in r[0] for r in top[:2])]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import glob
+import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -44,6 +45,11 @@ class Grid:
         query = f"SELECT {expression} AS value FROM cells"
         return self._database.execute(query, parameters).fetchnumpy()["value"]
 
+    def has_row(self, condition: str, **parameters: Any) -> bool:
+        """Whether any row meets the condition; the search stops at the first."""
+        query = f"SELECT 1 FROM cells WHERE {condition} LIMIT 1"
+        return self._database.execute(query, parameters).fetchone() is not None
+
     def query(self, sql: str, path: Path, *arguments: Any) -> list[Any]:
         """Run a query whose first parameter is a file."""
         try:
@@ -60,7 +66,7 @@ class Grid:
         texts = [
             f"replace(regexp_replace({cell}::VARCHAR, '\\.0+$', ''), '.', '{self.decimal}')"
             if kind.startswith(("FLOAT", "DOUBLE", "DECIMAL"))
-            else f"trim(replace({cell}::VARCHAR, chr(160), ' '))"
+            else f"trim({cell}::VARCHAR)"
             for cell, (_, kind, *_) in zip(cells, described, strict=True)
         ]
         named = ", ".join(f"{text} AS {cell}" for text, cell in zip(texts, cells, strict=True))
@@ -107,7 +113,7 @@ class Grid:
         # A title, or a line such as "Exported on: ...", fills few cells of its row.
         is_full = [count > 1 and 2 * count > usual for count in filled]
         start = is_full.index(True) if any(is_full) and not is_first_row else 0
-        self.header = [" ".join((name or "").splitlines()) for name in top[start]]
+        self.header = [re.sub(r"[\r\n\xa0]+", " ", name or "") for name in top[start]]
         self.header_line = int(self.fetch("line")[start])
         self._database.execute(f"DELETE FROM cells WHERE line <= {self.header_line}")
 
