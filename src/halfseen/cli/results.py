@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import re
 import shlex
 import shutil
@@ -21,6 +22,7 @@ from halfseen.arrays import Array, State
 from halfseen.cli.options import Run
 from halfseen.errors import InputError
 from halfseen.outputs import atomic_path
+from halfseen.progress import line_cleared, stage
 
 if TYPE_CHECKING:
     from halfseen.report import Report
@@ -37,6 +39,10 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[Pa
         return
     if run.out.exists() and run.out.is_dir() != bool(names):
         raise InputError(f"{run.out} is {'not ' * bool(names)}a folder.", "Give another --out.")
+    folder = run.out if names else run.out.parent
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise InputError(f"{existing} is not a folder that can be written.", "Give another --out.")
     for path in [run.out / name for name in names] or [run.out]:
         if not path.exists():
             continue
@@ -50,8 +56,8 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[Pa
 
 @contextmanager
 def collected_notes() -> Iterator[Callable[[], list[str]]]:
-    """Catch the library's warnings, to show them once each as plain notes."""
-    with warnings.catch_warnings(record=True) as caught:
+    """Show that the block is at work, and then its warnings, once each as plain notes."""
+    with stage("Working"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
 
         def notes() -> list[str]:
@@ -87,6 +93,7 @@ def publish(run: Run, report: Report, summary: State, notes: list[str], **files:
                 )
             if files:
                 write_csv(pending.enter_context(atomic_path(run.out / SCORES)), files["scores"])
+                files["model"].notes_ |= {"missing": run.form.missing, "codes": run.form.codes}
                 files["model"].save(pending.enter_context(atomic_path(run.out / MODEL)))
     for answer in report.answers:
         say(answer + "\n")
@@ -119,7 +126,8 @@ def say(text: str, stream: Any = None) -> None:
     if stream.isatty():
         width = min(100, shutil.get_terminal_size().columns)
         plain = textwrap.fill(plain, width, break_long_words=False, break_on_hyphens=False)
-    print(plain + "\n" * text.endswith("\n"), file=stream)
+    with line_cleared():
+        print(plain + "\n" * text.endswith("\n"), file=stream)
 
 
 def _inert(value: Any) -> str:
