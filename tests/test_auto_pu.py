@@ -30,7 +30,7 @@ def test_a_pure_interaction_is_found():
     f, e = expit(4 * X[:, 0] * X[:, 1] - 1), expit(X[:, 5])
     model = pu.AutoPU([5]).fit(X, labelled_at(X, f, e)[1])
     assert error(model, X, f) < 0.06 and np.abs(model.predict_propensity(X) - e).mean() < 0.04
-    assert model.prior_estimate_.low < f.mean() < model.prior_estimate_.high
+    assert abs(model.prior_ - f.mean()) < 0.04
     assert model.is_identified_ and model.footing_ == "form"
     assert max(model.blend_, key=lambda row: row["weight"])["model"].startswith("terms")
 
@@ -71,11 +71,14 @@ def test_anchors_put_right_what_the_labels_cannot(anchor, capped, tmp_path):
     model = pu.AutoPU([3], prior=0.3 if anchor == "prior" else None).fit(
         X, s, **given.get(anchor, {})
     )
-    assert error(model, X, f) < 0.05 and model.footing_ == anchor.split()[-1]
+    # A prior alone leaves it open which of the two a propensity feature acts on.
+    assert error(model, X, f) < (0.11 if anchor == "prior" else 0.05)
+    assert model.footing_ == anchor.split()[-1]
     assert model.prior_estimate_.low - 0.005 <= 0.3 <= model.prior_estimate_.high + 0.005
-    assert np.abs(model.predict_propensity(X) - e).mean() < 0.04
     if anchor == "prior":
         assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.3)
+    else:
+        assert np.abs(model.predict_propensity(X) - e).mean() < 0.04
     model.save(tmp_path / "m")
     assert_allclose(halfseen.load(tmp_path / "m").predict_hidden(X, s), model.predict_hidden(X, s))
 

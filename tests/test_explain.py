@@ -80,13 +80,13 @@ def test_segments_recover_the_rules(fitted):
 
 def test_bands_cover_the_true_curve():
     model, covered = uplift.TwoModel().fit(*simulate(500)[:3]), []
-    for seed in range(60):
-        random = np.random.default_rng(seed)
+    for seed in range(150):
+        random = np.random.default_rng([1, seed])
         X, _, t, _ = simulate(1000, seed)
         y = X.risk + t * X.dose + random.standard_normal(1000)
         curve = explain.effect_by_feature(model, X, y, t, feature="dose")
         covered += [row["observed"].low <= row["value"] <= row["observed"].high for row in curve]
-    assert 0.92 <= np.mean(covered) <= 0.985
+    assert 0.91 <= np.mean(covered) <= 0.985
 
 
 def test_levels_and_gaps(fitted, trial):

@@ -195,7 +195,7 @@ def _knots(
     known = numbers[~is_gap]
     count = int(np.clip(np.sqrt(len(known) / fewest), 2, _MOST_KNOTS))
     knots = (
-        np.unique(np.quantile(known, np.linspace(0.02, 0.98, count), method="nearest"))
+        np.unique(np.quantile(known, np.linspace(0.01, 0.99, count), method="nearest"))
         if len(known)
         else known
     )

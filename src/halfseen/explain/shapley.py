@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result, rows_html
 from halfseen.errors import InputError
 from halfseen.explain.subject import Predict, one_or_all, subjects
 from halfseen.folds import spread_rows
@@ -24,7 +25,7 @@ _NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True)
-class Contributions:
+class Contributions(Result):
     """``base + values.sum(axis=1)`` is each row's prediction.
 
     Attributes
@@ -42,6 +43,9 @@ class Contributions:
 
     def columns(self) -> dict[str, Array]:
         return dict(zip(self.features, self.values.T, strict=True))
+
+    def _html(self, title: str) -> str:
+        return rows_html(f"{title}, added to {self.base:.4g}", self.columns())
 
 
 def contributions(model: Any, X: Any, *, of: Any = None, background: Any = None) -> Any:

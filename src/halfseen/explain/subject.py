@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from halfseen.arrays import Array
+from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
 from halfseen.estimator import Estimator
 from halfseen.linear.design import Design
@@ -44,4 +45,4 @@ def subjects(model: Any, of: Any) -> dict[Any, Predict]:
 
 
 def one_or_all(results: dict[Any, Result]) -> Result | dict[Any, Result]:
-    return results if len(results) > 1 else next(iter(results.values()))
+    return ByArm(results) if len(results) > 1 else next(iter(results.values()))

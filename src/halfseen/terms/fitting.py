@@ -6,7 +6,7 @@ adds up the pool's information, and averages over its subsets with the sampler.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -23,11 +23,8 @@ from halfseen.terms.pool import Pool, Prior
 _MOVES_PER_TERM = {"round": 12, "fold": 30, "last": 100}
 # So many more rounds may follow, while each still gains this much log-likelihood.
 _EXTRA_ROUNDS, _CLEAR_GAIN = 4, 6.0
-# An anchor counts for this many times the information that the rows give on the same question.
-_ANCHOR_STRENGTH = 300.0
-
-Anchor = Callable[[Array], tuple[float, Array]]
-"""From margins (margins, n): a quantity that should be zero, and its derivative by each."""
+# A pin counts for this many times the information in all the rows.
+_PIN_STRENGTH = 300.0
 
 
 @dataclass(frozen=True)
@@ -65,11 +62,15 @@ def fit_terms(
     random: np.random.Generator,
     n_rounds: int = 5,
     start: Sequence[float] | None = None,
-    anchor: Anchor | None = None,
+    pinned: int | None = None,
 ) -> TermFit:
-    """Fit from constant margins: ``start``, or else the objective's own."""
+    """Fit from constant margins: ``start``, or else the objective's own.
+
+    The mean of the margin ``pinned`` stays where it starts.
+    """
     objective = objective.take(basis.order)
-    pool = Pool.empty(basis, priors, np.array(objective.intercepts() if start is None else start))
+    levels = np.array(objective.intercepts() if start is None else start)
+    pool = Pool.empty(basis, priors, levels)
     models = pool.models()
     point = fitted = np.repeat(pool.intercepts[:, None], len(basis.order), axis=1)
     last_loss = np.inf
@@ -80,9 +81,11 @@ def fit_terms(
         pool = pool.renewed(local.scores(fitted), local.roots**2, local.unit, random)
         by_fold = _sums_by_fold(pool, local)
         information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
-        if anchor is not None:
+        if pinned is not None:
             information, score = map(
-                np.add, (information, score), _anchor_sums(pool, local, anchor)
+                np.add,
+                (information, score),
+                _pin_sums(pool, local, pinned, objective.weight, levels[pinned]),
             )
         pool = pool.sampled(
             information, score, _MOVES_PER_TERM["last" if is_last else "round"], random
@@ -158,18 +161,18 @@ def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
     return run_all(partial(add_up, sums), fold_parts)
 
 
-def _anchor_sums(pool: Pool, local: Expansion, anchor: Anchor) -> tuple[Array, Array]:
-    """The information and scores of the anchor, as one very precise observation."""
-    order = pool.basis.order
-    gap, slopes = anchor(local.point[:, np.argsort(order)])
-    slopes = slopes[:, order]
-    gap += (slopes * (pool.intercepts[:, None] - local.point)).sum()
-    single = slopes.astype(np.float32)
-    (along,) = add_up(
-        lambda rows: (pool.products(pool.values(rows), single[:, rows]),), pool.basis.parts
+def _pin_sums(
+    pool: Pool, local: Expansion, margin: int, weight: Array, level: float
+) -> tuple[Array, Array]:
+    """The information and scores of one very precise observation of a margin's mean."""
+    shares = np.zeros(local.point.shape, np.float32)
+    shares[margin] = weight / weight.sum()
+    (means,) = add_up(
+        lambda rows: (pool.products(pool.values(rows), shares[:, rows]),), pool.basis.parts
     )
-    precision = _ANCHOR_STRENGTH * np.square(local.roots).sum() / slopes.sum() ** 2
-    return precision * np.outer(along, along), -precision * gap * along
+    means *= local.unit
+    precision = _PIN_STRENGTH * np.square(local.roots).sum()
+    return precision * np.outer(means, means), precision * (level - pool.intercepts[margin]) * means
 
 
 def _step(objective: Objective, local: Expansion, goal: Array, freedom: float) -> float:

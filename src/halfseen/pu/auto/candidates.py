@@ -20,7 +20,7 @@ from halfseen.linear.problem import Problem
 from halfseen.linear.solver import Solution, minimise
 from halfseen.objectives import KnownLabelling, Logistic, Objective, logit, sigmoid
 from halfseen.terms.basis import Basis
-from halfseen.terms.fitting import Anchor, fit_terms
+from halfseen.terms.fitting import fit_terms
 from halfseen.terms.model import TermSum
 from halfseen.terms.pool import Prior
 from halfseen.trees.binning import can_bin, feature_of_columns
@@ -29,6 +29,8 @@ N_FOLDS = 5
 _CLASS_PRIOR = Prior(persistence=0.9, largest=4.0, room=150)
 _PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
 _ROUNDS = 10
+# Where either could explain a feature's effect, the propensity should: the user has said so.
+_SHARED_FEATURE_PRIOR = 0.03
 _LOWER_START = 0.8
 _ROWS_FOR_ONE_START = 20_000
 _LEVEL_ROUNDS, _SETTLED = 8, 0.03
@@ -108,19 +110,18 @@ class Candidates:
         if not self.is_flexible:
             return found
         basis = Basis.of(self.design, self.objective, self.folds, self.rows.groups, self.random)
-        if self.prior is not None:
-            start = [logit(self.prior), logit(self.mean(self.rows.labelled) / self.prior)]
-            return [*found, self._terms("terms", basis, start, self._prior_gap)]
-        found.append(self._terms("terms", basis))
-        if self.known is None:
-            level = self._level(min(found, key=lambda each: each.loss).held_out)
-            positive = self.mean(self.rows.labelled) * (1 + np.exp(-level))
-            start, slopes = [logit(min(positive, 0.95)), level], np.outer([0, 1], self._share)
-            found.append(
-                self._terms(
-                    "terms, restarted", basis, start, lambda m: (self.mean(m[1]) - level, slopes)
-                )
+        if self.prior is None:
+            found.append(self._terms("terms", basis))
+        for name in (
+            [] if self.known else ["terms"] * (self.prior is not None) + ["terms, restarted"]
+        ):
+            best = min(found, key=lambda each: each.loss)
+            level = (
+                self._level(best.held_out)
+                if self.prior is None
+                else self._level_for_prior(best.fitted)
             )
+            found.append(self._terms(name, basis, level))
         return found
 
     def level_model(
@@ -149,6 +150,13 @@ class Candidates:
         problem, fit = self.level_model(held_out, _STRAIGHT, _MODERATE)
         return float(fit.parameters[problem.spans[1].start])
 
+    def _level_for_prior(self, margins: Array) -> float:
+        """The level that would turn these margins' count of hidden positives into the known one."""
+        labelled = self.mean(self.rows.labelled)
+        priors = np.array([self.mean(sigmoid(margins[0])), self.prior])
+        found, wanted = np.maximum(priors - labelled, 1e-3 * labelled)
+        return self.mean(margins[1]) + float(np.clip(np.log(found / wanted), -2, 2))
+
     @cached_property
     def _share(self) -> Array:
         return self.rows.weight / self.rows.weight.sum()
@@ -173,12 +181,7 @@ class Candidates:
             if self.prior is None:
                 start[level] = self._level(held_out_margins(problem, fit, self.folds))
             else:
-                labelled = self.mean(self.rows.labelled)
-                positive = self.mean(sigmoid(problem.margins(start)[0]))
-                found, wanted = np.maximum(
-                    [positive - labelled, self.prior - labelled], 1e-3 * labelled
-                )
-                start[level] += np.clip(np.log(found / wanted), -2, 2)
+                start[level] = self._level_for_prior(np.array(problem.margins(start)))
             if abs(start[level] - fit.parameters[level]) < _SETTLED:
                 break
         fit, held_out = sparse_fit(problem, fit, self.folds, groups)
@@ -186,17 +189,21 @@ class Candidates:
         fitted = problem.margins(fit.parameters)
         return self._candidate(name, models, np.array(fitted), held_out)
 
-    def _terms(
-        self,
-        name: str,
-        basis: Basis,
-        start: list[float] | None = None,
-        anchor: Anchor | None = None,
-    ) -> Candidate:
+    def _terms(self, name: str, basis: Basis, level: float | None = None) -> Candidate:
+        """``level`` pins the propensity's mean logit."""
         layout, allowed = self.design.layout, np.zeros(len(basis.bins))
         allowed[feature_of_columns(layout)[np.isin(layout.source, self.columns.layout.source)]] = 1
-        priors = [_CLASS_PRIOR, replace(_PROPENSITY_PRIOR, features=allowed)][: len(self.designs)]
-        fit = fit_terms(basis, self.objective, priors, self.random, _ROUNDS, start, anchor)
+        others = None if level is None else 1 - (1 - _SHARED_FEATURE_PRIOR) * allowed
+        priors = [
+            replace(_CLASS_PRIOR, features=others),
+            replace(_PROPENSITY_PRIOR, features=allowed),
+        ][: len(self.designs)]
+        start = None
+        if level is not None:
+            start = [logit(min(self.mean(self.rows.labelled) * (1 + np.exp(-level)), 0.95)), level]
+        fit = fit_terms(
+            basis, self.objective, priors, self.random, _ROUNDS, start, None if level is None else 1
+        )
         fitted = np.array([model.margins(self.design) for model in fit.models])
         return self._candidate(name, fit.models, fitted, fit.held_out())
 
@@ -206,10 +213,3 @@ class Candidates:
         # A fit that had to be damped can be worse than its folds.
         loss = max(self.objective.terms(list(each))[0] for each in (held_out, fitted))
         return Candidate(name, models, fitted, held_out, loss, self.mean(sigmoid(fitted[0])))
-
-    def _prior_gap(self, margins: Array) -> tuple[float, Array]:
-        assert self.prior is not None
-        positive = sigmoid(margins[0])
-        return self.mean(positive) - self.prior, np.outer(
-            [1, 0], self._share * positive * (1 - positive)
-        )
