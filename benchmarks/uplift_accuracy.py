@@ -1,0 +1,224 @@
+"""AutoUplift against its peers: on known effects, on real campaigns, and in time.
+
+python benchmarks/uplift_accuracy.py [known] [aside] [campaigns] [paper] [speed]
+
+It needs the data folder (see docs/architecture.md), and Rscript with grf. The peers take over an
+hour; set HALFSEEN_CACHE to a folder to keep their predictions between runs.
+"""
+
+import logging
+import warnings
+
+import numpy as np
+import pandas as pd
+from common import (
+    ROOT,
+    best_time,
+    geometric_mean,
+    header,
+    real_table,
+    remembered,
+    row,
+    run_sections,
+    seconds,
+)
+from covariates import as_matrix, filled
+from uplift_peers import PEERS, causal_forest
+from uplift_problems import HELD_ASIDE, KINDS, PUBLIC, Kind
+
+from halfseen import metrics, policy, uplift
+
+SEEDS = 4
+
+
+def peer_predictions(key, table, y, t, n_new, is_randomised):
+    """By peer, (settings, rows) predictions for the table's last rows."""
+    matrix = as_matrix(table)
+    data = matrix[: len(y)], y, t, matrix[-n_new:], is_randomised
+    return {
+        name: remembered(f"{key} {name}", lambda: np.array(peer(*data)))
+        for name, peer in PEERS.items()
+    }
+
+
+def mean_errors(name, kind):
+    """The mean squared error over the seeds: ours, then each peer's with its best settings."""
+    ours, theirs = [], []
+    for seed in range(2 if name == "large" else SEEDS):
+        p = kind(seed)
+        model = uplift.AutoUplift(baseline=list(p.table))
+        model.fit(
+            p.table[: len(p.y)],
+            p.y,
+            p.treatment,
+            propensity=None if p.is_randomised else "estimate",
+        )
+        ours.append(np.mean((model.predict(p.table[-len(p.truth) :]) - p.truth) ** 2))
+        found = peer_predictions(
+            f"{name} {seed}", p.table, p.y, p.treatment, len(p.truth), p.is_randomised
+        )
+        theirs.append([np.mean((each - p.truth) ** 2, axis=1) for each in found.values()])
+    return [
+        np.mean(ours),
+        *(np.mean(each, axis=0).min() for each in zip(*theirs, strict=True)),
+    ], len(p.y)
+
+
+def known(kinds=KINDS | PUBLIC):
+    header("Kind", "Rows", "AutoUplift's error", *PEERS, "AutoUplift over the best")
+    ratios = []
+    for name, kind in kinds.items():
+        (ours, *theirs), n_rows = mean_errors(name, kind)
+        ratios.append(ours / np.array(theirs))
+        row(
+            name,
+            f"{n_rows:,}",
+            f"{ours:.2g}",
+            *(f"{r:.2f}" for r in ratios[-1]),
+            f"{ratios[-1].max():.2f}",
+        )
+    overall = geometric_mean(ratios, axis=0)
+    row("Geometric mean", "", "", *(f"{r:.2f}" for r in overall), f"{overall.max():.2f}")
+
+
+def campaign_files():
+    """Each campaign's name, features, outcome and treatment, and the number of training rows."""
+    hillstrom, voters = real_table("campaigns/hillstrom"), real_table("campaigns/voter_turnout")
+    starbucks = [real_table(f"campaigns/starbucks_{part}") for part in ("train", "test")]
+    both = pd.concat(starbucks, ignore_index=True)
+    yield (
+        "Starbucks",
+        both.filter(like="V"),
+        both.purchase,
+        both.Promotion == "Yes",
+        len(starbucks[0]),
+    )
+    for arm in ("Womens E-Mail", "Mens E-Mail"):
+        part = hillstrom[hillstrom.segment.isin([arm, "No E-Mail"])].sample(frac=1, random_state=0)
+        yield f"Hillstrom, {arm}", part.iloc[:, :8], part.visit, part.segment == arm, len(part) // 2
+    part = voters[voters.messages.isin(["Neighbors", "Control"])].sample(frac=1, random_state=0)
+    features = part.drop(columns=["messages", "primary2006"])
+    yield (
+        "Voters, Neighbors",
+        features,
+        part.primary2006,
+        part.messages == "Neighbors",
+        len(part) // 2,
+    )
+
+
+def campaigns():
+    """Policies treat the best-ranked 30%. Figures are per 1,000 people."""
+
+    def shown(found):
+        return f"{1e3 * found.estimate:+.2f} ({1e3 * found.low:+.2f} to {1e3 * found.high:+.2f})"
+
+    header("Campaign", "Against", "Qini, ours minus theirs", "Policy value, ours minus theirs")
+    for name, table, y, t, n in campaign_files():
+        table, y, t = filled(table), y.to_numpy(), t.to_numpy(int)
+        ours = uplift.AutoUplift().fit(table[:n], y[:n], t[:n]).predict(table[n:])
+        trial, chosen = {"y": y[n:], "treatment": t[n:]}, top_share(ours)
+        own = (
+            metrics.qini(score=ours, **trial),
+            policy.policy_value(policy=chosen, value=1, **trial),
+        )
+        row(name, "nothing", *map(shown, own))
+        for peer, scores in peer_predictions(name, table, y[:n], t[:n], len(y) - n, True).items():
+            theirs = scores[len(scores) // 2]
+            # Treating everyone at a worth of +1, 0 or -1 is the difference of the two policies.
+            value = 1.0 * chosen - top_share(theirs)
+            lead = policy.policy_value(policy=np.ones(len(value), bool), value=value, **trial)
+            row("", peer, shown(metrics.compare(y[n:], ours, theirs, t[n:])), shown(lead))
+
+
+def top_share(scores, share=0.3):
+    order = np.lexsort([np.random.default_rng(0).random(len(scores)), -scores])
+    return np.argsort(order) < share * len(scores)
+
+
+def paper_trials():
+    bmt, tamoxifen = real_table("trials/bmt"), real_table("trials/tamoxifen")
+    yield "bmt, no acute GVHD", bmt[["dx", "extent", "age"]], bmt.agvh == 0, bmt.tx == "PB"
+    features = tamoxifen[["pathsize", "hist", "hgb", "nodediss", "age", "hrlevel"]]
+    yield "tamoxifen, alive", features, tamoxifen.stat == 0, tamoxifen.tx == "B"
+    hepatitis = real_table("trials/hepatitis", na_values="?").dropna(subset="STEROID")
+    features = hepatitis.drop(columns=["Class", "STEROID"])
+    yield "hepatitis, alive", features, hepatitis.Class == 2, hepatitis.STEROID == 2
+
+
+def paper(n_splits=128):
+    """The paper's three methods over repeated splits, with a third of each arm held out."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+    from sklearn.model_selection import StratifiedShuffleSplit
+
+    from halfseen.plot import COLOURS
+
+    methods = uplift.TwoModel, uplift.ClassTransform, uplift.CoTraining
+    figure, shares = Figure(figsize=(11, 3.6), layout="constrained"), np.linspace(0, 1, 21)
+    header("Qini: mean and SD over splits", *(method.__name__ for method in methods))
+    for ax, (name, X, y, t) in zip(figure.subplots(1, 3), paper_trials(), strict=True):
+        y, t, cells = y.to_numpy(), t.to_numpy(), []
+        splits = list(StratifiedShuffleSplit(n_splits, test_size=1 / 3, random_state=0).split(X, t))
+        for method, colour in zip(methods, COLOURS, strict=False):
+            gains, areas = [], []
+            for seen, new in splits:
+                model = method(baseline=list(X)).fit(X.iloc[seen], y[seen], t[seen])
+                held_out = y[new], model.predict(X.iloc[new]), t[new]
+                curve = metrics.uplift_curve(*held_out)
+                gains.append(np.interp(shares, curve.fraction, curve.gain))
+                areas.append(metrics.qini(*held_out).estimate)
+            ax.plot(shares, np.mean(gains, axis=0), color=colour, label=method.__name__)
+            ax.fill_between(
+                shares,
+                *np.quantile(gains, [0.1, 0.9], axis=0),
+                color=colour,
+                alpha=0.12,
+                linewidth=0,
+            )
+            cells.append(f"{np.mean(areas):+.3f} ({np.std(areas):.3f})")
+        ax.plot(
+            [0, 1],
+            [0, np.mean(gains, axis=0)[-1]],
+            "--",
+            color="#666666",
+            linewidth=1,
+            label="At random",
+        )
+        ax.set(title=name, xlabel="Share treated, best-ranked first", ylabel="Gain per person")
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        row(name, *cells)
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(ROOT / "docs" / "paper-methods.png", dpi=90)
+
+
+def speed():
+    header("Fitting", "CausalForestDML", "AutoUplift", "ratio")
+    for source in ("hillstrom", "covertype", "adult"):
+        for n in (20_000, 200_000):
+            p = Kind(source, n, "mixed", "odds", 0.2, 0.3)(0)
+            table, matrix, repeats = p.table[:n], as_matrix(p.table)[:n], 1 + (n < 1e5)
+            theirs, _ = best_time(
+                lambda: causal_forest(p.treatment, True).fit(p.y, p.treatment, X=matrix), repeats
+            )
+            ours, _ = best_time(lambda: uplift.AutoUplift().fit(table, p.y, p.treatment), 2)
+            row(
+                f"{source}, {n:,} x {table.shape[1]}",
+                seconds(theirs),
+                seconds(ours),
+                f"{theirs / ours:.1f}x",
+            )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    run_sections(
+        {
+            "known": known,
+            "aside": lambda: known(HELD_ASIDE),
+            "campaigns": campaigns,
+            "paper": paper,
+            "speed": speed,
+        }
+    )
