@@ -148,19 +148,21 @@ def paper_trials():
 
 def paper(n_splits=128):
     """The paper's three methods over repeated splits, with a third of each arm held out."""
+    from matplotlib import rcdefaults
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
     from sklearn.model_selection import StratifiedShuffleSplit
 
     from halfseen.plot import COLOURS
 
+    rcdefaults()  # importing causalml changes the style
     methods = uplift.TwoModel, uplift.ClassTransform, uplift.CoTraining
     figure, shares = Figure(figsize=(11, 3.6), layout="constrained"), np.linspace(0, 1, 21)
     header("Qini: mean and SD over splits", *(method.__name__ for method in methods))
     for ax, (name, X, y, t) in zip(figure.subplots(1, 3), paper_trials(), strict=True):
         y, t, cells = y.to_numpy(), t.to_numpy(), []
         splits = list(StratifiedShuffleSplit(n_splits, test_size=1 / 3, random_state=0).split(X, t))
-        for method, colour in zip(methods, COLOURS, strict=False):
+        for method, colour, line in zip(methods, COLOURS, ("-", "-", ":"), strict=False):
             gains, areas = [], []
             for seen, new in splits:
                 model = method(baseline=list(X)).fit(X.iloc[seen], y[seen], t[seen])
@@ -168,7 +170,7 @@ def paper(n_splits=128):
                 curve = metrics.uplift_curve(*held_out)
                 gains.append(np.interp(shares, curve.fraction, curve.gain))
                 areas.append(metrics.qini(*held_out).estimate)
-            ax.plot(shares, np.mean(gains, axis=0), color=colour, label=method.__name__)
+            ax.plot(shares, np.mean(gains, axis=0), line, color=colour, label=method.__name__)
             ax.fill_between(
                 shares,
                 *np.quantile(gains, [0.1, 0.9], axis=0),

@@ -59,6 +59,15 @@ class Estimate(Figure):
         value, std_error = float(factor * self.estimate), float(abs(factor) * self.std_error)
         return Estimate(value, std_error, low, high, self.p_value, self.level, self.n_effective)
 
+    def plus(self, shift: float) -> Estimate:
+        """The estimate of a sum with a known number, such as a gain less its cost."""
+        if shift == 0:
+            return self
+        value = self.estimate + shift
+        reach = self.estimate - self.low if value > 0 else self.high - self.estimate
+        moved = from_std_error(value, reach / critical_value(self.level), self.level, self.n_effective)
+        return replace(moved, std_error=self.std_error, low=self.low + shift, high=self.high + shift)
+
     def clipped(self, low: float, high: float) -> Estimate:
         """The estimate and its interval, kept within what is possible."""
         names = ("estimate", "low", "high")

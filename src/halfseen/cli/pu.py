@@ -17,7 +17,9 @@ from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, warn
 from halfseen.folds import cross_fit, random_folds
 from halfseen.objectives import hidden_probability
-from halfseen.report.pu import model_report
+from halfseen.report.pu import PUEvidence
+from halfseen.pu.auto.prior import is_narrow
+from halfseen.labelled import read_audit, read_labelling
 from halfseen.settings import require_choice
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import read_labelled, read_labels
@@ -26,12 +28,14 @@ from halfseen.tables.vectors import read_label_propensity
 from halfseen.trial.study import N_FOLDS
 
 METHODS: dict[str, Any] = {
+    "auto": pu.AutoPU,
     "linear-sar": pu.LinearSAR,
     "sar-em": pu.SAREM,
     "stratified-scar": pu.StratifiedSCAR,
     "boosted-sar": pu.BoostedSAR,
 }
-_KNOWN = "propensity-weighted"
+SCAR_METHODS: dict[str, Any] = {"elkan-noto": pu.ElkanNoto, "non-negative": pu.NonNegativePU, "bagging": pu.BaggingPU}
+KNOWN_METHODS: dict[str, Any] = {"auto": pu.AutoPU, "propensity-weighted": pu.PropensityWeighted}
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class LabelChoice:
     propensity_features: str | None = None
     propensity: str | None = None
     scar: bool = False
+    prior: float | None = None
+    audited: str | None = None
+    case_control: bool = False
 
 
 def read_label_columns(selection: Selection, choice: LabelChoice) -> tuple[str, Array, Any]:
@@ -75,39 +82,35 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "Give one of --propensity-features A,B (the columns), --propensity COL (the chance "
             "itself), or --scar (nothing).",
         )
-    methods = list(METHODS) if labels.propensity is None else [_KNOWN]
-    method = method or methods[0]
-    require_choice("method", method, methods)
+    method, kind = _method_for(labels, method)
     results.check_outputs(run, results.FIT_FILES)
     with results.collected_notes() as notes:
         selection = Selection(DataFile(run.file, run.form), choice)
         label, s, known = read_label_columns(selection, labels)
+        audit = _read_audit_column(selection, labels, s)
         drivers = selection.data.find_all(labels.propensity_features, "--propensity-features")
         X = selection.features(s, "label", needed=tuple(drivers))
-        settings: dict[str, Any] = {"baseline": selection.baseline, "random_state": run.seed}
-        per_row = selection.per_row | ({} if known is None else {"propensity": known})
-        model = (
-            METHODS[method](drivers, **settings)
-            if known is None
-            else pu.PropensityWeighted(**settings)
-        )
+        per_row = selection.per_row | {name: given for name, given in (("propensity", known), ("audited", audit)) if given is not None}
+        settings = {"propensity_features": drivers, "prior": labels.prior, "case_control": labels.case_control}
+        model = kind(baseline=selection.baseline, random_state=run.seed)
+        model.set_params(**{k: v for k, v in settings.items() if v is not None and hasattr(model, k)})
         model.fit(X, s, **per_row).notes_["id"] = choice.id
         X = {
             name: column
             for name, column in X.items()
             if name not in model.identifiers_ or name in drivers
         }
-        positive, chance = _out_of_sample(model, X, s, per_row)
+        probability, positive, chance = _out_of_sample(model, X, s, per_row)
         chance = chance if known is None else np.where(np.isnan(known), chance, known)
-        sensitivity = pu.prior_sensitivity(model) if known is None else None
-        assumption = (
-            _assumption(drivers) if known is None else "This takes the given propensities as right."
-        )
+        is_anchored = not (known is None and audit is None and labels.prior is None)
+        sensitivity = None if is_anchored or labels.case_control else pu.prior_sensitivity(model)
+        assumption = _assumption(labels, drivers)
         summary = {
             "rows": len(s),
             "rows_left_out": selection.data.n_rows - len(s),
             "labelled": int(s.sum()),
             "prior": model.prior_estimate_.to_dict(),
+            "is_identified": is_narrow(model.prior_estimate_),
             "assumption": assumption,
             "sensitivity": sensitivity and sensitivity.columns(),
             "log_likelihood": metrics.label_log_likelihood(
@@ -116,21 +119,49 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "method": method,
             "features": list(X),
         }
-        hidden = pu.hidden_positives(s, positive, chance)
-        report = model_report(
-            label, len(s), model.label_rate_, model.prior_estimate_, hidden, assumption, sensitivity
-        )
+        rows = read_labelling(s, None, per_row["sample_weight"], per_row["groups"])
+        evidence = PUEvidence(label, model, model._encoder.design(X), rows, positive, chance)
+        report = evidence.report(assumption, sensitivity)
+        hidden = hidden_probability(positive, chance, s)
         scores = selection.identity() | {
             "labelled": s.astype(int),
-            "probability": positive,
+            "probability": probability,
             "propensity": chance,
-            "hidden": hidden_probability(positive, chance, s),
+            "hidden": hidden if audit is None else np.where(np.isnan(audit), hidden, audit),
         }
         results.publish(run, report, summary, notes(), model=model, scores=scores)
 
 
+def _method_for(labels: LabelChoice, method: str | None) -> tuple[str, Any]:
+    """The method's name and estimator, which must be able to use all that was given."""
+    methods = KNOWN_METHODS if labels.propensity is not None else METHODS | SCAR_METHODS
+    method = method or ("elkan-noto" if labels.case_control else "auto")
+    require_choice("method", method, methods)
+    needs = [
+        ("--audited", labels.audited, ["auto"]),
+        ("--prior", labels.prior, ["auto", *SCAR_METHODS]),
+        ("--case-control", labels.case_control or None, list(SCAR_METHODS)),
+        ("--propensity-features", labels.propensity_features, list(METHODS)),
+    ]
+    for option, given, able in needs:
+        if given is not None and method not in able:
+            way_out = "It needs --scar." if labels.case_control and method in SCAR_METHODS else f"Use one of {listed(able)}."
+            raise InputError(f"The method {method} cannot take {option}.", way_out)
+    return method, methods[method]
+
+
+def _read_audit_column(selection: Selection, labels: LabelChoice, s: Array) -> Array | None:
+    """The used rows' checked classes as 0 and 1, read on the whole file for its row numbers."""
+    if labels.audited is None:
+        return None
+    everywhere = np.zeros(selection.data.n_rows)
+    everywhere[selection.rows] = s
+    column = selection.data.column(selection.claim(labels.audited, "--audited"))
+    return selection.kept(read_audit(column, everywhere, labels.positive or 1))
+
+
 def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str, Any]) -> Array:
-    """Each row's class probability and propensity, from a model that did not see it."""
+    """Each row's class probability in the population and among the rows, and its propensity."""
     if min(s.sum(), len(s) - s.sum()) < N_FOLDS:
         raise InputError(
             f"{s.sum():,.0f} of {len(s):,} rows are labelled.",
@@ -142,19 +173,31 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
             {name: c.take(rows) for name, c in X.items()} for rows in (training, held_out)
         )
         extras = {name: None if v is None else v[training] for name, v in per_row.items()}
+        if "audited" in extras and np.isnan(extras["audited"]).all():
+            del extras["audited"]
         kept = [name for name in X if name not in model.identifiers_]
-        fitted = clone(model).set_params(baseline=kept).fit(seen, s[training], **extras)
-        return np.column_stack(
-            [fitted.predict_proba(unseen)[:, 1], fitted.predict_propensity(unseen)]
-        )
+        fitted = clone(model).set_params(baseline=kept)
+        if getattr(model, "footing_", None) in ("form", "audit"):
+            # With a prior each, the folds' scores would be on different scales.
+            fitted.set_params(prior=float(np.clip(model.prior_, s[training].mean(), 0.999)))
+        fitted.fit(seen, s[training], **extras)
+        with fitted._reading(unseen) as design:
+            parts = fitted._class_probability, fitted._positive, fitted._propensity
+            return np.column_stack([part(design) for part in parts])
 
     return cross_fit(random_folds(s, per_row["groups"], N_FOLDS, model.random_state), fit_predict).T
 
 
-def _assumption(drivers: list[str]) -> str:
+def _assumption(labels: LabelChoice, drivers: list[str]) -> str:
+    if labels.propensity is not None:
+        return "The figures take the given propensities as right."
+    if labels.audited is not None:
+        return "The count rests on the audit, which must be a random sample of the unlabelled rows."
     labelling = f"depends only on {listed(drivers)}" if drivers else "is the same for all"
+    text = f"The figures assume that a positive's chance of a label {labelling}"
+    if labels.prior is not None:
+        return f"{text}, and take the given prior as right."
     return (
-        f"This assumes that a positive's chance of a label {labelling}, and that the class has the "
-        "model's form, in which the most typical rows are surely positive. The labels "
-        "cannot confirm that, and the interval does not allow for it being wrong."
+        f"{text}, and that the most typical rows are surely positive. The labels cannot confirm "
+        "either, and the interval does not allow for them being wrong."
     )

@@ -81,7 +81,7 @@ def publish(run: Run, report: Report, summary: State, notes: list[str], **files:
             "seed": run.seed,
         }
         texts = {
-            REPORT: replace(report, notes=notes).html(command),
+            REPORT: replace(report, notes=notes).html(summary | facts),
             SUMMARY: json.dumps(summary | facts, indent=2, ensure_ascii=False, allow_nan=False)
             + "\n",
         }
@@ -95,7 +95,7 @@ def publish(run: Run, report: Report, summary: State, notes: list[str], **files:
                 write_csv(pending.enter_context(atomic_path(run.out / SCORES)), files["scores"])
                 files["model"].notes_ |= {"missing": run.form.missing, "codes": run.form.codes}
                 files["model"].save(pending.enter_context(atomic_path(run.out / MODEL)))
-    for answer in report.answers:
+    for answer in filter(None, [*report.answers, report.decision]):
         say(answer + "\n")
     if run.out is not None:
         say(f"The report is {run.out / REPORT}")

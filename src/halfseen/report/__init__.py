@@ -13,7 +13,7 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-import halfseen
+from halfseen.arrays import State
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Section:
     text: str = ""
     draw: Callable[..., Any] | None = None
     table: Sequence[Sequence[Any]] = ()
+    items: Sequence[str] = ()
+    height: float = 3.6
+    """Of the plot, in inches."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,26 @@ class Report:
     answers: list[str]
     sections: list[Section]
     notes: list[str] = field(default_factory=list)
+    decision: str = ""
+    """The one thing to take away, shown first."""
 
-    def html(self, command: str) -> str:
+    def html(self, facts: State) -> str:
+        """``facts`` is the summary, which says what was used and how to repeat it."""
+        left_out = facts.get("rows_left_out", 0)
+        count = sum(left_out.values()) if isinstance(left_out, dict) else left_out
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
-        return pages.get_template("page.html").render(
-            report=self, command=command, version=halfseen.__version__, svg=_svg
-        )
+        return pages.get_template("page.html").render(report=self, facts=facts, left_out=count, svg=_svg)
 
 
-def _svg(draw: Callable[..., Any]) -> Markup:
+def _svg(section: Section) -> Markup:
     """The drawing, inline. Its text stays text, which the browser sets in its own fonts."""
     text = io.StringIO()
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "halfseen", "font.size": 11}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(7, 4), layout="constrained")
-        draw(ax=figure.subplots())
+        figure = Figure(figsize=(6.2, section.height), layout="constrained")
+        assert section.draw is not None
+        section.draw(ax=figure.subplots())
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )

@@ -21,7 +21,6 @@ from halfseen.results import ResultTable
 from halfseen.tables.text import level_text
 from halfseen.trial.overlap import Overlap, overlap_of
 from halfseen.trial.study import Study
-from halfseen.uplift import UpliftTree
 
 TOP_SHARE = 0.3
 
@@ -131,7 +130,12 @@ class UpliftEvidence:
                 ),
                 table=self._figures(),
             ),
-            Section("Benefit by tenth of the ranking", draw=partial(plot.uplift_table, deciles)),
+            Section(
+                "Benefit by tenth of the ranking",
+                "If the ranking works, the points fall from left to right.",
+                partial(plot.uplift_table, deciles),
+            ),
+            *self._calibration(),
             Section("Arms", table=self._arm_table()),
         ]
         return Report(f"Effect on {self.goal.outcome}", answers, sections)
@@ -155,6 +159,17 @@ class UpliftEvidence:
             text += f" The score {ranks} the other one: their Qinis differ by {lead}."
         return text
 
+    def _calibration(self) -> list[Section]:
+        """Only where the ranking works; otherwise the slope is noise over next to nothing."""
+        arms = {name: arm for name, arm in self.arms.items() if arm.verdict.varies}
+        slopes = [f"{name}: {with_interval(arm.slope)}" for name, arm in arms.items() if arm.slope]
+        text = (
+            "Scores that are the right size lie on the dashed line, and have a slope of 1. "
+            f"The slope is, for {'; '.join(slopes)}."
+        )
+        deciles = {name: arm.deciles for name, arm in arms.items()}
+        return [Section("Calibration", text, partial(plot.calibration, deciles))] * bool(slopes)
+
     def _figures(self) -> list[list[str]]:
         sign, arms = self.goal.sign, self.arms.values()
         return [
@@ -177,23 +192,3 @@ class UpliftEvidence:
                 [level_text(entry.arm), count(entry.rows), count(entry.n_effective), chances]
             )
         return rows
-
-
-def tree_sections(model: UpliftTree) -> list[Section]:
-    """Each arm's tree as a picture, and its leaves in full."""
-    sections = []
-    for arm in model.arms_.tolist():
-        leaves = [row for row in model.rules() if row["arm"] == arm]
-        rows = [
-            [row["rule"], count(row["rows"]), with_interval(row["effect"], signed)]
-            for row in leaves
-        ]
-        sections.append(
-            Section(
-                f"Segments: {level_text(arm)}",
-                "Half of the rows chose these segments, and the other half measured them.",
-                partial(plot.uplift_tree, model, arm=arm),
-                [["Segment", "Rows measured", "Effect"], *rows],
-            )
-        )
-    return sections

@@ -66,7 +66,8 @@ def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
     best = min(candidate.loss for candidate in blend.candidates)
     priors = [c.prior for c in blend.candidates if c.loss <= best + noise * _AS_GOOD]
     prior = maker.mean(blend.models[0].predict(maker.design))
-    priors += [prior, *plausible_priors(problem, fit, noise)]
+    # The noise is doubled, as for any out-of-fold scores.
+    priors += [prior, *plausible_priors(problem, fit, 2 * noise)]
     labelled = rows.mean(rows.labelled, LEVEL)
     reach = critical_value(LEVEL) * labelled.std_error * prior / labelled.estimate
     below, above = (np.hypot(end(priors) - prior, reach) for end in (min, max))
