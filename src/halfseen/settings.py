@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from halfseen.errors import InputError, nearest
@@ -18,6 +18,11 @@ def require_count(name: str, value: Any, least: int, *words: Any, most: int | No
         raise InputError(
             f"{name} is {value!r}.", f"Give a whole number from {least} {limit}{others}."
         )
+
+
+def require_share(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) <= 1):
+        raise InputError(f"{name} is {value!r}.", "Give a number above 0, up to 1.")
 
 
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from halfseen.inference import Estimate, effective_size
 from halfseen.partitions import use_threads
 from halfseen.settings import require_choice
 from halfseen.trial.data import Contrast, Trial
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import StudyOptions, read_study
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
@@ -56,18 +57,10 @@ def average_effect(
     """
     require_choice("method", method, METHODS)
     study = read_study(y, treatment, options)
-    trial, expected = study.trial, study.expected if method in ("aipw", "matching") else None
-
-    def compute(code: int) -> Estimate:
-        contrast = None
-        if method == "matching":
-            contrast = matched_contrast(trial, code, expected, caliper)
-        # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
-        elif method == "horvitz-thompson" and trial.propensity is not None:
-            contrast = _unnormalised(trial, code)
-        return effect_of(trial, code, expected, level, contrast)
-
-    return study.for_arms(arm, compute)
+    expected = study.expected if method in ("aipw", "matching") else None
+    return study.for_arms(
+        arm, lambda code: effect_of(study.trial, code, expected, level, method, caliper)
+    )
 
 
 def effect_of(
@@ -75,13 +68,27 @@ def effect_of(
     arm: int,
     expected: Array | None,
     level: float = 0.95,
-    contrast: Contrast | None = None,
+    method: str = "aipw",
+    caliper: float = 0.2,
 ) -> Estimate:
     """The mean of a contrast, by default the doubly robust one."""
-    contrast = contrast or trial.contrast(arm, expected)
+    return trial.possible(_mean_contrast(trial, arm, expected, level, method, caliper))
+
+
+@allowing_for_doubts
+def _mean_contrast(
+    trial: Trial, arm: int, expected: Array | None, level: float, method: str, caliper: float
+) -> Estimate:
+    if method == "matching":
+        contrast = matched_contrast(trial, arm, expected, caliper)
+    # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
+    elif method == "horvitz-thompson" and trial.propensity is not None:
+        contrast = _unnormalised(trial, arm)
+    else:
+        contrast = trial.contrast(arm, expected)
     estimate = contrast.estimate(contrast.mean, contrast.effect - contrast.mean, level)
-    extra = _few_events_variance(trial, arm) if trial.is_binary else 0.0
-    return contrast.possible(estimate.widened(1.0, max(extra, contrast.unseen_variance)))
+    extra = _few_events_variance(trial, arm) if trial.is_chance else 0.0
+    return estimate.widened(1.0, max(extra, contrast.unseen_variance))
 
 
 def _unnormalised(trial: Trial, arm: int) -> Contrast:
@@ -105,7 +112,7 @@ def _few_events_variance(trial: Trial, arm: int) -> float:
         inside = trial.arm == code
         size, rate = (
             effective_size(trial.share[inside]),
-            trial.share[inside] @ trial.outcome[inside],
+            min(abs(trial.share[inside] @ trial.outcome[inside]), 1),
         )
         if size * min(rate, 1 - rate) < _FEW_EVENTS:
             smoothed = (size * rate + 1) / (size + 2)

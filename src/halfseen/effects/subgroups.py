@@ -11,7 +11,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.effects.average import effect_of
 from halfseen.errors import InputError, listed, warn
-from halfseen.inference import from_influence, holm
+from halfseen.inference import Estimate, from_influence, holm
 from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.tables.columns import Column, read_column
@@ -20,6 +20,7 @@ from halfseen.tables.table import read_table
 from halfseen.tables.text import as_numbers, holds_numbers
 from halfseen.tables.vectors import require_length
 from halfseen.trial.data import Trial
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import StudyOptions, read_study
 
 MOST_SUBGROUPS = 1000
@@ -75,7 +76,8 @@ def subgroup_effects(
         outcomes = None if expected is None else expected[trial.pair_rows(code)][:, [0, code]]
         effects.append(effect_of(within, 1, outcomes, 1 - (1 - level) / len(kept)))
         is_comparable = _is_large(trial, code, ~inside)
-        differs.append(_differs(trial.pair(code), within, outcomes) if is_comparable else 1.0)
+        gap = _gap(trial.pair(code), within.weight, outcomes) if is_comparable else None
+        differs.append(1.0 if gap is None else gap.p_value)
         count = int(np.count_nonzero(within.weight))
         rows.append({"arm": trial.arms[code], "column": column, "subgroup": name, "rows": count})
     adjusted = holm([effect.p_value for effect in effects])
@@ -84,15 +86,16 @@ def subgroup_effects(
     return ResultTable(rows)
 
 
-def _differs(pair: Trial, within: Trial, expected: Array | None) -> float:
-    """The p-value of the effect within a subgroup minus that in the rest."""
+@allowing_for_doubts
+def _gap(pair: Trial, within: Array, expected: Array | None) -> Estimate:
+    """The effect in the subgroup with the weights ``within``, minus that in the rest."""
     gap, influence = 0.0, np.zeros(len(pair))
-    for sign, part in ((1, within), (-1, replace(pair, weight=pair.weight - within.weight))):
-        contrast = part.contrast(1, expected)
+    for sign, weight in ((1, within), (-1, pair.weight - within)):
+        contrast = replace(pair, weight=weight).contrast(1, expected)
         gap += sign * contrast.mean
         influence[contrast.rows] = sign * contrast.weight * (contrast.effect - contrast.mean)
-    cells = 2 * (within.weight > 0) + pair.arm
-    return from_influence(gap, influence, pair.groups, 0.95, len(pair), cells).p_value
+    cells = 2 * (within > 0) + pair.arm
+    return from_influence(gap, influence, pair.groups, 0.95, len(pair), cells)
 
 
 def _is_large(trial: Trial, arm: int, inside: Array) -> bool:

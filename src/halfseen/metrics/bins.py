@@ -15,6 +15,7 @@ from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.settings import require_count
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import StudyOptions
 
 
@@ -71,19 +72,24 @@ def uplift_calibration(
     """The :class:`Calibration` of scores that are predicted effects; see :func:`qini`."""
 
     def compute(ranking: Ranking) -> Calibration:
-        contrast, error = ranking.contrast, ranking.size - ranking.contrast.effect
-        mean = float(contrast.weight @ error)
-        bias = contrast.estimate(mean, error - mean, level)
         if (slope := slope_of(ranking, level)) is None:
             raise InputError(
                 "The scores are all equal, so they have no calibration slope.",
                 "Compare their value with average_effect instead.",
             )
-        return Calibration(bias, slope, table_of(ranking, n_bins, level))
+        return Calibration(_bias_of(ranking, level), slope, table_of(ranking, n_bins, level))
 
     return judge_scores(y, score, treatment, arm, options, compute)
 
 
+@allowing_for_doubts
+def _bias_of(ranking: Ranking, level: float) -> Estimate:
+    contrast, error = ranking.contrast, ranking.size - ranking.contrast.effect
+    mean = float(contrast.weight @ error)
+    return contrast.estimate(mean, error - mean, level)
+
+
+@allowing_for_doubts
 def slope_of(ranking: Ranking, level: float = 0.95) -> Estimate | None:
     """The least-squares slope of the effect on the score; None for a constant score."""
     contrast = ranking.contrast

@@ -31,6 +31,11 @@ def qini_by_convention(
         )
     study = read_study(y, treatment, options, score=indexed_parts(score))
     trial = study.trial
+    if trial.measure is not None:
+        raise InputError(
+            f"The {name} convention has no place for a {type(y).__name__} outcome.",
+            "Leave the convention out.",
+        )
     scores = read_scores(score, len(trial), trial.arms[1:])
 
     def for_arm(code: int) -> Estimate:

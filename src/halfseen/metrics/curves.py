@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Unpack
 
@@ -15,6 +15,7 @@ from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.partitions import use_threads
 from halfseen.settings import require_count
+from halfseen.trial.doubts import allowing_for_doubts, stretched_bounds
 from halfseen.trial.study import StudyOptions
 
 MOST_POINTS = 1001
@@ -51,6 +52,17 @@ class UpliftCurve(Result):
     def random(self) -> Array:
         """The gain from treating the same fractions at random."""
         return self.fraction * self.gain[-1]
+
+    def stretched(self, others: list[list[UpliftCurve]]) -> UpliftCurve:
+        """See :func:`halfseen.trial.doubts.stretched`."""
+        (low, high), band = (
+            stretched_bounds(self, others, ("gain", f"{kind}low", f"{kind}high"), self.level)
+            for kind in ("", "band_")
+        )
+        error = np.maximum(self.std_error, (high - low) / (2 * critical_value(self.level)))
+        return replace(
+            self, std_error=error, low=low, high=high, band_low=band[0], band_high=band[1]
+        )
 
 
 @use_threads(-1)
@@ -108,6 +120,7 @@ def top_effect(ranking: Ranking, share: float, level: float = 0.95) -> Estimate:
     return ranking.combinations(shares, 1 / shares[None], shares, level)[0]
 
 
+@allowing_for_doubts
 def curve_of(ranking: Ranking, n_points: int = 101, level: float = 0.95) -> UpliftCurve:
     fraction = np.linspace(0, 1, n_points)
     gain, covariance = ranking.gain(fraction), ranking.gain_covariance(fraction)

@@ -14,6 +14,7 @@ from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
 from halfseen.settings import require_choice
+from halfseen.trial.doubts import allowing_for_doubts, stretched
 from halfseen.trial.study import StudyOptions, read_study
 
 
@@ -50,9 +51,7 @@ def qini(
     """
     if convention is not None:
         return qini_by_convention(convention, y, score, treatment, arm, level, options)
-    return judge_scores(
-        y, score, treatment, arm, options, lambda r: r.estimate(*qini_terms(r), level)
-    )
+    return judge_scores(y, score, treatment, arm, options, lambda r: rank_effect(r, "qini", level))
 
 
 @use_threads(-1)
@@ -70,9 +69,7 @@ def autoc(
     It weighs the top of the ranking more than the Qini does, so it suits effects that only a
     few people have.
     """
-    return judge_scores(
-        y, score, treatment, arm, options, lambda r: r.estimate(*autoc_terms(r), level)
-    )
+    return judge_scores(y, score, treatment, arm, options, lambda r: rank_effect(r, "autoc", level))
 
 
 @use_threads(-1)
@@ -98,6 +95,11 @@ def compare(
     return study.for_arms(arm, lambda code: difference(first(code), second(code), metric, level))
 
 
+@allowing_for_doubts
+def rank_effect(ranking: Ranking, metric: str, level: float = 0.95) -> Estimate:
+    return ranking.estimate(*_TERMS[metric](ranking), level)
+
+
 def difference(
     first: Ranking, second: Ranking, metric: str = "qini", level: float = 0.95
 ) -> Estimate:
@@ -105,7 +107,11 @@ def difference(
     is_cross_fitted = first.instability is not None or second.instability is not None
     # What two similar rankings differ by can be all training noise, however stable each is.
     paired = first.contrast.estimate(value - other, influence - other_influence, level)
-    return paired.widened(2.0) if is_cross_fitted else paired
+    others = [
+        [difference(*pair, metric, level) for pair in zip(*ends, strict=True)]
+        for ends in zip(first.versions(), second.versions(), strict=True)
+    ]
+    return stretched(paired.widened(2.0) if is_cross_fitted else paired, others)
 
 
 def qini_terms(ranking: Ranking) -> tuple[float, Array]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from halfseen.arrays import Array
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import Scores, indexed_parts, read_scores
 from halfseen.trial.data import Contrast
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import Study, StudyOptions, read_study
 
 Result = TypeVar("Result")
@@ -35,6 +36,7 @@ class Ranking:
         At each edge, the effect gathered so far beyond the average effect.
     size : (n,) array, the scores themselves
     instability : see :class:`CrossFitted`; None for scores made on other data
+    doubts : gives, for each doubt about the outcome, the contrast at its two ends
     """
 
     contrast: Contrast
@@ -43,6 +45,7 @@ class Ranking:
     excess: Array
     size: Array
     instability: float | None
+    doubts: Callable[[], Iterable[list[Contrast]]] = tuple
 
     @classmethod
     def of(cls, contrast: Contrast, scores: Scores) -> Ranking:
@@ -58,6 +61,15 @@ class Ranking:
             scores.size[contrast.rows],
             scores.instability,
         )
+
+    def versions(self) -> Iterator[list[Ranking]]:
+        for ends in self.doubts():
+            yield [self._with(contrast) for contrast in ends]
+
+    def _with(self, contrast: Contrast) -> Ranking:
+        gathered = np.bincount(self.block, contrast.weight * (contrast.effect - contrast.mean))
+        excess = np.concatenate([[0], gathered.cumsum()[:-1], [0]])
+        return replace(self, contrast=contrast, excess=excess, doubts=tuple)
 
     def estimate(self, value: float, influence: Array, level: float) -> Estimate:
         """The estimate of something that is zero where the scores know nothing."""
@@ -75,6 +87,13 @@ class Ranking:
         self, fractions: Array, loadings: Array, shares: Array, level: float
     ) -> list[Estimate]:
         """The effects ``loadings @ gain(fractions)``, each resting on a share of the rows."""
+        found = self._combinations(fractions, loadings, shares, level)
+        return list(map(self.contrast.pair.possible, found))
+
+    @allowing_for_doubts
+    def _combinations(
+        self, fractions: Array, loadings: Array, shares: Array, level: float
+    ) -> list[Estimate]:
         values = loadings @ self.gain(fractions)
         variances = ((loadings @ self.gain_covariance(fractions)) * loadings).sum(axis=1).clip(0)
         contrast, errors = (
@@ -82,11 +101,7 @@ class Ranking:
             np.sqrt(variances + self.contrast.unseen_variance / shares**2).tolist(),
         )
         return [
-            contrast.possible(
-                from_std_error(
-                    value, error, level, share * contrast.n_effective, self.freedom(share)
-                )
-            )
+            from_std_error(value, error, level, share * contrast.n_effective, self.freedom(share))
             for value, error, share in zip(values, errors, shares, strict=True)
         ]
 
@@ -151,7 +166,14 @@ def tie_blocks(score: Array) -> tuple[Array, Array, Array]:
 def rank_arms(study: Study, score: Any) -> Callable[[int], Ranking]:
     """Check the scores, and give a function from a treated arm to its ranking."""
     scores = read_scores(score, len(study.trial), study.trial.arms[1:])
-    return lambda code: Ranking.of(study.contrast(code), scores[code - 1])
+
+    def ranking(code: int) -> Ranking:
+        def doubts() -> Iterator[list[Contrast]]:
+            return ([end.contrast(code) for end in ends] for ends in study.versions())
+
+        return replace(Ranking.of(study.contrast(code), scores[code - 1]), doubts=doubts)
+
+    return ranking
 
 
 def judge_scores(

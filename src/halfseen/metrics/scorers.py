@@ -25,6 +25,7 @@ from halfseen.settings import require_count
 from halfseen.tables.columns import read_column
 from halfseen.tables.labels import is_continuous, label_key, read_arms, read_labels
 from halfseen.tables.vectors import read_groups, require_length, require_same_index
+from halfseen.trial.partly_seen import PartlySeen
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,9 @@ class _UpliftScorer(_Scorer):
         model = _final_step(estimator)
         options = {"propensity": propensity, "sample_weight": sample_weight}
         options |= {key: getattr(model, f"{key}_", None) for key in ("control", "pos_label")}
-        if isinstance(propensity, str):
+        if isinstance(propensity, str) or isinstance(y, PartlySeen):
             options["X"] = X
+            options["baseline"] = getattr(estimator, "baseline", None)
         effects = np.asarray(estimator.predict(X))
         if hasattr(model, "arms_"):
             known = [label_key(arm) for arm in model.arms_.tolist()]
@@ -133,7 +135,7 @@ class TrialKFold(BaseEstimator):
     ) -> Iterator[tuple[Array, Array]]:
         """The positions of the training rows and of the held-out rows, for each fold."""
         require_same_index(X=X, y=y, groups=groups, treatment=treatment)
-        outcome = read_column(y, "y")
+        outcome = read_column(y.strata() if isinstance(y, PartlySeen) else y, "y")
         require_count("n_splits", self.n_splits, 2, most=len(outcome))
         strata = np.zeros(len(outcome), int)
         if not is_continuous(outcome):

@@ -10,7 +10,7 @@ from scipy import special
 
 from halfseen.display import Result
 from halfseen.inference import Estimate, holm
-from halfseen.metrics.rank_effects import qini_terms
+from halfseen.metrics.rank_effects import qini_terms, rank_effect
 from halfseen.metrics.ranking import Ranking, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
@@ -64,12 +64,12 @@ def effect_varies(
     """
     study = read_study(y, treatment, options, score=indexed_parts(score))
     codes = study.chosen_arms(arm)
-    found = verdicts_of(list(map(rank_arms(study, score), codes)), study.trial.is_binary, level)
+    found = verdicts_of(list(map(rank_arms(study, score), codes)), study.trial.is_chance, level)
     return study.for_arms(arm, dict(zip(codes, found, strict=True)).__getitem__)
 
 
 def verdicts_of(rankings: list[Ranking], is_binary: bool, level: float = 0.95) -> list[Verdict]:
-    estimates = [ranking.estimate(*qini_terms(ranking), level) for ranking in rankings]
+    estimates = [rank_effect(ranking, "qini", level) for ranking in rankings]
     one_sided = [e.p_value / 2 if e.estimate > 0 else 1 - e.p_value / 2 for e in estimates]
     verdicts = []
     for ranking, estimate, p_value in zip(rankings, estimates, holm(one_sided), strict=True):

@@ -18,6 +18,7 @@ from halfseen.partitions import use_threads
 from halfseen.policy.allocation import Steps, at_arm, plan_steps
 from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
 from halfseen.tables.vectors import read_weights, require_same_index
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import N_FOLDS, StudyOptions, read_study
 
 _CURVE_POINTS = 21
@@ -206,20 +207,35 @@ def _measured(
     def chances_at(budget: Any) -> list[Array]:
         return _chances(steps, steps.taken(steps.affordable(budget)), len(trial.arms), len(trial))
 
-    points, by_fold, noises = [], [], []
-    for chances in map(chances_at, curve.budget):
-        gains = ledger.gain_of(chances)
-        noises.append(ledger.extra_variance(chances))
-        points.append(ledger.mean(gains, noises[-1]).times(total))
-        by_fold.append(np.bincount(folds, ledger.share * gains, N_FOLDS))
+    by_fold: list[Array] = []
+    noises: list[float] = []
+
+    @allowing_for_doubts
+    def gains_by_budget(version: Ledger) -> list[Estimate]:
+        found = []
+        for chances in map(chances_at, curve.budget):
+            gains, noise = version.gain_of(chances), version.extra_variance(chances)
+            found.append(version.mean(gains, noise).times(total))
+            if version is ledger:
+                by_fold.append(np.bincount(folds, ledger.share * gains, N_FOLDS))
+                noises.append(noise)
+        return found
+
+    points = gains_by_budget(ledger)
     choices = (np.sum(by_fold, axis=1, keepdims=True) - by_fold).argmax(axis=0)
-    honest = np.zeros(len(trial))
+    honest = [np.zeros(len(trial)) for _ in trial.treated_arms]
     for choice in np.unique(choices):
-        gains = ledger.gain_of(chances_at(curve.budget[choice]))
-        np.copyto(honest, gains, where=(choices == choice)[folds])
-    # Folds that disagree on the budget are driven by each other's noise, as in cross-fitting.
-    disagreement = np.ptp(choices) / max(choices.max(), 1)
-    best_gain = ledger.mean(honest, np.take(noises, choices).mean()).widened(1 + disagreement)
+        for kept, chance in zip(honest, chances_at(curve.budget[choice]), strict=True):
+            np.copyto(kept, chance, where=(choices == choice)[folds])
+
+    @allowing_for_doubts
+    def honest_gain(version: Ledger) -> Estimate:
+        # Folds that disagree on the budget are driven by each other's noise, as in cross-fitting.
+        disagreement = np.ptp(choices) / max(choices.max(), 1)
+        noise = np.take(noises, choices).mean()
+        return version.mean(version.gain_of(honest), noise).widened(1 + disagreement)
+
+    best_gain = honest_gain(ledger)
     gain, low, high = np.array([(p.estimate, p.low, p.high) for p in points]).T
     best = float(curve.budget[gain.argmax()])
     return replace(

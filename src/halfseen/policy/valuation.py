@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Unpack
@@ -17,6 +18,7 @@ from halfseen.tables.columns import read_column, recode
 from halfseen.tables.labels import label_key, read_labels
 from halfseen.tables.vectors import require_finite, require_length
 from halfseen.trial.data import Trial
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import Study, StudyOptions, read_study
 
 
@@ -50,6 +52,10 @@ class Ledger:
     """That of the scores behind the policies, where they were cross-fitted; else 0."""
     unseen: float
     """See :meth:`Trial.unseen_variance`; in units of value."""
+    doubts: Callable[[], Iterable[list[Ledger]]] = tuple
+
+    def versions(self) -> Iterable[list[Ledger]]:
+        return self.doubts()
 
     @cached_property
     def n_effective(self) -> float:
@@ -82,6 +88,7 @@ class Ledger:
             noise = self.instability * (over_random or self.over_random(chances)).std_error ** 2
         return noise + self.unseen * any(c.any() for c in chances)
 
+    @allowing_for_doubts
     def value_of(self, chances: list[Array]) -> PolicyValue:
         own, targeted, arms = self.gain_of(chances), self.over_random(chances), self.trial.arms[1:]
         noise = self.instability * targeted.std_error**2
@@ -160,7 +167,13 @@ def ledger_of(
     gains = [v * effect - c for effect, v, c in zip(effects, values, costs, strict=True)]
     by_arm_unseen, worth = trial.unseen_variance(), max(np.square(v).mean() for v in values)
     unseen = float(worth * (by_arm_unseen[0] + by_arm_unseen[1:].max()))
-    return Ledger(trial, gains, trial.weight / trial.weight.sum(), level, instability, unseen)
+
+    def doubts() -> Iterable[list[Ledger]]:
+        for ends in study.versions():
+            yield [ledger_of(end, values, costs, level, instability) for end in ends]
+
+    share = trial.weight / trial.weight.sum()
+    return Ledger(trial, gains, share, level, instability, unseen, doubts)
 
 
 def _read_decisions(policy: Any, trial: Trial) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,22 @@ _HEAVY_TAILS = 6.0  # kurtosis
 
 
 @dataclass(frozen=True)
+class Measure:
+    """What the stand-in for a partly seen outcome estimates: a chance, or a restricted mean."""
+
+    name: str
+    horizon: float | None = None
+
+    @property
+    def is_chance(self) -> bool:
+        return self.name != "restricted_mean"
+
+    @property
+    def largest_effect(self) -> float:
+        return 1.0 if self.is_chance or self.horizon is None else self.horizon
+
+
+@dataclass(frozen=True)
 class Trial:
     """Everything but the features.
 
@@ -29,6 +46,9 @@ class Trial:
     groups : (n,) array of codes, or None
     propensity : (n, arms) array, or None
         Each row's chance of each arm. None stands for the observed shares.
+    measure : Measure, or None where the outcome was seen in full
+    doubts : (doubts, 2, n) array, or None
+        Other versions of the outcome; see :mod:`halfseen.trial.doubts`.
     """
 
     outcome: Array
@@ -38,6 +58,8 @@ class Trial:
     weight: Array
     groups: Array | None
     propensity: Array | None = None
+    measure: Measure | None = None
+    doubts: Array | None = None
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -45,6 +67,11 @@ class Trial:
     @property
     def is_binary(self) -> bool:
         return self.positive is not None
+
+    @property
+    def is_chance(self) -> bool:
+        """Whether the outcome's mean is a probability, as it can be for more than binary ones."""
+        return self.is_binary or (self.measure is not None and self.measure.is_chance)
 
     @property
     def treated_arms(self) -> range:
@@ -117,7 +144,23 @@ class Trial:
             weight=self.weight[rows],
             groups=None if self.groups is None else self.groups[rows],
             propensity=None if self.propensity is None else self.propensity[rows],
+            doubts=None if self.doubts is None else self.doubts[:, :, rows],
         )
+
+    def times(self, sign: int) -> Trial:
+        """The trial with its outcome multiplied."""
+        doubts = None if self.doubts is None else sign * self.doubts
+        return replace(self, outcome=sign * self.outcome, doubts=doubts)
+
+    def versions(self) -> Iterator[list[Trial]]:
+        for ends in () if self.doubts is None else self.doubts:
+            yield [replace(self, outcome=end.astype(float), doubts=None) for end in ends]
+
+    def possible(self, effect: Estimate) -> Estimate:
+        """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""
+        if self.measure is not None:
+            return effect.clipped(-self.measure.largest_effect, self.measure.largest_effect)
+        return effect.clipped(-1, 1) if self.is_binary else effect
 
     def strata(self) -> Array:
         """What folds should balance: the arms and, where it is binary, the outcome."""
@@ -203,10 +246,6 @@ class Contrast:
         """Degrees of freedom for intervals: those of the average effect."""
         influence = self.weight * (self.effect - self.mean)
         return variance_of_sum(influence, self.groups, self.treated)[1]
-
-    def possible(self, effect: Estimate) -> Estimate:
-        """An effect on a chance lies between -1 and 1."""
-        return effect.clipped(-1, 1) if self.pair.is_binary else effect
 
     def estimate(self, value: float, influence: Array, level: float) -> Estimate:
         """The estimate with this influence a row, before weighting."""

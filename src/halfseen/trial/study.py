@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
@@ -22,6 +22,7 @@ from halfseen.tables.vectors import read_groups, read_weights, require_length, r
 from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.outcomes import expected_outcomes
 from halfseen.trial.overlap import check_overlap, thin_chances
+from halfseen.trial.partly_seen import PartlySeen
 from halfseen.trial.propensity import estimate_propensity, read_propensity
 from halfseen.trial.randomisation import require_randomised
 
@@ -81,6 +82,13 @@ class Study:
     def contrast(self, arm: int) -> Contrast:
         return self.trial.contrast(arm, self.expected)
 
+    def versions(self) -> Iterator[list[Study]]:
+        for ends in self.trial.versions():
+            studies = [replace(self, trial=end) for end in ends]
+            for study in studies:  # it only takes noise away, so one fit serves all
+                vars(study)["expected"] = self.expected
+            yield studies
+
     def take(self, rows: Array) -> Study:
         design = None if self.design is None else self.design.take(rows)
         return replace(self, trial=self.trial.take(rows), design=design)
@@ -109,6 +117,7 @@ def read_study(
     X, propensity = options.get("X"), options.get("propensity")
     random_state = options.get("random_state", 0)
     per_row = {name: options.get(name) for name in ("X", "sample_weight", "groups", "propensity")}
+    per_row |= y.inputs() if isinstance(y, PartlySeen) else {}
     require_same_index(y=y, treatment=treatment, **per_row, **other_inputs)
     trial = _read_trial(y, treatment, options)
     encoder = design = None
@@ -135,13 +144,16 @@ def read_study(
             names = encoder.schema.names
             vouched = positions_of(options.get("baseline"), names, "baseline")
             require_randomised(design, trial, names, vouched)
+    if isinstance(y, PartlySeen):
+        trial = y.completed(trial, design, [] if encoder is None else encoder.schema.names)
     return Study(trial, encoder, design, options.get("estimator"), random_state)
 
 
 def _read_trial(y: Any, treatment: Any, options: StudyOptions) -> Trial:
     if treatment is None:
         raise InputError("The treatment is missing.", "Give each row's arm as treatment=.")
-    outcome = read_outcome(y, options.get("pos_label"))
+    pos_label = options.get("pos_label")
+    outcome = y.seen(pos_label) if isinstance(y, PartlySeen) else read_outcome(y, pos_label)
     arms = read_arms(treatment, options.get("control"))
     n_rows = len(outcome.values)
     require_length(len(arms.codes), n_rows, "treatment")
