@@ -12,7 +12,7 @@ from halfseen.effects.average import effect_of
 from halfseen.inference import Estimate
 from halfseen.metrics.bins import slope_of, table_of
 from halfseen.metrics.curves import UpliftCurve, curve_of, top_effect
-from halfseen.metrics.rank_effects import autoc_terms, difference
+from halfseen.metrics.rank_effects import difference, rank_effect
 from halfseen.metrics.ranking import rank_arms
 from halfseen.metrics.verdict import Verdict, verdicts_of
 from halfseen.report import Report, Section
@@ -69,16 +69,16 @@ class UpliftEvidence:
     @classmethod
     def of(cls, goal: Goal, study: Study, score: Any, other_score: Any = None) -> UpliftEvidence:
         """Judge scores for which higher means more benefit."""
-        trial = replace(study.trial, outcome=goal.sign * study.trial.outcome)
+        trial = study.trial.times(goal.sign)
         study = replace(study, trial=trial)
         rankings = list(map(rank_arms(study, score), trial.treated_arms))
         rival = None if other_score is None else rank_arms(study, other_score)
-        verdicts, arms = verdicts_of(rankings, trial.is_binary), {}
+        verdicts, arms = verdicts_of(rankings, trial.is_chance), {}
         for code, ranking, verdict in zip(trial.treated_arms, rankings, verdicts, strict=True):
             arms[level_text(trial.arms[code])] = ArmEvidence(
                 effect_of(trial, code, study.expected),
                 verdict,
-                ranking.estimate(*autoc_terms(ranking), 0.95),
+                rank_effect(ranking, "autoc"),
                 top_effect(ranking, TOP_SHARE),
                 slope_of(ranking),
                 curve_of(ranking),

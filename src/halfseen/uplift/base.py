@@ -13,7 +13,7 @@ from halfseen.estimator import Estimator
 from halfseen.learners import Learner, make_learner, models_from_state
 from halfseen.linear.design import Design
 from halfseen.metrics import qini_scorer
-from halfseen.trial.data import Trial
+from halfseen.trial.data import Measure, Trial
 from halfseen.trial.overlap import Overlap, overlap_of
 from halfseen.trial.study import Study, StudyOptions, read_study
 
@@ -42,6 +42,8 @@ class UpliftEstimator(Estimator):
         The treated arms, in the order of the columns of ``predict``.
     control_ : the control arm
     pos_label_ : the outcome that counts as 1, or None where the outcome is continuous
+    measure_ : Measure or None
+        For a censored or under-recorded outcome, its ``name`` and any ``horizon``.
     overlap_ : list of Overlap
         For each arm, the control first: its effective sample size and range of propensities.
     """
@@ -96,7 +98,7 @@ class UpliftEstimator(Estimator):
         Returns (n,) for two arms, and (n, k) in the order of ``arms_`` for more.
         """
         with self._reading(X) as design:
-            return self._shaped(self._predict(design))
+            return self._shaped(self._possible(self._predict(design)))
 
     def score(
         self,
@@ -130,7 +132,9 @@ class UpliftEstimator(Estimator):
         return effects[:, 0] if len(self.arms_) == 1 else effects
 
     def _possible(self, effects: Array) -> Array:
-        """An effect on a chance lies between -1 and 1."""
+        """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""
+        if self.measure_ is not None:
+            return effects.clip(-self.measure_.largest_effect, self.measure_.largest_effect)
         return effects if self.pos_label_ is None else effects.clip(-1, 1)
 
     def _read_study(
@@ -155,6 +159,7 @@ class UpliftEstimator(Estimator):
         trial = study.trial
         self._set_encoder(study.encoder)
         self._set_design_facts(trial.arms, trial.positive, overlap_of(trial))
+        self.measure_ = trial.measure
         self._fit(study.design, trial)
         return self
 
@@ -167,13 +172,15 @@ class UpliftEstimator(Estimator):
         self.arms_ = np.array(arms[1:], dtype=object if is_text else None)
 
     def _state(self) -> State:
-        return {"pos_label": self.pos_label_, "arms": [asdict(entry) for entry in self.overlap_]}
+        state = {"pos_label": self.pos_label_, "arms": [asdict(entry) for entry in self.overlap_]}
+        return state if self.measure_ is None else state | {"measure": asdict(self.measure_)}
 
     def _restore(self, state: State) -> None:
         overlap = [Overlap(**entry) for entry in state["arms"]]
         if len(overlap) < 2:
             raise ValueError("it has fewer than two arms")
         self._set_design_facts([entry.arm for entry in overlap], state["pos_label"], overlap)
+        self.measure_ = Measure(**state["measure"]) if "measure" in state else None
 
 
 class ModelPerArm(UpliftEstimator):

@@ -66,7 +66,7 @@ def cross_fit_study(
     def fit_predict(training: Array, held_out: Array) -> Array:
         fitted = clone(model)._fit_study(study.take(training))
         probed.append(fitted._predict(probe))
-        return fitted._predict(design.take(held_out))
+        return fitted._possible(fitted._predict(design.take(held_out)))
 
     random, splits = folding.generator(model.random_state), []
     for _ in range(n_repeats):
