@@ -23,6 +23,8 @@ _MODULES = (
     "plot",
     "policy",
     "pu",
+    "survival",
+    "underreported",
     "uplift",
 )
 

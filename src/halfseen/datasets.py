@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,46 @@ class PUData:
     probability: Array | None = None
 
 
+@dataclass(frozen=True)
+class UnderreportedData(UpliftData):
+    """A simulated trial in which ``y`` is the true outcome and only ``s`` is recorded.
+
+    Attributes
+    ----------
+    s : (n,) records
+    recording : (n, 2) true recording rates in the control and the treated arm
+    recording_features : positions of the columns on which they depend
+    audited : (n,) the true outcome of the audited unrecorded rows, and NaN for all others
+    """
+
+    s: Array
+    recording: Array
+    recording_features: list[int]
+    audited: Array
+
+
+@dataclass(frozen=True)
+class SurvivalData:
+    """A simulated trial that ends in a time.
+
+    Attributes
+    ----------
+    X : (n, features) array
+    time, event, treatment : (n,) arrays; ``event`` is 0 where the time is censored
+    horizon : float
+    survival_uplift, mean_uplift : (n,) arrays
+        The true effects on surviving to the horizon, and on the mean time survived up to it.
+    """
+
+    X: Array
+    time: Array
+    event: Array
+    treatment: Array
+    horizon: float
+    survival_uplift: Array
+    mean_uplift: Array
+
+
 def make_uplift(
     n_samples: int = 5000,
     n_features: int = 10,
@@ -73,13 +114,86 @@ def make_uplift(
     random = generator(random_state)
     X = random.standard_normal((n_samples, n_features))
     prognosis = X @ _direction(n_features, random)
-    deciding = X[:, :2].sum(axis=1) / np.sqrt(min(2, n_features))
     margin = logit(base_rate) + prognosis
-    without, with_treatment = sigmoid(margin), sigmoid(margin + effect + variation * deciding)
+    without, with_treatment = sigmoid(margin), sigmoid(margin + effect + variation * _deciding(X))
     propensity = sigmoid(logit(treated_share) + confounding * prognosis)
     treatment = random.random(n_samples) < propensity
     y = random.random(n_samples) < np.where(treatment, with_treatment, without)
     return UpliftData(X, y.astype(int), treatment.astype(int), with_treatment - without, propensity)
+
+
+def make_underreported(
+    n_samples: int = 20_000,
+    n_features: int = 10,
+    *,
+    base_rate: float = 0.3,
+    separation: float = 2.0,
+    effect: float = 0.3,
+    variation: float = 0.6,
+    control_rates: tuple[float, float] = (0.4, 0.6),
+    treated_rates: tuple[float, float] = (0.7, 0.8),
+    audited_share: float = 0.0,
+    link: Callable[[Array], Array] = sigmoid,
+    random_state: Any = 0,
+) -> UnderreportedData:
+    """A randomised trial whose outcome is recorded at a rate that depends on the arm and a flag.
+
+    The flag is the last feature, and the others are standard normal.
+
+    Parameters
+    ----------
+    base_rate, effect, variation : as in :func:`make_uplift`
+    separation : the standard deviation of the control arm's log odds
+    control_rates, treated_rates : the recording rates where the flag is 0 and 1
+    audited_share : the chance that an unrecorded row is audited
+    link : turns those log odds into a probability; give another to break the logistic form
+    """
+    rates = np.array([control_rates, treated_rates]).T
+    if n_features < 2 or rates.shape != (2, 2) or not ((rates > 0) & (rates <= 1)).all():
+        raise InputError("It needs two features or more, and two rates in (0, 1] for each arm.")
+    random = generator(random_state)
+    X = random.standard_normal((n_samples, n_features))
+    margin = logit(base_rate) + separation * (X[:, :-1] @ _direction(n_features - 1, random))
+    without, with_treatment = link(margin), link(margin + effect + variation * _deciding(X[:, :-1]))
+    X[:, -1] = X[:, -1] > 0
+    recording, treatment = rates[X[:, -1].astype(int)], random.integers(0, 2, n_samples)
+    y = (random.random(n_samples) < np.where(treatment, with_treatment, without)).astype(int)
+    s = y * (random.random(n_samples) < recording[np.arange(n_samples), treatment])
+    audited = np.where((s == 0) & (random.random(n_samples) < audited_share), y, np.nan)
+    trial = X, y, treatment, with_treatment - without, np.full(n_samples, 0.5)
+    return UnderreportedData(*trial, s, recording, [n_features - 1], audited)
+
+
+def make_survival(
+    n_samples: int = 5000,
+    n_features: int = 10,
+    *,
+    effect: float = 0.3,
+    variation: float = 0.5,
+    censoring: float = 0.5,
+    informative: float = 0.0,
+    random_state: Any = 0,
+) -> SurvivalData:
+    """A randomised trial with standard normal features, exponential times and a horizon of 1.
+
+    Parameters
+    ----------
+    effect, variation : the mean and standard deviation of the fall in the log hazard that
+        treatment brings, which depends on the first two features
+    censoring : the average control row's rate of leaving follow-up; its rate of events is 0.7
+    informative : how strongly a poor prognosis makes treated rows leave, and control rows stay
+    """
+    random = generator(random_state)
+    X = random.standard_normal((n_samples, n_features))
+    prognosis, treatment = X @ _direction(n_features, random), random.integers(0, 2, n_samples)
+    without = 0.7 * np.exp(0.7 * prognosis)
+    hazards = np.array([without, without * np.exp(-effect - variation * _deciding(X))])
+    time = random.exponential(1 / hazards[treatment, np.arange(n_samples)])
+    leaving = censoring * np.exp(informative * prognosis * (2 * treatment - 1))
+    end = np.minimum(random.exponential(size=n_samples) / np.maximum(leaving, 1e-9), 2)
+    survival, mean = np.exp(-hazards), -np.expm1(-hazards) / hazards
+    seen = np.minimum(time, end), (time <= end).astype(int)
+    return SurvivalData(X, *seen, treatment, 1.0, survival[1] - survival[0], mean[1] - mean[0])
 
 
 def make_pu(
@@ -146,6 +260,11 @@ def simulate_labelling(
     s = classes * (random.random(len(classes)) < propensity)
     columns = list(range(table.shape[1], table.shape[1] + n_propensity_features))
     return PUData(np.hstack([table, added]), s, classes, propensity, columns)
+
+
+def _deciding(X: Array) -> Array:
+    """A standard normal score from the first two features."""
+    return X[:, :2].sum(axis=1) / np.sqrt(min(2, X.shape[1]))
 
 
 def _direction(size: int, random: np.random.Generator) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from halfseen import pu, uplift
+from halfseen import pu, underreported, uplift
 from halfseen.archive import read_archive
 from halfseen.arrays import State
 from halfseen.errors import ModelFileError
@@ -28,6 +28,7 @@ KINDS: dict[str, type[Estimator]] = {
         pu.ElkanNoto,
         pu.NonNegativePU,
         pu.BaggingPU,
+        underreported.UnderreportedUplift,
         pu.BoostedSAR,
         pu.PropensityWeighted,
         pu.SAREM,

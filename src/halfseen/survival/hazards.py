@@ -1,0 +1,89 @@
+"""Proportional hazards on the linear engine. With no features, this is Kaplan and Meier's curve."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from halfseen.arrays import Array, Rows
+from halfseen.learners import LinearLearner
+from halfseen.linear.design import Design
+from halfseen.objectives import Objective
+
+_FEWEST_EVENTS = 10
+_ROUNDS = 4
+# One row with a wild feature must not take over every risk set that it is in.
+_LARGEST_LOG_RISK = 6.0
+
+
+@dataclass(frozen=True)
+class Poisson(Objective):
+    """Minus the log-likelihood of events whose expected number is exposure * exp(margin)."""
+
+    exposure: Array
+
+    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
+        expected = self._expected(margins[0])
+        loss = float(self.weight @ (expected - self.target * margins[0]))
+        return loss, [self.weight * (expected - self.target)]
+
+    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
+        return [np.sqrt(np.abs(self.weight) * self._expected(margins[0]))]
+
+    def intercepts(self) -> list[float]:
+        return [float(np.log((self.weight @ self.target) / (self.weight @ self.exposure)))]
+
+    def take(self, rows: Rows) -> Self:
+        return replace(super().take(rows), exposure=self.exposure[rows])
+
+    def _expected(self, margin: Array) -> Array:
+        return self.exposure * np.exp(np.minimum(margin, 30))
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """A row's chance of getting through the first k times is ``exp(-risk * cumulative[k])``.
+
+    Attributes
+    ----------
+    cumulative : (times + 1,) array, starting at 0
+    risk : (n,) array
+    """
+
+    cumulative: Array
+    risk: Array
+
+
+def fit_hazard(
+    happened: Array,
+    n_at_risk: Array,
+    n_times: int,
+    weight: Array,
+    design: Design | None,
+    groups: Array | None,
+) -> Hazard:
+    """Each row is at risk at the first ``n_at_risk`` times, and may have its event at the last.
+
+    Cox's fit is found by turns: the baseline given the risks (Breslow), and a Poisson model of
+    the events given the baseline.
+    """
+    events = np.bincount(n_at_risk, weight * happened, n_times + 1)[1:]
+
+    def at_risk(per_row: Array) -> Array:
+        totals = np.bincount(n_at_risk, per_row, n_times + 1)[:0:-1].cumsum()[::-1]
+        return np.maximum(totals, 1e-300)
+
+    risk, model = np.ones(len(weight)), None
+    if design is not None and np.count_nonzero(weight * happened) >= _FEWEST_EVENTS:
+        for _ in range(_ROUNDS):
+            exposure = np.append(0, np.cumsum(events / at_risk(weight * risk)))[n_at_risk]
+            objective = Poisson(happened.astype(float), weight, exposure)
+            model = LinearLearner(warm_tolerance=1e-6).fit(design, objective, groups, model)
+            margin = model.margins(design)
+            risk = np.exp((margin - np.median(margin)).clip(-_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))
+    everyone = at_risk(weight)
+    steps = -np.log1p(-np.minimum(events / everyone, 1 - 1e-12))
+    return Hazard(np.append(0, np.cumsum(steps * everyone / at_risk(weight * risk))), risk)

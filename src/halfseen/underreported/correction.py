@@ -1,0 +1,149 @@
+"""From records to a stand-in for the true outcome, with the doubts that come with it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from halfseen.arrays import Array
+from halfseen.inference import Estimate, critical_value
+from halfseen.labelled import read_labelling
+from halfseen.linear.design import Design
+from halfseen.objectives import hidden_probability, sigmoid
+from halfseen.pu.likelihood import fit_labels
+from halfseen.trial.data import Measure, Trial
+from halfseen.trial.doubts import DOUBT_LEVEL
+from halfseen.underreported.audits import audited_outcome
+from halfseen.underreported.footing import Footing
+from halfseen.underreported.joint import JointFit, arm_weights
+
+TRUE_OUTCOME = Measure("true_outcome")
+_MOST_SLOPE_DOUBTS = 12
+# A slope that was shrunk away may still be there: doubt allows it a standard deviation of 1/2.
+_MOST_PENALTY = 4.0
+# An arm's true rate is open where the ends of its range are further apart than this factor.
+_WIDE_OPEN = 1.5
+
+
+def corrected(
+    trial: Trial, footing: Footing, fit: JointFit | None, with_slopes: bool = True
+) -> Trial:
+    """The trial of the true outcome. ``fit`` is None where there are no features.
+
+    ``with_slopes`` adds the doubts about how recording varies within an arm, which move
+    rankings but not averages.
+    """
+    doubts: list[list[Array]] = []
+    if footing.rate is not None:
+        outcome = trial.outcome / footing.rate
+    elif footing.audit is not None:
+        outcome, doubts = audited_outcome(trial, footing.audit, _hidden_chance(trial, fit))
+    else:
+        # Each record stands for 1 / e outcomes: those that the ceiling demands, and a hidden rest.
+        least = trial.outcome / (1 if footing.ceiling is None else footing.ceiling[trial.arm])
+        hidden = least * (1e-12 if fit is None else _odds_against(_own(fit, trial)))
+        outcome, doubts = least + hidden, _level_doubts(trial, footing, fit, least, hidden)
+        if fit is not None and with_slopes:
+            doubts += _slope_doubts(trial, fit, least, hidden)
+    versions = np.array(doubts, np.float32) if doubts else None
+    return replace(trial, outcome=outcome, positive=None, measure=TRUE_OUTCOME, doubts=versions)
+
+
+def is_weak(trial: Trial) -> bool:
+    """Whether the doubts of a corrected trial leave some arm's true rate wide open."""
+    ranges = ([arm_means(trial, end.outcome) for end in ends] for ends in trial.versions())
+    return any((high > _WIDE_OPEN * low).any() for low, high in ranges)
+
+
+def arm_means(trial: Trial, per_row: Array) -> Array:
+    return trial.arm_totals(trial.share * per_row)
+
+
+def _own(fit: JointFit, trial: Trial) -> Array:
+    return fit.recording_logits()[np.arange(len(trial)), trial.arm]
+
+
+def _odds_against(logits: Array) -> Array:
+    return np.exp(-logits.clip(-10, 30))
+
+
+def _hidden_chance(trial: Trial, fit: JointFit | None) -> Array:
+    if fit is None:
+        return np.zeros(len(trial))
+    outcome = sigmoid(fit.outcome_logits()[np.arange(len(trial)), trial.arm])
+    return hidden_probability(outcome, sigmoid(_own(fit, trial)), trial.outcome)
+
+
+def _level_doubts(
+    trial: Trial, footing: Footing, fit: JointFit | None, least: Array, hidden: Array
+) -> list[list[Array]]:
+    """The hidden part, scaled so that an arm's true rate reaches the ends of its range."""
+    floor, rest = arm_means(trial, least), arm_means(trial, hidden)
+    scales = {}
+    for arm in np.flatnonzero(rest > 0):
+        ends = np.array([0.0, 1.0])
+        if fit is not None and floor[arm] < 1:
+            rate = _true_rate(fit.problem.designs[0], fit.problem.designs[-1], trial, arm)
+            ends = np.array([rate.low, rate.high])
+        low, high = (ends - floor[arm]).clip(0) / rest[arm]
+        scales[arm] = min(low, 1.0), max(high, 1.0)
+    if footing.ceiling is None:
+        return [
+            [least + hidden * np.where(trial.arm == arm, scale, 1) for scale in ends]
+            for arm, ends in scales.items()
+        ]
+    # The arms share one level, so the arm that shows it best speaks for all.
+    return (
+        [[least + hidden * scale for scale in min(scales.values(), key=np.ptp)]] if scales else []
+    )
+
+
+def _true_rate(design: Design, recording: Design, trial: Trial, arm: int) -> Estimate:
+    """From this arm's records alone, so that its range does not rest on the arms being alike."""
+    rows = np.flatnonzero((trial.arm == arm) & (trial.weight > 0))
+    groups = None if trial.groups is None else trial.groups[rows]
+    labels = read_labelling(trial.outcome[rows], None, arm_weights(trial)[rows], groups)
+    return fit_labels(design.take(rows), recording.take(rows), labels, "auto").prior
+
+
+def _slope_doubts(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> list[list[Array]]:
+    """The hidden part, moved between the rows of each arm as far as the slopes of e allow."""
+    rest, doubts = arm_means(trial, hidden), []
+    for step in _slope_steps(fit):
+        pairs = zip(fit.models, fit.problem.spans, strict=True)
+        moved = replace(fit, models=[replace(model, parameters=step[s]) for model, s in pairs])
+        change = _own(moved, trial)
+        ends = [hidden * _odds_against(sign * change) for sign in (-1, 1)]
+        scales = [rest / np.maximum(arm_means(trial, end), 1e-300) for end in ends]
+        doubts.append([least + end * by[trial.arm] for end, by in zip(ends, scales, strict=True)])
+    return doubts
+
+
+def _slope_steps(fit: JointFit) -> Array:
+    """Independent errors of the slopes of e: all of them if they are few, else a random mix."""
+    problem = fit.problem
+    varies = problem.designs[-1].layout.spread > 0
+    spans = problem.spans[fit.n_arms :]
+    slopes = np.concatenate([span.start + 1 + np.flatnonzero(varies) for span in spans])
+    if len(slopes) == 0:
+        return np.empty((0, problem.n_parameters))
+    noise = problem.objective.weight_noise()
+    penalty = np.concatenate([model.penalty for model in fit.models])
+    penalty[slopes] = np.minimum(penalty[slopes], _MOST_PENALTY * noise)
+    parameters = np.concatenate([model.parameters for model in fit.models])
+    inverse = problem.curvature(parameters, may_sample=True).inverse(penalty)
+    exact, rest = inverse.curvature.exact, inverse.curvature.rest
+    steps = np.zeros((min(len(slopes), _MOST_SLOPE_DOUBTS), problem.n_parameters))
+    if len(slopes) <= _MOST_SLOPE_DOUBTS:
+        steps[np.arange(len(slopes)), slopes] = 1
+        covariance = np.array([inverse.times(unit)[slopes] for unit in steps])
+        values, vectors = np.linalg.eigh(covariance)
+        steps[:, slopes] = (vectors * np.sqrt(values.clip(0))).T
+    else:
+        draws = np.random.default_rng(0).standard_normal(steps.shape) / np.sqrt(len(steps))
+        steps[:, exact] = linalg.solve_triangular(inverse.root, draws[:, exact].T, "T", True).T
+        steps[:, rest] = draws[:, rest] * np.sqrt(inverse.reciprocal)
+        steps[:, np.setdiff1d(np.arange(problem.n_parameters), slopes)] = 0
+    return steps * np.sqrt(noise) * critical_value(DOUBT_LEVEL)

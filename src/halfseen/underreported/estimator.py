@@ -1,0 +1,254 @@
+"""The uplift of the true outcome, from records that are fuller in some arms than in others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.effects.average import effect_of
+from halfseen.errors import InputError, warn
+from halfseen.folds import generator
+from halfseen.inference import Estimate
+from halfseen.learners import Boosting, models_from_state
+from halfseen.learners.boosted import BoostedModel, boosting_plan
+from halfseen.linear.design import Design
+from halfseen.objectives import sigmoid
+from halfseen.tables.labels import read_arms
+from halfseen.tables.schema import positions_of
+from halfseen.tables.vectors import require_length
+from halfseen.trees.boosting import boost
+from halfseen.trial.data import Trial
+from halfseen.trial.study import Study
+from halfseen.underreported.correction import TRUE_OUTCOME, arm_means, corrected, is_weak
+from halfseen.underreported.footing import FOOTINGS, Footing
+from halfseen.underreported.joint import JointFit, arm_logits, fit_joint, models_of_rates
+from halfseen.underreported.outcome import Underreported
+from halfseen.uplift.base import UpliftEstimator
+
+_KNOWLEDGE = ("recording_rate", "recording_ratio", "audited")
+
+
+@dataclass(frozen=True)
+class RecordedTrial(Trial):
+    """A trial with its outcome as recorded, and what is known about the recording."""
+
+    footing: Footing = field(default_factory=Footing)
+
+    def take(self, rows: Any) -> Trial:
+        return replace(super().take(rows), footing=self.footing.take(rows))  # type: ignore[call-arg]
+
+
+class _Uncorrected(Underreported):
+    def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
+        facts = {name: getattr(trial, name) for name in Trial.__dataclass_fields__}
+        return RecordedTrial(**facts, footing=self.footing(trial, names))
+
+
+class UnderreportedUplift(UpliftEstimator):
+    """Models a record as the true outcome times its recording, P(s=1|x,t) = f_t(x) e_t(x).
+
+    ``predict`` is the effect on the true outcome, f_t - f_0. What tells f from e is given to
+    :meth:`fit`. Without any of that, it is only the logistic form of f.
+
+    Parameters
+    ----------
+    recording_features : names or positions, optional
+        What recording depends on, besides the arm.
+    estimator : None or :class:`~halfseen.learners.Boosting`
+        With ``Boosting``, trees are added to the linear fit.
+
+    The others are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    Attributes
+    ----------
+    footing_ : {"rates", "ratio", "audit", "form"}
+        What the split between effect and recording rests on.
+    effect_ : Estimate, or a dict of them by arm where there are several
+        The average effect. Its interval includes the uncertainty of the recording rates.
+    recording_rates_ : dict
+        For each arm, the share of its outcomes that were recorded.
+    is_identified_ : bool
+        False where the data leave the recording rates wide open. The interval of ``effect_``
+        is then the answer, and the predictions are one of many that fit as well.
+    """
+
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("treatment", "propensity", "sample_weight", "groups", *_KNOWLEDGE), True
+    )
+
+    _rows_for_one_split = 10_000
+
+    def __init__(
+        self,
+        recording_features: Any = None,
+        *,
+        estimator: Any = None,
+        penalty: float | str = "auto",
+        control: Any = None,
+        pos_label: Any = None,
+        baseline: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.recording_features = recording_features
+        self.estimator = estimator
+        self.penalty = penalty
+        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        *,
+        recording_rate: Any = None,
+        recording_ratio: Any = None,
+        audited: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        propensity: Any = None,
+    ) -> Self:
+        """Learn from the records ``y``, which may also come as an :class:`Underreported`.
+
+        ``recording_rate``, ``recording_ratio`` and ``audited`` are as in that class.
+        """
+        given = zip(_KNOWLEDGE, (recording_rate, recording_ratio, audited), strict=True)
+        y = replace(_wrapped(y), **{name: value for name, value in given if value is not None})
+        with self._fitting():
+            study = self._read_study(X, y, treatment, sample_weight, groups, propensity)
+            self._fit_and_correct(study, with_slopes=False)
+        return self
+
+    def predict_outcome(self, X: Any) -> Array:
+        """The chance of the true outcome in each arm, (n, arms) with the control first."""
+        with self._reading(X) as design:
+            return self._outcomes(design)
+
+    def predict_recording(self, X: Any) -> Array:
+        """The chance that an outcome is recorded in each arm, (n, arms) with the control first."""
+        with self._reading(X) as design:
+            columns = design.of_features(self._columns)
+            return self._chances(self._recording_models, columns) * self._ceiling
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any = None,
+        *,
+        sample_weight: Any = None,
+        propensity: Any = None,
+    ) -> float:
+        """The Qini on the true outcome. Plain records are corrected by this model's own rates."""
+        if treatment is not None and not isinstance(y, Underreported):
+            rates = self.predict_recording(X).T
+            by_arm = dict(zip([self.control_, *self.arms_.tolist()], rates, strict=True))
+            present = read_arms(treatment, self.control_)
+            require_length(len(present.codes), rates.shape[1], "treatment")
+            kept = {arm: rate for arm, rate in by_arm.items() if present.find(arm) is not None}
+            y = Underreported(y, recording_rate=kept)
+        return super().score(X, y, treatment, sample_weight=sample_weight, propensity=propensity)
+
+    def _read_study(self, X: Any, y: Any, *others: Any, **keywords: Any) -> Study:
+        given = dict(vars(_wrapped(y)))
+        if self.recording_features is not None:
+            given["recording_features"] = self.recording_features
+        return super()._read_study(X, _Uncorrected(**given), *others, **keywords)
+
+    def _fit_and_correct(self, study: Study, with_slopes: bool = True) -> Study:
+        """Fit, and return the study of the true outcome."""
+        recorded = study.trial
+        assert isinstance(recorded, RecordedTrial)
+        self._fit_study(study)
+        # The fit holds the training rows, which a finished model must not.
+        trial = corrected(recorded, recorded.footing, vars(self).pop("_joint"), with_slopes)
+        effects = [effect_of(trial, arm, None) for arm in trial.treated_arms]
+        true, seen = arm_means(trial, trial.outcome), arm_means(trial, recorded.outcome)
+        rates = np.divide(seen, true, out=np.ones(len(true)), where=true > seen)
+        self._set_findings(effects, rates.tolist(), self.footing_ == "audit" or not is_weak(trial))
+        if not self.is_identified_:
+            what = "the effect from a difference in" if self.footing_ == "form" else "the level of"
+            warn(
+                f"These data cannot tell {what} recording, so go by the average effect's "
+                "interval and not by the size of any prediction. An audit would settle it."
+            )
+        return replace(study, trial=trial)
+
+    def _fit(self, design: Design, trial: Trial) -> None:
+        assert isinstance(trial, RecordedTrial)
+        if not (self.estimator is None or isinstance(self.estimator, Boosting)):
+            raise InputError(
+                f"{type(self.estimator).__name__} cannot fit an outcome and its recording jointly.",
+                "Give None or halfseen.learners.Boosting(); or give y=Underreported(...) to "
+                "another uplift estimator, with any learner.",
+            )
+        footing, n_arms = trial.footing, len(trial.arms)
+        fit = fit_joint(design, trial, footing, self.penalty)
+        models = fit.models if self.estimator is None else self._boosted(fit, trial)
+        self._outcome_models, self._recording_models = models[:n_arms], models[n_arms:]
+        if footing.rate is not None:
+            columns = design.of_features(footing.columns)
+            self._recording_models = models_of_rates(columns, trial, footing.rate)
+        self._ceiling = np.ones(n_arms) if footing.ceiling is None else footing.ceiling
+        self._columns, self.footing_, self.measure_ = footing.columns, footing.name, TRUE_OUTCOME
+        self._joint = fit
+
+    def _boosted(self, fit: JointFit, trial: Trial) -> list[Any]:
+        designs, plan = fit.problem.designs, boosting_plan(self.estimator)
+        margins = [model.margins(each) for model, each in zip(fit.models, designs, strict=True)]
+        random = generator(self.random_state)
+        trees = boost(designs, fit.problem.objective, margins, trial.groups, *plan, random)
+        return list(map(BoostedModel, fit.models, trees))
+
+    def _predict(self, design: Design) -> Array:
+        outcomes = self._outcomes(design)
+        return outcomes[:, 1:] - outcomes[:, :1]
+
+    def _outcomes(self, design: Design) -> Array:
+        return self._chances(self._outcome_models, design)
+
+    def _chances(self, models: list[Any], design: Design) -> Array:
+        return sigmoid(arm_logits([each.margins(design) for each in models], len(self._ceiling)))
+
+    def _set_findings(self, effects: list[Estimate], rates: list[float], is_firm: bool) -> None:
+        arms = self.arms_.tolist()
+        by_arm = dict(zip(arms, effects, strict=True))
+        self.effect_: Any = by_arm if len(arms) > 1 else effects[0]
+        self.recording_rates_ = dict(zip([self.control_, *arms], map(float, rates), strict=True))
+        self.is_identified_ = bool(is_firm)
+
+    def _state(self) -> State:
+        effects = self.effect_.values() if isinstance(self.effect_, dict) else [self.effect_]
+        return super()._state() | {
+            "footing": self.footing_,
+            "effects": [effect.to_dict() for effect in effects],
+            "recording_rates": list(self.recording_rates_.values()),
+            "is_identified": self.is_identified_,
+            "recording_columns": self._columns,
+            "ceiling": self._ceiling,
+            "outcome_models": [model.state() for model in self._outcome_models],
+            "recording_models": [model.state() for model in self._recording_models],
+        }
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        layout, names, n_arms = self._encoder.layout, self._encoder.schema.names, len(self.overlap_)
+        self.footing_, self._ceiling = state["footing"], state["ceiling"]
+        if self.footing_ not in FOOTINGS or self._ceiling.shape != (n_arms,):
+            raise ValueError("its footing does not fit its arms")
+        effects = list(map(Estimate.from_dict, state["effects"]))
+        self._set_findings(effects, state["recording_rates"], state["is_identified"])
+        self._columns = positions_of(list(state["recording_columns"]), names, "it")
+        self._outcome_models = models_from_state(state["outcome_models"], layout, n_arms)
+        self._recording_models = models_from_state(
+            state["recording_models"],
+            layout.select(np.flatnonzero(np.isin(layout.source, self._columns))),
+            1 if self.footing_ == "ratio" else n_arms,
+        )
+
+
+def _wrapped(y: Any) -> Underreported:
+    return y if isinstance(y, Underreported) else Underreported(y)

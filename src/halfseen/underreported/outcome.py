@@ -1,0 +1,71 @@
+"""An under-recorded outcome, with what is known about its recording."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from halfseen.errors import InputError
+from halfseen.linear.design import Design
+from halfseen.tables.labels import Outcome
+from halfseen.tables.schema import positions_of
+from halfseen.trial.data import Trial
+from halfseen.trial.partly_seen import PartlySeen
+from halfseen.underreported.correction import corrected
+from halfseen.underreported.footing import Footing, read_footing, read_records
+from halfseen.underreported.joint import fit_joint
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Underreported(PartlySeen):
+    """Records, to be given as ``y`` to any uplift estimator, effect, metric or policy.
+
+    Results are then about the true outcome, and their intervals include the uncertainty of the
+    recording rates. A record is taken to be true, and a missing record to mean nothing sure.
+    Give at most one of the last three parameters. With none, the rates are read from the
+    features ``X`` through the logistic form of the outcome, which the data cannot check.
+
+    Parameters
+    ----------
+    recorded : (n,) binary; ``pos_label`` names the value that marks a record
+    recording_features : names or positions in ``X`` of what recording depends on, besides the arm
+    recording_rate : a number, one a row for its own arm, or a dict of those by arm
+        The known chance that an outcome which happened is recorded.
+    recording_ratio : a number, or a dict of them by treated arm
+        The known ratio of the treated arm's recording rate to the control's.
+    audited : (n,) true outcomes where they were checked, and missing elsewhere
+        The checked rows must be a random sample of each arm's unrecorded ones.
+    """
+
+    recorded: Any
+    recording_features: Any = None
+    _: KW_ONLY
+    recording_rate: Any = None
+    recording_ratio: Any = None
+    audited: Any = None
+
+    per_row = ("recorded", "recording_rate", "audited")
+
+    def strata(self) -> Any:
+        return self.recorded
+
+    def seen(self, pos_label: Any) -> Outcome:
+        return read_records(self.recorded, pos_label)
+
+    def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
+        footing = self.footing(trial, names)
+        if design is None and footing.name == "form":
+            raise InputError(
+                "Nothing here tells an effect from a difference in recording.",
+                "Give recording_rate, recording_ratio or audited rows, or the features X. "
+                "recording_sensitivity shows the effect over a range of ratios.",
+            )
+        if design is None or footing.name == "rates":
+            return corrected(trial, footing, None)
+        return corrected(trial, footing, fit_joint(design, trial, footing, "auto"))
+
+    def footing(self, trial: Trial, names: list[str]) -> Footing:
+        if self.recording_features is not None and not names:
+            raise InputError("There are recording_features, but no features.", "Give them as X.")
+        columns = positions_of(self.recording_features, names, "recording_features")
+        return read_footing(trial, columns, self.recording_rate, self.recording_ratio, self.audited)

@@ -1,0 +1,153 @@
+"""The effect over a range of recording ratios, which needs no model of the recording."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from scipy import optimize
+
+from halfseen.arrays import Array
+from halfseen.effects.average import effect_of
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
+from halfseen.partitions import use_threads
+from halfseen.results import ResultTable
+from halfseen.settings import require_share
+from halfseen.tables.vectors import read_numbers
+from halfseen.trial.study import Study, StudyOptions, read_study
+from halfseen.underreported.footing import read_records
+
+_POINTS = 21
+_FARTHEST_RATIO = 1000.0
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """How the average effect depends on the treated arm's recording rate over the control's.
+
+    Attributes
+    ----------
+    table : ResultTable
+        The ``effect`` on the true outcome at each ``ratio``.
+    flips_at : float
+        The ratio at which the estimate changes sign.
+    positive_below, negative_above : float
+        Between these ratios the interval includes zero. They are 0 and infinity where no ratio
+        gives evidence of an increase, or of a decrease. None of the three depends on
+        ``best_rate``.
+    best_rate : float
+        The recording rate assumed for the better-recorded arm.
+    text : str
+        The same in plain words.
+    """
+
+    table: ResultTable
+    flips_at: float
+    positive_below: float
+    negative_above: float
+    best_rate: float
+
+    @property
+    def text(self) -> str:
+        low, high = self.positive_below, self.negative_above
+        findings = [f"raises the outcome if that ratio is below {low:.3g}"] * (low > 0)
+        findings += [
+            f"lowers {'it' if low else 'the outcome'} if the ratio is above {high:.3g}"
+        ] * (high < np.inf)
+        if not findings:
+            return "There are too few records to show an effect at any ratio of recording rates."
+        often = f"{self.flips_at:.3g} times as often as in the control"
+        start = f"The effect would be nil if the treated arm's outcomes were recorded {often}."
+        if not 0 < self.flips_at < np.inf:
+            start = "One arm has no records, so take the treated arm's rate over the control's."
+        return f"{start} The evidence is that treatment {', and '.join(findings)}."
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@use_threads(-1)
+def recording_sensitivity(
+    y: Any,
+    treatment: Any,
+    ratios: Any = None,
+    *,
+    best_rate: float = 1.0,
+    arm: Any = None,
+    level: float = 0.95,
+    **options: Unpack[StudyOptions],
+) -> Any:
+    """The average effect on the true outcome, for each ratio of the arms' recording rates.
+
+    Parameters
+    ----------
+    y, treatment : (n,) recorded outcomes and arms
+    ratios : the treated arm's rate over the control's; by default, around 1 and the flip
+        Ratios that would need more outcomes than there are rows are left out.
+    best_rate : the recording rate of the better-recorded arm
+        It scales every effect, and changes no sign. The default gives the smallest effects.
+
+    The other parameters are those of :func:`halfseen.effects.average_effect`.
+
+    Returns
+    -------
+    Sensitivity, or a dict of them by arm where there are several and none is chosen
+    """
+    require_share("best_rate", best_rate)
+    if ratios is not None:
+        ratios = np.unique(read_numbers(ratios, np.size(ratios), "ratio"))
+        if len(ratios) == 0 or ratios[0] <= 0:
+            raise InputError("The ratios are not all positive.", "Give some such as 0.8 and 1.25.")
+    read_records(y, options.get("pos_label"))
+    study = read_study(y, treatment, options)
+    return study.for_arms(arm, lambda code: sensitivity_of(study, code, ratios, best_rate, level))
+
+
+def sensitivity_of(
+    study: Study, arm: int, ratios: Array | None = None, best_rate: float = 1.0, level: float = 0.95
+) -> Sensitivity:
+    """``study`` holds the outcome as recorded."""
+    pair, expected = study.trial.pair(arm), study.expected
+    expected = None if expected is None else expected[study.trial.pair_rows(arm)][:, [0, arm]]
+
+    def rates_at(ratio: float) -> Array:
+        return np.array([1, ratio]) / max(1, ratio)
+
+    def effect_at(ratio: float) -> Estimate:
+        rates = rates_at(ratio)
+        trial = replace(pair, outcome=pair.outcome / rates[pair.arm], positive=None)
+        return effect_of(trial, 1, None if expected is None else expected / rates, level)
+
+    flip, low, high = (
+        _crossing(lambda ratio, end=end: getattr(effect_at(ratio), end))  # type: ignore[misc]
+        for end in ("estimate", "low", "high")
+    )
+    recorded = pair.arm_totals(pair.share * pair.outcome)
+    if ratios is None:
+        marks = [mark for mark in (low, flip, high, 1.0) if 0 < mark < np.inf]
+        ratios = np.geomspace(min(marks) / 1.5, max(marks) * 1.5, _POINTS)
+        ratios[np.abs(np.log(ratios)).argmin()] = 1
+    possible = [r for r in ratios.tolist() if (recorded <= best_rate * rates_at(r) + 1e-12).all()]
+    if not possible:
+        raise InputError(
+            f"{recorded[0]:.0%} of the control and {recorded[1]:.0%} of the treated arm have a "
+            "record, and no recording rate can be below that.",
+            "Give a higher best_rate, or ratios nearer to 1.",
+        )
+    rows = [
+        {"ratio": r, "effect": effect_at(r).times(1 / best_rate).clipped(-1, 1)} for r in possible
+    ]
+    return Sensitivity(ResultTable(rows), flip, low, high, float(best_rate))
+
+
+def _crossing(falling: Callable[[float], float]) -> float:
+    """The ratio at which this passes zero: 0 if it starts below, infinity if it stays above."""
+    if falling(1 / _FARTHEST_RATIO) <= 0:
+        return 0.0
+    if falling(_FARTHEST_RATIO) >= 0:
+        return np.inf
+    reach = np.log(_FARTHEST_RATIO)
+    return float(np.exp(optimize.brentq(lambda x: falling(np.exp(x)), -reach, reach, xtol=1e-6)))
