@@ -52,8 +52,9 @@ def by_evidence(problem: Problem, start: Array, groups: Array | None) -> tuple[A
     if family.max() < 0:
         return penalty, solution.parameters
     inflation = 1.0 if groups is None else design_effect(problem, solution.parameters, groups)
+    may_sample = family.max() < max(2, len(problem.designs))  # a sample misses rare levels
     for _ in range(12):
-        curvature = problem.curvature(solution.parameters, may_sample=family.max() < 2)
+        curvature = problem.curvature(solution.parameters, may_sample)
         penalty, parameters = _settle(problem, curvature, solution, family, inflation)
         moved = parameters - solution.parameters
         if moved @ curvature.times(moved) < 0.1 * curvature.noise:  # a third of a standard error
