@@ -9,7 +9,7 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.effects.matching import matched_contrast
-from halfseen.inference import Estimate, effective_size
+from halfseen.inference import Estimate
 from halfseen.partitions import use_threads
 from halfseen.settings import require_choice
 from halfseen.trial.data import Contrast, Trial
@@ -107,13 +107,9 @@ def _unnormalised(trial: Trial, arm: int) -> Contrast:
 
 def _few_events_variance(trial: Trial, arm: int) -> float:
     """An arm with hardly any events shows too little variance: add Agresti and Caffo's."""
-    extra = 0.0
-    for code in (0, arm):
-        inside = trial.arm == code
-        size, rate = (
-            effective_size(trial.share[inside]),
-            min(abs(trial.share[inside] @ trial.outcome[inside]), 1),
-        )
+    extra, rates = 0.0, np.abs(trial.arm_totals(trial.share * trial.outcome)).clip(max=1)
+    sizes = 1 / trial.arm_totals(trial.share**2)
+    for size, rate in zip(sizes[[0, arm]].tolist(), rates[[0, arm]].tolist(), strict=True):
         if size * min(rate, 1 - rate) < _FEW_EVENTS:
             smoothed = (size * rate + 1) / (size + 2)
             extra += (smoothed * (1 - smoothed) - rate * (1 - rate)) / size

@@ -22,8 +22,9 @@ from halfseen.objectives import AuditedLabelling, Labelling, Logistic, Objective
 from halfseen.trial.data import Trial
 from halfseen.underreported.footing import Footing
 
-# Where the data cannot tell an effect from a gap in recording, these share it between the two.
-_GAP_PENALTY = 1.0
+# Where the data cannot tell an effect from a gap in recording, these share it between the two:
+# they expect gaps in the logits of about 0.5 and 0.7. No interval rests on them.
+_EFFECT_PENALTY, _GAP_PENALTY = 4.0, 2.0
 _SURE = 1 - 1e-12
 
 
@@ -58,8 +59,9 @@ class Recording(Objective):
     @property
     def intercept_penalties(self) -> tuple[float, ...]:  # type: ignore[override]
         outcome, recording = Labelling.intercept_penalties
-        gaps = [_GAP_PENALTY if self.n_recording_parts > 1 else outcome] * (self.n_arms - 1)
-        return (outcome, *gaps, recording, *gaps)[: self.n_arms + self.n_recording_parts]
+        effects = [_EFFECT_PENALTY if self.footing.name == "form" else outcome] * (self.n_arms - 1)
+        gaps = [_GAP_PENALTY] * (self.n_arms - 1)
+        return (outcome, *effects, recording, *gaps)[: self.n_arms + self.n_recording_parts]
 
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
         logits, by_margin = self._logits(margins)
