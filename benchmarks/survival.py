@@ -145,7 +145,9 @@ def race(name, make, n, measure, n_runs):
         y = Censored(data.time, data.event, 1, measure)
         found = [causal_survival_forest(data, new, measure)]
         for kind in MODELS:
-            took, model = best_time(lambda: getattr(uplift, kind)().fit(data.X, y, data.treatment), 2)
+            took, model = best_time(
+                lambda: getattr(uplift, kind)().fit(data.X, y, data.treatment), 2
+            )
             found.append((took, model.predict(new)))
         truth = (both.survival_uplift if measure == "survival" else both.mean_uplift)[n:]
         times[seed] = [took for took, _ in found]

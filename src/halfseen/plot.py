@@ -24,12 +24,14 @@ if TYPE_CHECKING:
     from halfseen.policy import ProfitCurve
     from halfseen.pu import HiddenPositives
     from halfseen.results import ResultTable
+    from halfseen.survival import SurvivalCurve
     from halfseen.uplift import UpliftTree
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _GUIDE: dict[str, Any] = {"color": "#666666", "linestyle": "--", "linewidth": 1}
 _MOST_BALANCE_ROWS = 20
+_MOST_STEPS = 1000
 
 
 def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
@@ -189,6 +191,32 @@ def prior_sensitivity(table: ResultTable, ax: Axes | None = None) -> Axes:
     _points(ax, np.arange(len(table)), table["prior"], COLOURS[0], None, sideways=True)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return _name_lines(ax, table["assumption"])
+
+
+def survival_curves(curves: dict[Any, SurvivalCurve], ax: Axes | None = None) -> Axes:
+    """Each arm's share with no event yet, from ``survival.survival_curves``."""
+    ax = _axes(ax, "Time", "Share with no event yet")
+    for name, each, colour in _by_arm(curves):
+        shown = np.unique(np.linspace(0, len(each.time) - 1, _MOST_STEPS).astype(int))
+        ax.step(each.time[shown], each.survival[shown], where="post", color=colour, label=name)
+    ax.set_ylim(0, 1.03)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return _with_legend(ax, "lower left")
+
+
+def recording_sensitivity(result: Any, ax: Axes | None = None) -> Axes:
+    """The effect by ratio of recording rates, from ``underreported.recording_sensitivity``."""
+    ax = _axes(ax, "Recording rate, treated over control", "Effect on the true outcome")
+    for name, each, colour in _by_arm(result):
+        table = each.table.columns()
+        ratio, ends = table["ratio"], (table["effect_low"], table["effect_high"])
+        ax.plot(ratio, table["effect"], color=colour, label=name or "Effect, with its interval")
+        ax.fill_between(ratio, *ends, color=colour, alpha=0.2, linewidth=0)
+        if ratio[0] <= each.flips_at <= ratio[-1]:
+            ax.plot(each.flips_at, 0, "o", color=colour, label=f"Flips at {each.flips_at:.3g}")
+    ax.axhline(0, color="#666666", linewidth=1)
+    ax.axvline(1, **_GUIDE, label="Equal recording")
+    return _with_legend(ax, "upper right")
 
 
 def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:

@@ -42,7 +42,7 @@ def _top(
 
 @app.command()
 def demo(
-    kind: Annotated[str, Argument(metavar="[uplift|pu]")] = "uplift",
+    kind: Annotated[str, Argument(metavar="[uplift|pu|underreported]")] = "uplift",
     out: Annotated[Path | None, text("The folder; halfseen-demo/KIND by default.", "DIR")] = None,
 ) -> None:
     """Simulate a file, and analyse it.
@@ -64,7 +64,7 @@ def uplift(
     form: FileForm,
     out: o.Folder,
     treatment: o.Treatment,
-    outcome: o.Outcome,
+    outcome: o.Outcome = None,
     control: o.Control = None,
     good: o.Good = None,
     features: o.Features = None,
@@ -77,10 +77,20 @@ def uplift(
     observational: o.Observational = False,
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
+    time: o.Time = None,
+    event: o.Event = None,
+    horizon: o.Horizon = None,
+    measure: o.Measure = None,
+    underreported: o.Underreported = False,
+    recording_features: o.RecordingFeatures = None,
+    audited: o.Audited = None,
+    recording_rate: o.RecordingRate = None,
+    recording_ratio: o.RecordingRatio = None,
+    recorded: o.Recorded = None,
     method: Annotated[
-        str,
+        str | None,
         text("two-model (default), class-transform, co-training, tree, forest or boost.", "NAME"),
-    ] = "two-model",
+    ] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -92,9 +102,15 @@ def uplift(
     """
     from halfseen.cli.uplift import run_uplift
 
+    follow_up = o.FollowUpChoice(time, event, horizon, measure)
+    recording = o.RecordingChoice(
+        underreported, recording_features, audited, recording_rate, recording_ratio, recorded
+    )
     run_uplift(
         Run(file, out, overwrite, context.obj, seed, form),
-        TrialChoice(treatment, control, outcome, good, propensity, observational),
+        TrialChoice(
+            treatment, control, outcome, good, propensity, observational, follow_up, recording
+        ),
         ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
         method,
     )

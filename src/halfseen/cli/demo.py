@@ -26,7 +26,7 @@ def prepare_demo(kind: str, out: Path | None) -> list[str]:
         results.check_outputs(Run(file, out, False, []), results.FIT_FILES)
     results.publish_table(file, {"id": np.arange(1, _ROWS + 1)} | columns)
     words = [
-        kind,
+        "pu" if kind == "pu" else "uplift",
         str(file),
         *options.split(),
         "--all-features",
@@ -58,6 +58,23 @@ def _diagnoses() -> tuple[dict[str, Array], str, str]:
     return columns, truth, "--label diagnosed --propensity-features age"
 
 
+def _tracked_campaign() -> tuple[dict[str, Array], str, str]:
+    data = datasets.make_underreported(_ROWS, 5, effect=0, audited_share=0.1)
+    columns = _people(data.X, "engagement", "spend") | {
+        "device": np.where(data.X[:, 4] == 1, "phone", "desktop"),
+        "offer": np.where(data.treatment == 1, "Email", "Nothing"),
+        "bought": data.s,
+        "checked": np.array(["0", "1", ""])[np.nan_to_num(data.audited, nan=2).astype(int)],
+    }
+    truth = (
+        f"The true effect is {100 * data.uplift.mean():+.1f} points on average, and varies. But "
+        "75% of purchases are tracked after an e-mail and 50% without one, so a tenth of the "
+        "people with no purchase on record were checked."
+    )
+    trial = "--treatment offer --control Nothing --outcome bought --good 1"
+    return columns, truth, f"{trial} --recording-features device --audited checked"
+
+
 def _people(X: Array, first: str, second: str) -> dict[str, Array]:
     return {
         first: (100 + 15 * X[:, 0]).round(1),
@@ -67,4 +84,4 @@ def _people(X: Array, first: str, second: str) -> dict[str, Array]:
     }
 
 
-_DEMOS = {"uplift": _campaign, "pu": _diagnoses}
+_DEMOS = {"uplift": _campaign, "pu": _diagnoses, "underreported": _tracked_campaign}

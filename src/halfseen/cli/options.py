@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +44,26 @@ Propensity = Annotated[
 Observational = Annotated[
     bool, Option("--observational", help="Not randomised: estimate the chance of each arm.")
 ]
+Time = Annotated[str | None, text("In place of --outcome: the time to the event or last contact.")]
+Event = Annotated[str | None, text("Whether that time ended in the event.", "COL[=VALUE]")]
+Horizon = Annotated[float | None, text("The time at which the arms are compared.", "TIME")]
+Measure = Annotated[str | None, text("survival (default) or restricted-mean.", "NAME")]
+
+Underreported = Annotated[
+    bool, Option("--underreported", help="Some outcomes went unrecorded; the next five imply it.")
+]
+RecordingFeatures = Annotated[
+    str | None, text("What recording depends on, besides the arm.", "A,B")
+]
+Audited = Annotated[str | None, text("The true outcome, in rows checked at random.")]
+RecordingRate = Annotated[
+    str | None, text("The known chance of a record; ARM=...,... by arm.", "COL|NUMBER")
+]
+RecordingRatio = Annotated[
+    str | None, text("The known treated rate over the control's; ARM=...,... by arm.", "NUMBER")
+]
+Recorded = Annotated[str | None, text("The outcome's value that is sometimes missed.", "VALUE")]
+
 Label = Annotated[str | None, text("The column that marks the known positives.")]
 Positive = Annotated[str | None, text("Its value for a known positive.", "VALUE")]
 
@@ -61,6 +81,31 @@ class ColumnChoice:
 
 
 @dataclass(frozen=True)
+class _Optional:
+    @property
+    def is_given(self) -> bool:
+        return any(value is not None and value is not False for value in astuple(self))
+
+
+@dataclass(frozen=True)
+class FollowUpChoice(_Optional):
+    time: str | None = None
+    event: str | None = None
+    horizon: float | None = None
+    measure: str | None = None
+
+
+@dataclass(frozen=True)
+class RecordingChoice(_Optional):
+    underreported: bool = False
+    features: str | None = None
+    audited: str | None = None
+    rate: str | None = None
+    ratio: str | None = None
+    recorded: str | None = None
+
+
+@dataclass(frozen=True)
 class TrialChoice:
     treatment: str | None
     control: str | None
@@ -68,6 +113,8 @@ class TrialChoice:
     good: str | None
     propensity: str | None = None
     observational: bool = False
+    follow_up: FollowUpChoice = field(default_factory=FollowUpChoice)
+    recording: RecordingChoice = field(default_factory=RecordingChoice)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from halfseen.tables.text import is_empty
 from halfseen.tables.vectors import read_weights
 
 _OUTPUT_NAMES = {"row", "labelled", "probability", "propensity", "hidden", "treat", "arm"}
+_SOLE_ROLES = {"--treatment", "--outcome", "--label", "--time", "--event", "--audited"}
 
 
 @dataclass
@@ -67,8 +68,7 @@ class Selection:
     def claim(self, name: str, option: str) -> str:
         """Give a column a role, which keeps it out of the features."""
         name = self.data.find(name, option)
-        main = ("--treatment", "--outcome", "--label")
-        if self.roles.get(name, option) != option and (option in main or self.roles[name] in main):
+        if self.roles.get(name, option) != option and _SOLE_ROLES & {option, self.roles[name]}:
             raise InputError(
                 f"{name!r} is given for both {self.roles[name]} and {option}.", "Use two columns."
             )
@@ -123,7 +123,7 @@ class Selection:
         named = [*data.find_all(choice.features, "--features"), *self.baseline]
         excluded = data.find_all(choice.exclude, "--exclude")
         for name in (*named, *needed):
-            if name in excluded or self.roles.get(name) in ("--treatment", "--outcome", "--label"):
+            if name in excluded or self.roles.get(name) in _SOLE_ROLES:
                 role = self.roles.get(name, "--exclude")
                 raise InputError(f"{name!r} cannot be both a feature and in {role}.", "Choose one.")
         rest = [name for name in free if name not in excluded] if choice.features is None else []

@@ -12,7 +12,7 @@ import halfseen
 from halfseen import policy
 from halfseen.arrays import Array
 from halfseen.cli import results
-from halfseen.cli.options import ColumnChoice, Run, TrialChoice
+from halfseen.cli.options import ColumnChoice, FollowUpChoice, RecordingChoice, Run, TrialChoice
 from halfseen.cli.score import features_for, file_for, id_for, uplift_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
@@ -130,13 +130,27 @@ def _new_trial(
     choice = TrialChoice(
         treatment, level_text(model.control_), goal.outcome, goal.option, propensity
     )
+    if (saved := model.notes_.get("columns")) is not None:
+        choice = _with_saved_outcome(choice, saved)
     columns = TrialColumns(selection, choice)
     columns.left_out()
     found, known = columns.arms, [level_text(arm) for arm in (model.control_, *model.arms_)]
     if set(map(label_key, found)) != set(map(label_key, known)):
         cause = f"The file's arms are {listed(found)}, but the model's are {listed(known)}."
         raise InputError(cause, "Use a trial of the same arms, spelled the same way.")
-    return columns.inputs()
+    if saved is None:
+        return columns.inputs()
+    # Censoring and recording may depend on the features.
+    X = {name: c.take(selection.rows) for name, c in features_for(model, selection.data).items()}
+    return columns.inputs() | {"X": X, "baseline": model.baseline}
+
+
+def _with_saved_outcome(choice: TrialChoice, saved: Any) -> TrialChoice:
+    try:
+        parts = FollowUpChoice(**saved["follow_up"]), RecordingChoice(**saved["recording"])
+        return replace(choice, outcome=saved["outcome"], follow_up=parts[0], recording=parts[1])
+    except (LookupError, TypeError) as error:
+        raise ModelFileError("The model's notes are damaged.", "Fit it again.") from error
 
 
 def _headcount(given: str | None, n_rows: int) -> int | None:

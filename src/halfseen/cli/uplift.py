@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
+from halfseen.arrays import State
 from halfseen.cli import results
 from halfseen.cli.datafile import DataFile
 from halfseen.cli.options import ColumnChoice, Run, TrialChoice
 from halfseen.cli.score import uplift_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
+from halfseen.learners import Boosting
 from halfseen.partitions import use_threads
+from halfseen.report.recording import with_recording
+from halfseen.report.survival import with_follow_up
 from halfseen.report.uplift import UpliftEvidence, tree_sections
 from halfseen.settings import require_choice
+from halfseen.underreported import UnderreportedUplift
 from halfseen.uplift import (
     ClassTransform,
     CoTraining,
@@ -32,22 +38,36 @@ METHODS: dict[str, Any] = {
     "forest": UpliftForest,
     "boost": UpliftBoost,
 }
+DEFAULT_METHOD = "two-model"
+RECORDING_METHODS: dict[str, Any] = {
+    "linear": UnderreportedUplift,
+    "boost": partial(UnderreportedUplift, estimator=Boosting(min_gain=6.0)),
+}
 
 
 @use_threads(-1)
-def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str) -> None:
-    require_choice("method", method, METHODS)
+def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str | None) -> None:
+    if trial.recording.is_given:
+        method, methods = method or "linear", RECORDING_METHODS
+        require_choice("method for an under-recorded outcome called", method, methods)
+    else:
+        method, methods = method or DEFAULT_METHOD, METHODS
+        require_choice("method", method, methods)
     results.check_outputs(run, results.FIT_FILES)
     with results.collected_notes() as notes:
         selection = Selection(DataFile(run.file, run.form), choice)
         columns = TrialColumns(selection, trial)
         X, left_out, goal = columns.features(), columns.left_out(), columns.goal
-        model = METHODS[method](
+        model = methods[method](
             control=trial.control, baseline=selection.baseline, random_state=run.seed
         )
-        study = model._read_study(X, **columns.inputs())
-        model._fit_study(study)
-        scores = cross_fit_study(model, study)
+        inputs = columns.inputs()
+        study = as_read = model._read_study(X, **inputs)
+        if isinstance(model, UnderreportedUplift):
+            study = model._fit_and_correct(as_read)
+        else:
+            model._fit_study(study)
+        scores = cross_fit_study(model, as_read)
         first, *repeats = [(goal.sign * score, folds) for score, folds in scores.splits]
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
         evidence = UpliftEvidence.of(goal, study, benefit)
@@ -65,6 +85,9 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str) 
             for mean, arm in zip(means, evidence.arms.values(), strict=True)
         ]
         model.notes_ = {"goal": asdict(goal), "id": choice.id, "calibration": held_up}
+        if trial.follow_up.is_given or trial.recording.is_given:
+            kept = ("outcome", "follow_up", "recording")
+            model.notes_["columns"] = {name: asdict(trial)[name] for name in kept}
         summary = {
             "rows": len(study.trial),
             "rows_left_out": left_out,
@@ -77,4 +100,9 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str) 
         report = evidence.report(basis)
         if isinstance(model, UpliftTree):
             report.sections[1:1] = tree_sections(model)
-        results.publish(run, report, summary, notes(), model=model, scores=table)
+        added: State = {}
+        if isinstance(model, UnderreportedUplift):
+            report, added = with_recording(report, evidence, model, as_read)
+        elif trial.follow_up.is_given:
+            report, added = with_follow_up(report, inputs["y"], study.trial)
+        results.publish(run, report, summary | added, notes(), model=model, scores=table)

@@ -21,7 +21,7 @@ from halfseen.tables.vectors import read_numbers, require_finite, require_length
 from halfseen.trial.data import Measure, Trial
 from halfseen.trial.partly_seen import PartlySeen
 
-MEASURES = ("survival", "risk", "restricted_mean")
+_MEASURES = ("survival", "risk", "restricted_mean")
 # Forecasts are updated at so many times. More would only take a little noise away.
 _UPDATES = 40
 # A modelled chance of staying in follow-up that is far below the arm's is mostly error.
@@ -57,7 +57,7 @@ class Censored(PartlySeen):
     per_row = ("time", "event")
 
     def __post_init__(self) -> None:
-        require_choice("measure", self.measure, MEASURES)
+        require_choice("measure", self.measure, _MEASURES)
         if not (isinstance(self.horizon, Real) and 0 < float(self.horizon) < np.inf):
             raise InputError(
                 f"The horizon is {self.horizon!r}.", "Give a positive number, in the time's unit."
@@ -68,12 +68,12 @@ class Censored(PartlySeen):
             raise InputError(
                 "A censored outcome has no pos_label.", "Name the event with its event_label=."
             )
-        time, happened = self._times(), self._events()
+        time, happened = read_times(self.time), self._events()
         require_length(len(happened), len(time), "event")
         return Outcome((happened & (time <= self.horizon)).astype(float), True, 1)
 
     def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
-        time, horizon, outcome = self._times(), float(self.horizon), np.empty(len(trial))
+        time, horizon, outcome = read_times(self.time), float(self.horizon), np.empty(len(trial))
         _check_follow_up(time, horizon, trial)
         for arm in range(len(trial.arms)):
             rows = np.flatnonzero(trial.arm == arm)
@@ -91,18 +91,6 @@ class Censored(PartlySeen):
         return replace(
             trial, outcome=outcome, positive=None, measure=Measure(self.measure, horizon)
         )
-
-    def _times(self) -> Array:
-        column = read_column(self.time, "time")
-        if column.is_date or (column.levels is not None and holds_dates(column)):
-            raise InputError("The time holds dates.", "Give the time since each row's start.")
-        time = read_numbers(column, len(column), "time")
-        if (time < 0).any():
-            raise InputError(
-                f"The time is negative in {row_name(int(time.argmin()))}.",
-                "Give the time since each row's start.",
-            )
-        return time
 
     def _events(self) -> Array:
         column = read_column(self.event, "event")
@@ -122,8 +110,20 @@ class Censored(PartlySeen):
             raise InputError(
                 f"Which value marks an event? The values are {listed(labels.values)}.",
                 "Name it with event_label=.",
-                "Name it as --event COL=VALUE.",
             ) from None
+
+
+def read_times(values: Any) -> Array:
+    column = read_column(values, "time")
+    if holds_dates(column):
+        raise InputError("The time holds dates.", "Give the time since each row's start.")
+    time = read_numbers(column, len(column), "time")
+    if (time < 0).any():
+        raise InputError(
+            f"The time is negative in {row_name(int(time.argmin()))}.",
+            "Give the time since each row's start.",
+        )
+    return time
 
 
 def pseudo_outcomes(
