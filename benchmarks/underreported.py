@@ -1,21 +1,29 @@
 """Accuracy, coverage and speed with an under-recorded outcome.
 
-python benchmarks/underreported.py [accuracy] [coverage] [rankings] [audits] [speed]
+python benchmarks/underreported.py [accuracy] [coverage] [rankings] [audits] [esti] [speed]
 
 Only "speed" is timed. RUNS in the environment sets the runs behind each coverage figure.
 """
 
 import os
 import warnings
+from pathlib import Path
 
 import numpy as np
-from common import best_time, header, row, run_sections, seconds
+import pandas as pd
+from common import ROOT, best_time, header, row, run_sections, seconds
 from scipy.special import expit, ndtr
 
 from halfseen import datasets, effects, metrics, policy, pu, uplift
 from halfseen.learners import Boosting
-from halfseen.underreported import Underreported, UnderreportedUplift, rows_to_audit
+from halfseen.underreported import (
+    Underreported,
+    UnderreportedUplift,
+    recording_sensitivity,
+    rows_to_audit,
+)
 
+DATA = Path(os.environ.get("HALFSEEN_DATA", ROOT.parent / "shared" / "data"))
 RUNS = int(os.environ.get("RUNS", 200))
 NULL = {"effect": 0, "variation": 0}
 WEAK = {"base_rate": 0.05, "separation": 0.5, "variation": 0.3}
@@ -108,7 +116,13 @@ def coverage():
 
 def rankings():
     """Scores that follow the recording and the prognosis, where nothing has any effect."""
-    header(f"No effect, 10,000 rows, {RUNS} runs", "Qini by flag", "Qini by prognosis", "policy")
+    header(
+        f"No effect, 10,000 rows, {RUNS} runs",
+        "Qini by flag",
+        "Qini by prognosis",
+        "policy",
+        "no false 'varies'",
+    )
     for footing in ("uncorrected", "rates", "audit", "form"):
         covers = []
         for seed in range(RUNS):
@@ -117,7 +131,11 @@ def rankings():
             X, t = data.X, data.treatment
             found = [metrics.qini(y, X[:, column], t, X=X) for column in (1, 0)]
             found.append(policy.policy_value(y, X[:, 1] == 0, t, value=1, X=X))
-            covers.append([each.low <= 0 <= each.high for each in found])
+            model = uplift.TwoModel() if footing == "uncorrected" else UnderreportedUplift()
+            verdict = metrics.effect_varies(
+                y, uplift.cross_fit(model, X, y, t, n_repeats=1), t, X=X
+            )
+            covers.append([*(each.low <= 0 <= each.high for each in found), not verdict.varies])
         row(footing, *(f"{share:.1%}" for share in np.mean(covers, axis=0)))
 
 
@@ -134,6 +152,39 @@ def audits():
         row(margin, guess or "none", f"{len(audited):,}", f"{(found.high - found.low) / 2:.4f}")
 
 
+def esti():
+    """Confirmed tests as the records, and a test that was confirmed or reported as the truth."""
+    table = pd.read_csv(DATA / "natural/esti_trial.csv.gz").dropna(subset=["anytest", "anytest_sr"])
+    X = table[["imd_decile", "partners", "gender", "msm", "ethnicgrp", "age"]]
+    X, s, arm = X.astype({"partners": "category"}), table.anytest, table.group
+    truth = np.maximum(s, table.anytest_sr)
+    rates = (s.groupby(arm).sum() / truth.groupby(arm).sum()).to_dict()
+
+    def effect(y):
+        return effects.average_effect(y, arm, control="Control", X=X).times(100)
+
+    def audit(seed):
+        is_checked = (np.random.default_rng(seed).random(len(s)) < 0.2) & (s == 0)
+        return Underreported(s, audited=truth.where(is_checked))
+
+    header(f"ESTI, {len(s):,} rows", "effect in points")
+    for name, y in {
+        "confirmed or reported (the reference)": truth,
+        "confirmed only, uncorrected": s,
+        "known rates, 46% and 71%": Underreported(
+            s, recording_rate={"Control": 0.46, "SH:24": 0.71}
+        ),
+        "known ratio, 71/46": Underreported(s, recording_ratio=71 / 46),
+        "a fifth of the unconfirmed rows audited": audit(0),
+        "the model's form alone": Underreported(s),
+    }.items():
+        row(name, effect(y))
+    audits, wanted = [effect(audit(seed)) for seed in range(100)], effect(truth).estimate
+    print(f"\nShares of the reference's tests that are confirmed: {rates}")
+    print(f"{sum(e.low <= wanted <= e.high for e in audits)} of 100 audits hold the reference.")
+    print(recording_sensitivity(s, arm, control="Control", X=X))
+
+
 def speed():
     header("1,000,000 x 30", "LinearSAR", "UnderreportedUplift", "ratio")
     cases = [("strong features", "form", {}), ("10% audited", "audit", AUDIT)]
@@ -147,4 +198,4 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_sections({f.__name__: f for f in (accuracy, coverage, rankings, audits, speed)})
+    run_sections({f.__name__: f for f in (accuracy, coverage, rankings, audits, esti, speed)})

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from conftest import mixed_frame
 
-from halfseen import datasets, pu, uplift
+from halfseen import datasets, pu, underreported, uplift
 from halfseen.archive import FORMAT_VERSION
+from halfseen.learners import Boosting
 from halfseen.loading import KINDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -29,6 +30,10 @@ def outputs(model):
 
 
 def fitted(kind):
+    if kind is underreported.UnderreportedUplift:
+        data = datasets.make_underreported(2000, 4, audited_share=0.2)
+        model = kind(["region"], estimator=Boosting(2, max_depth=2, early_stopping=False))
+        return model.fit(mixed_frame(data.X), data.s, data.treatment, audited=data.audited)
     if hasattr(uplift, kind.__name__):
         data = datasets.make_uplift(2000, 4)
         arms = np.where(data.treatment, np.where(np.arange(2000) % 2, "a", "b"), "none")

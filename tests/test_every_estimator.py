@@ -20,6 +20,8 @@ import halfseen
 from halfseen import datasets, pu, uplift
 from halfseen.errors import DataWarning, InputError
 from halfseen.loading import KINDS
+from halfseen.underreported import UnderreportedUplift
+from halfseen.uplift.base import UpliftEstimator
 
 SAMPLED = {
     "AutoUplift",
@@ -37,10 +39,12 @@ class Case:
     """One estimator with data that suit it, behind one fit and one predict."""
 
     def __init__(self, kind, n=1500, width=4):
-        self.kind, self.is_uplift = kind, hasattr(uplift, kind.__name__)
+        self.kind, self.is_uplift = kind, issubclass(kind, UpliftEstimator)
         if self.is_uplift:
             data = datasets.make_uplift(n, width, variation=1.0)
             self.y, self.extra = data.y, {"treatment": data.treatment}
+            if kind is UnderreportedUplift:
+                self.extra["recording_rate"] = np.where(data.treatment, 0.95, 0.8)
         else:
             data = datasets.make_pu(n, width, n_propensity_features=0)
             self.y = data.s

@@ -83,7 +83,7 @@ def _read_censored(
             "supported; count them as the event to study the time to any of them.",
         )
     code = _marked(labels, label, event, "marks an event", f"--event {event}=VALUE")
-    when, values = f"{clock} {horizon:g}", list(map(level_text, labels.values))
+    when, values = f"time {horizon:g}", list(map(level_text, labels.values))
     if measure == "restricted-mean":
         goal = Goal(f"mean {clock} up to {horizon:g}", direction, False, direction)
     elif direction == "low":

@@ -173,7 +173,7 @@ def pseudo_outcomes(
 
 def _check_follow_up(time: Array, horizon: float, trial: Trial) -> None:
     arms = [(trial.arm == arm) & (trial.weight > 0) for arm in range(len(trial.sizes))]
-    longest = [time[inside].max() for inside in arms]
+    longest = [float(time[inside].max()) for inside in arms]
     if horizon > min(longest):
         raise InputError(
             f"The horizon, {horizon:g}, is past the end of follow-up: no one in the arm "
@@ -181,8 +181,8 @@ def _check_follow_up(time: Array, horizon: float, trial: Trial) -> None:
             "Choose an earlier horizon, in the same unit as the time.",
         )
     for name, inside in zip(trial.arms, arms, strict=True):
-        followed = np.count_nonzero(time[inside] >= horizon)
-        lost = np.count_nonzero((time < horizon) & (trial.outcome == 0) & inside)
+        followed = int(np.count_nonzero(time[inside] >= horizon))
+        lost = int(np.count_nonzero((time < horizon) & (trial.outcome == 0) & inside))
         if followed < min(_FEW_FOLLOWED, lost):
             warn(
                 f"Only {followed} row(s) of the arm {name!r} were followed to the horizon, so "

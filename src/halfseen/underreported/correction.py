@@ -11,6 +11,7 @@ from halfseen.arrays import Array
 from halfseen.inference import Estimate, critical_value
 from halfseen.labelled import read_labelling
 from halfseen.linear.design import Design
+from halfseen.linear.penalty import design_effect
 from halfseen.objectives import hidden_probability, sigmoid
 from halfseen.pu.likelihood import fit_labels
 from halfseen.trial.data import Measure, Trial
@@ -82,7 +83,7 @@ def _level_doubts(
     """The hidden part, scaled so that an arm's true rate reaches the ends of its range."""
     floor, rest = arm_means(trial, least), arm_means(trial, hidden)
     scales = {}
-    for arm in np.flatnonzero(rest > 0):
+    for arm in np.flatnonzero(rest > 0).tolist():
         ends = np.array([0.0, 1.0])
         if fit is not None and floor[arm] < 1:
             rate = _true_rate(fit.problem.designs[0], fit.problem.designs[-1], trial, arm)
@@ -90,7 +91,9 @@ def _level_doubts(
         low, high = (ends - floor[arm]).clip(0) / rest[arm]
         scales[arm] = min(low, 1.0), max(high, 1.0)
     if footing.ceiling is None:
-        return [
+        # An arm with no record at all may have any rate.
+        blank = [(least + hidden, trial.arm == arm) for arm in np.flatnonzero(rest == 0)]
+        return [[outcome, outcome + inside] for outcome, inside in blank] + [
             [least + hidden * np.where(trial.arm == arm, scale, 1) for scale in ends]
             for arm, ends in scales.items()
         ]
@@ -111,7 +114,7 @@ def _true_rate(design: Design, recording: Design, trial: Trial, arm: int) -> Est
 def _slope_doubts(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> list[list[Array]]:
     """The hidden part, moved between the rows of each arm as far as the slopes of e allow."""
     rest, doubts = arm_means(trial, hidden), []
-    for step in _slope_steps(fit):
+    for step in _slope_steps(fit, trial.groups):
         pairs = zip(fit.models, fit.problem.spans, strict=True)
         moved = replace(fit, models=[replace(model, parameters=step[s]) for model, s in pairs])
         change = _own(moved, trial)
@@ -121,7 +124,7 @@ def _slope_doubts(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> l
     return doubts
 
 
-def _slope_steps(fit: JointFit) -> Array:
+def _slope_steps(fit: JointFit, groups: Array | None) -> Array:
     """Independent errors of the slopes of e: all of them if they are few, else a random mix."""
     problem = fit.problem
     varies = problem.designs[-1].layout.spread > 0
@@ -129,10 +132,12 @@ def _slope_steps(fit: JointFit) -> Array:
     slopes = np.concatenate([span.start + 1 + np.flatnonzero(varies) for span in spans])
     if len(slopes) == 0:
         return np.empty((0, problem.n_parameters))
+    parameters = np.concatenate([model.parameters for model in fit.models])
     noise = problem.objective.weight_noise()
+    if groups is not None:
+        noise *= design_effect(problem, parameters, groups, fit.n_arms)
     penalty = np.concatenate([model.penalty for model in fit.models])
     penalty[slopes] = np.minimum(penalty[slopes], _MOST_PENALTY * noise)
-    parameters = np.concatenate([model.parameters for model in fit.models])
     inverse = problem.curvature(parameters, may_sample=True).inverse(penalty)
     exact, rest = inverse.curvature.exact, inverse.curvature.rest
     steps = np.zeros((min(len(slopes), _MOST_SLOPE_DOUBTS), problem.n_parameters))

@@ -164,7 +164,7 @@ class UnderreportedUplift(UpliftEstimator):
         assert isinstance(recorded, RecordedTrial)
         self._fit_study(study)
         # The fit holds the training rows, which a finished model must not.
-        trial = corrected(recorded, recorded.footing, vars(self).pop("_joint"), with_slopes)
+        trial = corrected(recorded, recorded.footing, self.__dict__.pop("_joint"), with_slopes)
         effects = [effect_of(trial, arm, None) for arm in trial.treated_arms]
         true, seen = arm_means(trial, trial.outcome), arm_means(trial, recorded.outcome)
         rates = np.divide(seen, true, out=np.ones(len(true)), where=true > seen)

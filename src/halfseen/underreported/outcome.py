@@ -65,7 +65,11 @@ class Underreported(PartlySeen):
         return corrected(trial, footing, fit_joint(design, trial, footing, "auto"))
 
     def footing(self, trial: Trial, names: list[str]) -> Footing:
-        if self.recording_features is not None and not names:
+        # Known rates and audits need no model of the recording.
+        needs_model = self.recording_rate is None and self.audited is None
+        if self.recording_features is not None and needs_model and not names:
             raise InputError("There are recording_features, but no features.", "Give them as X.")
-        columns = positions_of(self.recording_features, names, "recording_features")
+        columns = (
+            positions_of(self.recording_features, names, "recording_features") if names else []
+        )
         return read_footing(trial, columns, self.recording_rate, self.recording_ratio, self.audited)
