@@ -161,7 +161,7 @@ def test_bad_input(data):
     ):
         with pytest.raises(InputError, match=message):
             effects.average_effect(y(), t)
-    with pytest.raises(InputError, match="not a plain column"):
+    with pytest.raises(InputError, match="plain column belongs"):
         pu.LinearSAR().fit(data.X, censored(data))
     with pytest.warns(DataWarning, match="followed to the horizon"):
         effects.average_effect(Censored(time[:80], event[:80], 1.8), t[:80])

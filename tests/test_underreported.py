@@ -139,7 +139,9 @@ def test_weak_data_give_a_range_and_say_so():
     assert not model.is_identified_ and model.effect_.low < -0.03 and model.effect_.high > 0.03
 
 
-def test_an_arm_without_records_may_have_any_rate(data):
+def test_an_arm_may_have_no_records_or_all(data):
+    full = UnderreportedUplift().fit(data.X, np.maximum(data.s, data.treatment), data.treatment)
+    assert full.effect_.low < 1 - data.y[data.treatment == 0].mean() < full.effect_.high
     s = (data.s * data.treatment)[:3000]
     assert effects.average_effect(Underreported(s), data.treatment[:3000], X=data.X[:3000]).low < 0
 
@@ -230,7 +232,7 @@ def test_every_figure_includes_the_doubt_about_the_rates():
     doubted = figures(Underreported(data.s, [2]))
     assert_allclose(doubted[:, 1], fixed[:, 1], atol=1e-6)
     assert (np.ptp(doubted, axis=1) > 1.1 * np.ptp(fixed, axis=1)).all()
-    assert (doubted[:, 0] < 0).all() and metrics.qini(data.s, score, t).is_positive
+    assert (doubted[:, 0] < 0).all() and metrics.qini(data.s, score, t).p_value < 0.001
 
 
 def test_other_estimators_and_scikit_learn_take_it(data):
@@ -260,6 +262,7 @@ def test_sensitivity(data):
         == found.flips_at
     )
     assert recording_sensitivity(s * t, t).negative_above == np.inf
+    assert "too few records" in str(recording_sensitivity(0 * s, t))
 
 
 @pytest.mark.parametrize(("margin", "guess", "slack"), [(0.04, None, 0.7), (0.02, 0.5, 0.85)])

@@ -33,7 +33,7 @@ def qini_by_convention(
     trial = study.trial
     if trial.measure is not None:
         raise InputError(
-            f"The {name} convention has no place for a {type(y).__name__} outcome.",
+            f"The {name} convention has no place for censored or under-recorded outcomes.",
             "Leave the convention out.",
         )
     scores = read_scores(score, len(trial), trial.arms[1:])

@@ -64,6 +64,8 @@ class _UpliftScorer(_Scorer):
         if isinstance(propensity, str) or isinstance(y, PartlySeen):
             options["X"] = X
             options["baseline"] = getattr(estimator, "baseline", None)
+        if isinstance(y, PartlySeen):  # what the model predicts for it has no label of its own
+            options["pos_label"] = getattr(model, "pos_label", None)
         effects = np.asarray(estimator.predict(X))
         if hasattr(model, "arms_"):
             known = [label_key(arm) for arm in model.arms_.tolist()]

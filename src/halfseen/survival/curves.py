@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.errors import InputError
 from halfseen.survival.censored import Censored, read_times
 from halfseen.survival.hazards import fit_hazard
 from halfseen.trial.data import Trial
@@ -39,6 +40,10 @@ def survival_curves(
 
     They take censoring to depend on the arm alone.
     """
+    if not isinstance(y, Censored):
+        raise InputError(
+            "A survival curve needs times.", "Give y as Censored(time, event, horizon)."
+        )
     return curves_of(y, read_study(y, treatment, options).trial)
 
 

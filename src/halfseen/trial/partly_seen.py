@@ -57,8 +57,9 @@ class PartlySeen(ABC):
 
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise InputError(
-            f"A {type(self).__name__} outcome is not a plain column.",
-            "Give it as y to halfseen's uplift estimators, effects, metrics or policies.",
+            f"{self!r} is given where a plain column belongs.",
+            "Give the column itself. Only uplift estimators, effects, metrics and policies take "
+            "such an outcome, and they take one kind at a time.",
         )
 
     def __repr__(self) -> str:

@@ -85,7 +85,7 @@ def _level_doubts(
     scales = {}
     for arm in np.flatnonzero(rest > 0).tolist():
         ends = np.array([0.0, 1.0])
-        if fit is not None and floor[arm] < 1:
+        if fit is not None and floor[arm] < 1 - 1e-9:
             rate = _true_rate(fit.problem.designs[0], fit.problem.designs[-1], trial, arm)
             ends = np.array([rate.low, rate.high])
         low, high = (ends - floor[arm]).clip(0) / rest[arm]

@@ -166,7 +166,8 @@ class UnderreportedUplift(UpliftEstimator):
         # The fit holds the training rows, which a finished model must not.
         trial = corrected(recorded, recorded.footing, self.__dict__.pop("_joint"), with_slopes)
         effects = [effect_of(trial, arm, None) for arm in trial.treated_arms]
-        true, seen = arm_means(trial, trial.outcome), arm_means(trial, recorded.outcome)
+        true = arm_means(trial, trial.outcome).clip(max=1)
+        seen = arm_means(trial, recorded.outcome)
         rates = np.divide(seen, true, out=np.ones(len(true)), where=true > seen)
         self._set_findings(effects, rates.tolist(), self.footing_ == "audit" or not is_weak(trial))
         if not self.is_identified_:

@@ -113,19 +113,23 @@ def sensitivity_of(
     pair, expected = study.trial.pair(arm), study.expected
     expected = None if expected is None else expected[study.trial.pair_rows(arm)][:, [0, arm]]
 
+    recorded = pair.arm_totals(pair.share * pair.outcome)
+    # An arm with no record shows no variance, yet hides the more the lower its rate is.
+    one_more = (recorded == 0) * pair.arm_totals(pair.share**2)
+
     def rates_at(ratio: float) -> Array:
         return np.array([1, ratio]) / max(1, ratio)
 
     def effect_at(ratio: float) -> Estimate:
         rates = rates_at(ratio)
         trial = replace(pair, outcome=pair.outcome / rates[pair.arm], positive=None)
-        return effect_of(trial, 1, None if expected is None else expected / rates, level)
+        found = effect_of(trial, 1, None if expected is None else expected / rates, level)
+        return found.widened(1.0, float(np.square(one_more / rates).sum()))
 
     flip, low, high = (
         _crossing(lambda ratio, end=end: getattr(effect_at(ratio), end))  # type: ignore[misc]
         for end in ("estimate", "low", "high")
     )
-    recorded = pair.arm_totals(pair.share * pair.outcome)
     if ratios is None:
         marks = [mark for mark in (low, flip, high, 1.0) if 0 < mark < np.inf]
         ratios = np.geomspace(min(marks) / 1.5, max(marks) * 1.5, _POINTS)
