@@ -13,14 +13,12 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from common import ROOT, best_time, header, row, run_sections, seconds
+from common import best_time, header, real_table, row, run_sections, seconds
 from scipy.special import expit
 
 from halfseen import datasets, effects, metrics, uplift
 from halfseen.survival import Censored
 
-DATA = Path(os.environ.get("HALFSEEN_DATA", ROOT.parent / "shared" / "data"))
 RUNS = int(os.environ.get("RUNS", 200))
 THREADS = len(os.sched_getaffinity(0))
 TRIALS = {
@@ -38,11 +36,7 @@ took <- system.time(forest <- causal_survival_forest(
   failure.times = seq(0, 1, length.out = 101), num.threads = {threads}, seed = 1))[["elapsed"]]
 cat(took, predict(forest, new)$predictions, file = file.path(folder, "out.txt"))
 """
-MODELS = [
-    name
-    for name in ("AutoUplift", "TwoModel", "UpliftForest", "UpliftBoost")
-    if hasattr(uplift, name)
-]
+MODELS = ("AutoUplift", "TwoModel", "UpliftForest", "UpliftBoost")
 
 
 def agreement():
@@ -51,7 +45,7 @@ def agreement():
 
     header("Trial", "arm", "survival", "gap", "error over Greenwood's", "restricted mean", "gap")
     for name, (arm, control, time, event, horizon) in TRIALS.items():
-        table = pd.read_csv(DATA / f"trials/{name}.csv.gz")
+        table = real_table(f"trials/{name}")
         table = table[table.etype == 2] if name == "colon" else table
         curves = {a: KaplanMeierFitter().fit(g[time], g[event]) for a, g in table.groupby(arm)}
         chance, mean = (

@@ -7,11 +7,9 @@ Only "speed" is timed. RUNS in the environment sets the runs behind each coverag
 
 import os
 import warnings
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from common import ROOT, best_time, header, row, run_sections, seconds
+from common import best_time, header, real_table, row, run_sections, seconds
 from scipy.special import expit, ndtr
 
 from halfseen import datasets, effects, metrics, policy, pu, uplift
@@ -23,7 +21,6 @@ from halfseen.underreported import (
     rows_to_audit,
 )
 
-DATA = Path(os.environ.get("HALFSEEN_DATA", ROOT.parent / "shared" / "data"))
 RUNS = int(os.environ.get("RUNS", 200))
 NULL = {"effect": 0, "variation": 0}
 WEAK = {"base_rate": 0.05, "separation": 0.5, "variation": 0.3}
@@ -154,7 +151,7 @@ def audits():
 
 def esti():
     """Confirmed tests as the records, and a test that was confirmed or reported as the truth."""
-    table = pd.read_csv(DATA / "natural/esti_trial.csv.gz").dropna(subset=["anytest", "anytest_sr"])
+    table = real_table("natural/esti_trial").dropna(subset=["anytest", "anytest_sr"])
     X = table[["imd_decile", "partners", "gender", "msm", "ethnicgrp", "age"]]
     X, s, arm = X.astype({"partners": "category"}), table.anytest, table.group
     truth = np.maximum(s, table.anytest_sr)

@@ -324,6 +324,7 @@ def test_command(run):
 
     assert "anywhere from" in fit("--good yes --recording-features d")
     assert summary()["features"] == ["a", "b", "d"] and not summary()["recording"]["is_identified"]
+    assert "wide open" in run("target", "out/model.halfseen", "in.csv")
     fit("--good yes --recording-rate 0=0.5,1=0.75 --method boost")
     good = summary()
     # The records are still of "yes", which is now the bad outcome.

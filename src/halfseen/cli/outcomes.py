@@ -71,7 +71,7 @@ def _read_censored(
     is_named = "=" in choice.event and choice.event.strip() not in data.names
     event, _, label = choice.event.rpartition("=") if is_named else (choice.event, "", None)
     clock, event = selection.claim(choice.time, "--time"), selection.claim(event, "--event")
-    feature, labels = data.feature(clock), read_labels(data.column(event), label)
+    feature, labels = data.feature(clock), read_labels(data.labels(event, label), label)
     time = data.numbers(clock)
     read_times(Column(clock, np.nan_to_num(time), is_date=feature.is_date))
     selection.require(~np.isnan(time), clock)
@@ -101,7 +101,7 @@ def _read_underreported(
     selection: Selection, choice: RecordingChoice, goal: Goal, is_good: Array
 ) -> OutcomeColumns:
     data, name = selection.data, goal.outcome
-    labels = read_labels(data.column(name), choice.recorded)
+    labels = read_labels(data.labels(name, choice.recorded or goal.option), choice.recorded)
     if not goal.is_binary or len(labels.values) != 2:
         raise InputError(
             f"An under-recorded outcome has two values, and {name!r} has {len(labels.values):,}.",
@@ -131,7 +131,7 @@ def _read_underreported(
 
 def _read_audited(selection: Selection, name: str, outcome: Labels, recorded: int) -> Array:
     name = selection.claim(name, "--audited")
-    found = read_labels(selection.data.column(name))
+    found = read_labels(selection.data.labels(name, level_text(outcome.values[recorded])))
     codes = [outcome.find(value) for value in found.values]
     if None in codes:
         raise InputError(

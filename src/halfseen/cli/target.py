@@ -53,7 +53,12 @@ def run_target(
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
     with results.collected_notes():
+<<<<<<< HEAD
         data = file_for(model, run)
+=======
+        if not getattr(model, "is_identified_", True):
+            warn("The trial left the recording rates wide open, and these decisions rest on them.")
+>>>>>>> 824230b (Carry the doubt about recording into target's gain)
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
         value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
         cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")

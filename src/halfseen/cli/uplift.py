@@ -13,12 +13,14 @@ from halfseen.cli.options import ColumnChoice, Run, TrialChoice
 from halfseen.cli.score import uplift_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
+from halfseen.inference import Estimate, critical_value
 from halfseen.learners import Boosting
 from halfseen.partitions import use_threads
 from halfseen.report.recording import with_recording
 from halfseen.report.survival import with_follow_up
 from halfseen.report.uplift import UpliftEvidence, tree_sections
 from halfseen.settings import require_choice
+from halfseen.trial.data import Trial
 from halfseen.underreported import UnderreportedUplift
 from halfseen.uplift import (
     ClassTransform,
@@ -79,8 +81,8 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str |
         held_up = [
             {
                 "mean": mean,
-                "effect": arm.benefit.times(goal.sign).to_dict(),
-                "slope": arm.slope and arm.slope.to_dict(),
+                "effect": _even(arm.benefit.times(goal.sign), study.trial),
+                "slope": arm.slope and _even(arm.slope, study.trial),
             }
             for mean, arm in zip(means, evidence.arms.values(), strict=True)
         ]
@@ -106,3 +108,11 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str |
         elif trial.follow_up.is_given:
             report, added = with_follow_up(report, inputs["y"], study.trial)
         results.publish(run, report, summary | added, notes(), model=model, scores=table)
+
+
+def _even(found: Estimate, trial: Trial) -> State:
+    """``target`` goes by the standard error, which must reach a lopsided interval's far end."""
+    if trial.doubts is None:
+        return found.to_dict()
+    reach = max(found.high - found.estimate, found.estimate - found.low)
+    return found.to_dict() | {"std_error": reach / critical_value(found.level)}

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.survival.censored import Censored, read_times
 from halfseen.survival.hazards import fit_hazard
@@ -16,7 +17,7 @@ from halfseen.trial.study import StudyOptions, read_study
 
 
 @dataclass(frozen=True)
-class SurvivalCurve:
+class SurvivalCurve(Result):
     """Kaplan and Meier's curve of one arm.
 
     Attributes

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from halfseen.arrays import Array
+from halfseen.display import Result
 from halfseen.effects.average import effect_of
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
@@ -25,7 +26,7 @@ _FARTHEST_RATIO = 1000.0
 
 
 @dataclass(frozen=True)
-class Sensitivity:
+class Sensitivity(Result):
     """How the average effect depends on the treated arm's recording rate over the control's.
 
     Attributes
