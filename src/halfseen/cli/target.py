@@ -53,12 +53,9 @@ def run_target(
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
     with results.collected_notes():
-<<<<<<< HEAD
         data = file_for(model, run)
-=======
         if not getattr(model, "is_identified_", True):
             warn("The trial left the recording rates wide open, and these decisions rest on them.")
->>>>>>> 824230b (Carry the doubt about recording into target's gain)
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
         value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
         cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")
@@ -179,7 +176,7 @@ def _calibrated_gain(
     """The gain by the line that held-out rows showed between predicted and real effects."""
     if not calibration:
         return None
-    gain, std_error = -plan.cost, 0.0
+    gain, std_error = 0.0 - plan.cost, 0.0
     for i, (mean, effect, effect_error, slope, slope_error) in enumerate(calibration):
         worth = values[:, i] * (plan.arm == arms[i])
         excess = worth @ (effects.reshape(len(worth), -1)[:, i] - mean)
