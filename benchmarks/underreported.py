@@ -94,6 +94,8 @@ def coverage():
         ("an effect, strong features", "form", {}),
         ("an effect, rare outcome, weak features", "form", WEAK),
         ("an effect, rare outcome, weak features", "ratio", WEAK | ratio),
+        ("an effect, complete recording, weak features", "ratio", WEAK | COMPLETE),
+        ("an effect, complete recording, weak features", "form", WEAK | COMPLETE),
         ("an effect, wrong link (complementary log-log)", "form", LOG_LOG),
         ("an effect, wrong link (complementary log-log)", "audit", LOG_LOG | AUDIT),
         ("an effect, outcome capped at 70%", "form", CAPPED),

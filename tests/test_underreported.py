@@ -139,6 +139,18 @@ def test_weak_data_give_a_range_and_say_so():
     assert not model.is_identified_ and model.effect_.low < -0.03 and model.effect_.high > 0.03
 
 
+def test_a_bend_in_complete_records_is_not_taken_for_missing_ones():
+    random, n = np.random.default_rng(0), 40_000
+    X, t = random.standard_normal((n, 1)), random.integers(0, 2, n)
+    margin = -1.5 + 0.6 * X[:, 0] - 0.04 * X[:, 0] ** 2
+    s = random.random(n) < expit(margin + 0.4 * t)
+    with pytest.warns(DataWarning, match="cannot tell the level"):
+        model = UnderreportedUplift()
+        model.fit(X, s, t, recording_ratio=1)
+    assert model.effect_.low < np.mean(expit(margin + 0.4) - expit(margin)) < model.effect_.high
+    assert_allclose(model.effect_.low, effects.average_effect(s, t).low)
+
+
 def test_an_arm_may_have_no_records_or_all(data):
     full = UnderreportedUplift().fit(data.X, np.maximum(data.s, data.treatment), data.treatment)
     assert full.effect_.low < 1 - data.y[data.treatment == 0].mean() < full.effect_.high

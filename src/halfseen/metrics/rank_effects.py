@@ -14,7 +14,7 @@ from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
 from halfseen.settings import require_choice
-from halfseen.trial.doubts import allowing_for_doubts, stretched
+from halfseen.trial.doubts import allowing_for_doubts, at_ends, stretched
 from halfseen.trial.study import StudyOptions, read_study
 
 
@@ -108,7 +108,7 @@ def difference(
     # What two similar rankings differ by can be all training noise, however stable each is.
     paired = first.contrast.estimate(value - other, influence - other_influence, level)
     others = [
-        [difference(*pair, metric, level) for pair in zip(*ends, strict=True)]
+        at_ends(ends[0][0], (difference(*pair, metric, level) for pair in zip(*ends, strict=True)))
         for ends in zip(first.versions(), second.versions(), strict=True)
     ]
     return stretched(paired.widened(2.0) if is_cross_fitted else paired, others)

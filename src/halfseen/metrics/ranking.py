@@ -62,6 +62,10 @@ class Ranking:
             scores.instability,
         )
 
+    @property
+    def is_bound(self) -> bool:
+        return self.contrast.pair.is_bound
+
     def versions(self) -> Iterator[list[Ranking]]:
         for ends in self.doubts():
             yield [self._with(contrast) for contrast in ends]

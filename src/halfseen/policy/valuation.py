@@ -54,6 +54,10 @@ class Ledger:
     """See :meth:`Trial.unseen_variance`; in units of value."""
     doubts: Callable[[], Iterable[list[Ledger]]] = tuple
 
+    @property
+    def is_bound(self) -> bool:
+        return self.trial.is_bound
+
     def versions(self) -> Iterable[list[Ledger]]:
         return self.doubts()
 

@@ -100,9 +100,9 @@ def _audit_advice(trial: Trial) -> str:
     # Twice the widest margin that complete records could leave.
     margin = float(f"{2 * np.sqrt(2 / np.bincount(trial.arm).min()):.2g}")
     plan = audit_plan(trial, margin)
-    counts = " and ".join(f"{count(rows)} in {level_text(arm)}" for arm, rows in plan.items())
+    counts = ", ".join(f"{count(rows)} in {level_text(arm)}" for arm, rows in plan.items())
     return (
-        f"Auditing unrecorded rows at random, {counts}, would give the effect to within "
+        f"Auditing unrecorded rows at random ({counts}) would give the effect to within "
         f"{100 * margin:.2g} percentage points, whatever the rates are."
     )
 

@@ -49,6 +49,8 @@ class Trial:
     measure : Measure, or None where the outcome was seen in full
     doubts : (doubts, 2, n) array, or None
         Other versions of the outcome; see :mod:`halfseen.trial.doubts`.
+    n_bounds : the first so many doubts are bounds, on whose very end the truth may well lie
+    is_bound : whether this is the version at such an end
     """
 
     outcome: Array
@@ -60,6 +62,8 @@ class Trial:
     propensity: Array | None = None
     measure: Measure | None = None
     doubts: Array | None = None
+    n_bounds: int = 0
+    is_bound: bool = False
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -153,8 +157,9 @@ class Trial:
         return replace(self, outcome=sign * self.outcome, doubts=doubts)
 
     def versions(self) -> Iterator[list[Trial]]:
-        for ends in () if self.doubts is None else self.doubts:
-            yield [replace(self, outcome=end.astype(float), doubts=None) for end in ends]
+        for place, ends in enumerate([] if self.doubts is None else self.doubts):
+            plain = replace(self, doubts=None, is_bound=place < self.n_bounds)
+            yield [replace(plain, outcome=end.astype(float)) for end in ends]
 
     def possible(self, effect: Estimate) -> Estimate:
         """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""

@@ -22,7 +22,14 @@ DOUBT_LEVEL = 0.95
 _ANGLES = np.linspace(0, np.pi / 2, 91)
 
 
+class Bounds(list[Any]):
+    """Results at the ends of a doubt that is a bound. Each end's whole interval must be held."""
+
+
 class Doubted(Protocol):
+    @property
+    def is_bound(self) -> bool: ...
+
     def versions(self) -> Iterable[Sequence[Self]]:
         """For each doubt, this at each of its ends, with no doubts left."""
 
@@ -39,17 +46,25 @@ def allowing_for_doubts(
 
     @wraps(compute)
     def wrapped(subject: Subject, /, *args: Rest.args, **keywords: Rest.kwargs) -> Result:
-        others = [[compute(end, *args, **keywords) for end in ends] for ends in subject.versions()]
+        others = [
+            at_ends(ends[0], (compute(end, *args, **keywords) for end in ends))
+            for ends in subject.versions()
+        ]
         return stretched(compute(subject, *args, **keywords), others)
 
     return wrapped
+
+
+def at_ends(end: Doubted, results: Iterable[Any]) -> list[Any]:
+    return Bounds(results) if end.is_bound else list(results)
 
 
 def stretched(result: Any, others: list[list[Any]]) -> Any:
     """The result with every estimate in it stretched; ``others`` holds it at each doubt's ends."""
 
     def part(pick: Callable[[Any, Any], Any], key: Any) -> Any:
-        return stretched(pick(result, key), [[pick(end, key) for end in ends] for ends in others])
+        parts = [type(ends)(pick(end, key) for end in ends) for ends in others]
+        return stretched(pick(result, key), parts)
 
     if not others:
         return result
@@ -79,8 +94,11 @@ def stretched_bounds(
             reaches = [own]
             for end in ends:
                 moved = getattr(end, names[0])
-                shift, noise = scale * sign * (moved - value), sign * (getattr(end, side) - moved)
-                reaches.append(_joint_reach(shift, own, noise))
+                shift, noise = sign * (moved - value), sign * (getattr(end, side) - moved)
+                if isinstance(ends, Bounds):
+                    reaches.append(shift + noise)
+                else:
+                    reaches.append(_joint_reach(scale * shift, own, noise))
             squared = squared + np.max(reaches, axis=0) ** 2 - own**2
         bounds.append(value + sign * np.sqrt(squared))
     return bounds[0], bounds[1]

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg
 
 from halfseen.arrays import Array
-from halfseen.inference import Estimate, critical_value
+from halfseen.folds import spread_rows
+from halfseen.inference import critical_value
 from halfseen.labelled import read_labelling
-from halfseen.linear.design import Design
 from halfseen.linear.penalty import design_effect
 from halfseen.objectives import hidden_probability, sigmoid
 from halfseen.pu.likelihood import fit_labels
@@ -26,6 +26,8 @@ _MOST_SLOPE_DOUBTS = 12
 _MOST_PENALTY = 4.0
 # An arm's true rate is open where the ends of its range are further apart than this factor.
 _WIDE_OPEN = 1.5
+# Records show the recording rate only among rows that nearly all have the outcome.
+_NEARLY_ALL, _LIKELIEST_SHARE, _PROBE_ROWS = 0.9, 0.01, 20_000
 
 
 def corrected(
@@ -37,6 +39,7 @@ def corrected(
     rankings but not averages.
     """
     doubts: list[list[Array]] = []
+    n_bounds = 0
     if footing.rate is not None:
         outcome = trial.outcome / footing.rate
     elif footing.audit is not None:
@@ -46,10 +49,14 @@ def corrected(
         least = trial.outcome / (1 if footing.ceiling is None else footing.ceiling[trial.arm])
         hidden = least * (1e-12 if fit is None else _odds_against(_own(fit, trial)))
         outcome, doubts = least + hidden, _level_doubts(trial, footing, fit, least, hidden)
+        # A known ratio leaves one level, and complete records at its end are no rarity.
+        if footing.ceiling is not None and doubts and np.array_equal(doubts[0][0], least):
+            n_bounds = 1
         if fit is not None and with_slopes:
             doubts += _slope_doubts(trial, fit, least, hidden)
     versions = np.array(doubts, np.float32) if doubts else None
-    return replace(trial, outcome=outcome, positive=None, measure=TRUE_OUTCOME, doubts=versions)
+    true = replace(trial, outcome=outcome, positive=None, measure=TRUE_OUTCOME)
+    return replace(true, doubts=versions, n_bounds=n_bounds)
 
 
 def is_weak(trial: Trial) -> bool:
@@ -86,8 +93,7 @@ def _level_doubts(
     for arm in np.flatnonzero(rest > 0).tolist():
         ends = np.array([0.0, 1.0])
         if fit is not None and floor[arm] < 1 - 1e-9:
-            rate = _true_rate(fit.problem.designs[0], fit.problem.designs[-1], trial, arm)
-            ends = np.array([rate.low, rate.high])
+            ends = _true_rate_range(fit, trial, arm, floor[arm] + rest[arm])
         low, high = (ends - floor[arm]).clip(0) / rest[arm]
         scales[arm] = min(low, 1.0), max(high, 1.0)
     if footing.ceiling is None:
@@ -103,12 +109,20 @@ def _level_doubts(
     )
 
 
-def _true_rate(design: Design, recording: Design, trial: Trial, arm: int) -> Estimate:
-    """From this arm's records alone, so that its range does not rest on the arms being alike."""
+def _true_rate_range(fit: JointFit, trial: Trial, arm: int, fitted: float) -> Array:
+    """From this arm's records alone, so that it does not rest on the arms being alike."""
     rows = np.flatnonzero((trial.arm == arm) & (trial.weight > 0))
+    probe = fit.problem.take(rows[spread_rows(len(rows), min(len(rows), _PROBE_ROWS))])
+    chances = sigmoid(replace(fit, problem=probe).outcome_logits()[:, arm])
+    if (top := float(np.quantile(chances, 1 - _LIKELIEST_SHARE))) < _NEARLY_ALL:
+        # The level would be read from a slight bend in the records, which any flaw of the form
+        # can mimic. Allow all from complete records to the likeliest rows being certain.
+        return np.array([0.0, min(fitted / top, 1.0)])
     groups = None if trial.groups is None else trial.groups[rows]
     labels = read_labelling(trial.outcome[rows], None, arm_weights(trial)[rows], groups)
-    return fit_labels(design.take(rows), recording.take(rows), labels, "auto").prior
+    design, recording = (fit.problem.designs[end].take(rows) for end in (0, -1))
+    rate = fit_labels(design, recording, labels, "auto").prior
+    return np.array([rate.low, rate.high])
 
 
 def _slope_doubts(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> list[list[Array]]:
