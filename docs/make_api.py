@@ -26,12 +26,17 @@ SHARED = {
 def entry(name, thing):
     summary = " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
     summary = summary.replace(":class:", "").replace(":func:", "").replace("``", "`")
-    is_result = hasattr(thing, "to_frame") or not (inspect.isfunction(thing) or inspect.isclass(thing))
+    is_result = hasattr(thing, "to_frame") or not (
+        inspect.isfunction(thing) or inspect.isclass(thing)
+    )
     if is_result:
         return f"- **`{name}`**: {summary}"
     signature = inspect.signature(thing)
-    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
-    return f"- **`{name}`**`{signature.replace(parameters=parameters, return_annotation=signature.empty)}`: {summary}"
+    parameters = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
+    plain = signature.replace(parameters=parameters, return_annotation=signature.empty)
+    return f"- **`{name}`**`{plain}`: {summary}"
 
 
 def public_names(module):
@@ -48,7 +53,10 @@ def page():
         lines += [f"\n## {title}\n", *(entry(name, getattr(base, name)) for name in methods)]
     for name in MODULES.split():
         module = importlib.import_module(f"halfseen.{name}")
-        lines += [f"\n## halfseen.{name}\n", *(entry(n, getattr(module, n)) for n in public_names(module))]
+        lines += [
+            f"\n## halfseen.{name}\n",
+            *(entry(n, getattr(module, n)) for n in public_names(module)),
+        ]
     return "\n".join(lines) + "\n"
 
 

@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def examples(page):
     """Python blocks, and halfseen commands. Outlines with placeholders are in text blocks."""
     found = []
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+    for language, code in re.findall(
+        r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
+    ):
         lines = code.replace("\\\n", "").splitlines()
         commands = [shlex.split(line)[1:] for line in lines if line.startswith("halfseen ")]
         found += [code] if language == "python" else commands

@@ -65,8 +65,12 @@ class Estimate(Figure):
             return self
         value = self.estimate + shift
         reach = self.estimate - self.low if value > 0 else self.high - self.estimate
-        moved = from_std_error(value, reach / critical_value(self.level), self.level, self.n_effective)
-        return replace(moved, std_error=self.std_error, low=self.low + shift, high=self.high + shift)
+        moved = from_std_error(
+            value, reach / critical_value(self.level), self.level, self.n_effective
+        )
+        return replace(
+            moved, std_error=self.std_error, low=self.low + shift, high=self.high + shift
+        )
 
     def clipped(self, low: float, high: float) -> Estimate:
         """The estimate and its interval, kept within what is possible."""

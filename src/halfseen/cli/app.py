@@ -87,9 +87,17 @@ def uplift(
     recording_rate: o.RecordingRate = None,
     recording_ratio: o.RecordingRatio = None,
     recorded: o.Recorded = None,
+    value: Annotated[
+        float | None, text("What one good outcome, or unit, is worth.", "NUMBER")
+    ] = None,
+    cost: Annotated[float, text("The cost of treating one person.", "NUMBER")] = 0.0,
     method: Annotated[
         str | None,
-        text("two-model (default), class-transform, co-training, tree, forest or boost.", "NAME"),
+        text(
+            "auto (default), two-model, class-transform, co-training, tree, forest, boost, "
+            "s-learner, x-learner, r-learner or dr-learner.",
+            "NAME",
+        ),
     ] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -113,6 +121,8 @@ def uplift(
         ),
         ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
         method,
+        value,
+        cost,
     )
 
 
@@ -140,8 +150,18 @@ def pu(
     weight: o.Weight = None,
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
+    prior: Annotated[float | None, text("The known share of positives, as 0.2.", "P")] = None,
+    audited: Annotated[str | None, text("The true class of a random sample; else empty.")] = None,
+    case_control: Annotated[
+        bool, Option("--case-control", help="The positives are a separate sample.")
+    ] = False,
     method: Annotated[
-        str | None, text("linear-sar (default), sar-em, stratified-scar or boosted-sar.", "NAME")
+        str | None,
+        text(
+            "auto (default), linear-sar, sar-em, stratified-scar, boosted-sar, "
+            "propensity-weighted, elkan-noto, non-negative or bagging.",
+            "NAME",
+        ),
     ] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -156,7 +176,9 @@ def pu(
 
     run_pu(
         Run(file, out, overwrite, context.obj, seed, form),
-        LabelChoice(label, positive, propensity_features, propensity, scar),
+        LabelChoice(
+            label, positive, propensity_features, propensity, scar, prior, audited, case_control
+        ),
         ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
         method,
     )

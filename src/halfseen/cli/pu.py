@@ -16,10 +16,10 @@ from halfseen.cli.options import ColumnChoice, Run
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, warn
 from halfseen.folds import cross_fit, random_folds
-from halfseen.objectives import hidden_probability
-from halfseen.report.pu import PUEvidence
-from halfseen.pu.auto.prior import is_narrow
 from halfseen.labelled import read_audit, read_labelling
+from halfseen.objectives import hidden_probability
+from halfseen.pu.auto.prior import is_narrow
+from halfseen.report.pu import PUEvidence
 from halfseen.settings import require_choice
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import read_labelled, read_labels
@@ -34,7 +34,11 @@ METHODS: dict[str, Any] = {
     "stratified-scar": pu.StratifiedSCAR,
     "boosted-sar": pu.BoostedSAR,
 }
-SCAR_METHODS: dict[str, Any] = {"elkan-noto": pu.ElkanNoto, "non-negative": pu.NonNegativePU, "bagging": pu.BaggingPU}
+SCAR_METHODS: dict[str, Any] = {
+    "elkan-noto": pu.ElkanNoto,
+    "non-negative": pu.NonNegativePU,
+    "bagging": pu.BaggingPU,
+}
 KNOWN_METHODS: dict[str, Any] = {"auto": pu.AutoPU, "propensity-weighted": pu.PropensityWeighted}
 
 
@@ -90,10 +94,20 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
         audit = _read_audit_column(selection, labels, s)
         drivers = selection.data.find_all(labels.propensity_features, "--propensity-features")
         X = selection.features(s, "label", needed=tuple(drivers))
-        per_row = selection.per_row | {name: given for name, given in (("propensity", known), ("audited", audit)) if given is not None}
-        settings = {"propensity_features": drivers, "prior": labels.prior, "case_control": labels.case_control}
+        per_row = selection.per_row | {
+            name: given
+            for name, given in (("propensity", known), ("audited", audit))
+            if given is not None
+        }
+        settings = {
+            "propensity_features": drivers,
+            "prior": labels.prior,
+            "case_control": labels.case_control,
+        }
         model = kind(baseline=selection.baseline, random_state=run.seed)
-        model.set_params(**{k: v for k, v in settings.items() if v is not None and hasattr(model, k)})
+        model.set_params(
+            **{k: v for k, v in settings.items() if v is not None and hasattr(model, k)}
+        )
         model.fit(X, s, **per_row).notes_["id"] = choice.id
         X = {
             name: column
@@ -145,7 +159,11 @@ def _method_for(labels: LabelChoice, method: str | None) -> tuple[str, Any]:
     ]
     for option, given, able in needs:
         if given is not None and method not in able:
-            way_out = "It needs --scar." if labels.case_control and method in SCAR_METHODS else f"Use one of {listed(able)}."
+            way_out = (
+                "It needs --scar."
+                if labels.case_control and method in SCAR_METHODS
+                else f"Use one of {listed(able)}."
+            )
             raise InputError(f"The method {method} cannot take {option}.", way_out)
     return method, methods[method]
 
@@ -173,7 +191,7 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
             {name: c.take(rows) for name, c in X.items()} for rows in (training, held_out)
         )
         extras = {name: None if v is None else v[training] for name, v in per_row.items()}
-        if "audited" in extras and np.isnan(extras["audited"]).all():
+        if "audited" in extras and np.isnan(per_row["audited"][training]).all():
             del extras["audited"]
         kept = [name for name in X if name not in model.identifiers_]
         fitted = clone(model).set_params(baseline=kept)

@@ -21,7 +21,16 @@ from halfseen.tables.schema import learn_schema
 from halfseen.tables.text import is_empty
 from halfseen.tables.vectors import read_weights
 
-_OUTPUT_NAMES = {"row", "labelled", "probability", "propensity", "hidden", "treat", "arm"}
+_OUTPUT_NAMES = {
+    "row",
+    "labelled",
+    "probability",
+    "propensity",
+    "hidden",
+    "treat",
+    "arm",
+    "advised_arm",
+}
 _SOLE_ROLES = {"--treatment", "--outcome", "--label", "--time", "--event", "--audited"}
 
 

@@ -35,6 +35,7 @@ class FeatureCurve(ResultTable):
     """
 
     feature: str
+    quantity: str
     n_joined: int
 
 
@@ -49,6 +50,7 @@ class Evidence:
     strata: Array
     predicted: Array
     limits: tuple[float, float]
+    quantity: str
 
 
 def effect_by_feature(
@@ -106,8 +108,10 @@ def effect_by_feature(
 
 def trial_evidence(study: Study, arm: int, predicted: Array) -> Evidence:
     c = study.contrast(arm)
-    limits = (-1.0, 1.0) if c.pair.is_binary else (-np.inf, np.inf)
-    return Evidence(c.rows, c.effect, c.weight, c.groups, c.treated, predicted[c.rows], limits)
+    limits = (-1.0, 1.0) if c.pair.is_chance else (-np.inf, np.inf)
+    return Evidence(
+        c.rows, c.effect, c.weight, c.groups, c.treated, predicted[c.rows], limits, "Effect"
+    )
 
 
 def label_evidence(rows: Labelled, positive: Array, propensity: Array, of: str) -> Evidence:
@@ -123,6 +127,7 @@ def label_evidence(rows: Labelled, positive: Array, propensity: Array, of: str) 
         np.zeros(len(rows), int),
         own,
         (0, 1),
+        "Chance of being positive" if of == "class" else "Chance of a label, if positive",
     )
 
 
@@ -168,7 +173,7 @@ def curve_of(
         rows.append(
             {"value": value, "observed": found, "predicted": float(np.clip(mean, *evidence.limits))}
         )
-    return FeatureCurve(rows, name, n_joined)
+    return FeatureCurve(rows, name, evidence.quantity, n_joined)
 
 
 def _levels(own: Design, levels: list[str], fewest: float) -> tuple[list[Any], Any]:

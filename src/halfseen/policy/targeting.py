@@ -19,7 +19,7 @@ from halfseen.policy.allocation import Steps, at_arm, plan_steps
 from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
 from halfseen.tables.vectors import read_weights, require_same_index
 from halfseen.trial.doubts import allowing_for_doubts
-from halfseen.trial.study import N_FOLDS, StudyOptions, read_study
+from halfseen.trial.study import N_FOLDS, Study, StudyOptions, read_study
 
 _CURVE_POINTS = 21
 
@@ -117,15 +117,41 @@ def target(
         names, n_rows, weight = study.trial.arms, len(study.trial), study.trial.weight
         if arms is not None:
             uplift, value, cost = (_named(each, arms) for each in (uplift, value, cost))
+    limit = _limit(budget, max_treated, weight.sum())
+    random = generator(options.get("random_state", 0))
+    return _plan(
+        uplift, value, cost, names, weight, study, random, limit, max_treated is None, level
+    )
+
+
+def target_of(study: Study, uplift: Any, value: Any, cost: Any) -> Targeting:
+    """The plan with no budget, for the rows of a trial that has been read."""
+    trial = study.trial
+    return _plan(
+        uplift, value, cost, trial.arms, trial.weight, study, generator(study.random_state)
+    )
+
+
+def _plan(
+    uplift: Any,
+    value: Any,
+    cost: Any,
+    names: list[Any],
+    weight: Array,
+    study: Study | None,
+    random: np.random.Generator,
+    limit: float = np.inf,
+    may_be_money: bool = True,
+    level: float = 0.95,
+) -> Targeting:
+    n_rows = len(weight)
     scores = read_scores(uplift, n_rows, names[1:])
     values, costs = read_money(value, 0.0 if cost is None else cost, n_rows, names[1:])
     net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
-    is_money = max_treated is None and any(each.any() for each in costs)
-    random = generator(options.get("random_state", 0))
+    is_money = may_be_money and any(each.any() for each in costs)
     steps = plan_steps(
         net, costs if is_money else [np.broadcast_to(1.0, n_rows)] * len(net), weight, random
     )
-    limit = _limit(budget, max_treated, weight.sum())
     count = min(steps.n_worthwhile, steps.affordable(limit))
     chosen, everyone = steps.arms_after(count, n_rows), np.arange(n_rows)
     fillers = steps.fill(chosen, count, limit)

@@ -45,7 +45,9 @@ class Report:
         left_out = facts.get("rows_left_out", 0)
         count = sum(left_out.values()) if isinstance(left_out, dict) else left_out
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
-        return pages.get_template("page.html").render(report=self, facts=facts, left_out=count, svg=_svg)
+        return pages.get_template("page.html").render(
+            report=self, facts=facts, left_out=count, svg=_svg
+        )
 
 
 def _svg(section: Section) -> Markup:

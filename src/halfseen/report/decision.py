@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 from halfseen import plot
 from halfseen.arrays import State
@@ -12,7 +13,7 @@ from halfseen.metrics import CrossFitted
 from halfseen.policy import PolicyValue, Targeting
 from halfseen.policy.targeting import target_of
 from halfseen.report import Section
-from halfseen.report.uplift import TOP_SHARE, UpliftEvidence
+from halfseen.report.uplift import UpliftEvidence
 from halfseen.report.wording import amount, count, in_sentence, signed, with_interval
 from halfseen.tables.text import level_text
 from halfseen.trial.study import Study
@@ -28,7 +29,14 @@ class Decision:
     cost: float
 
     @classmethod
-    def of(cls, evidence: UpliftEvidence, study: Study, benefit: CrossFitted, value: float | None, cost: float) -> Decision:
+    def of(
+        cls,
+        evidence: UpliftEvidence,
+        study: Study,
+        benefit: CrossFitted,
+        value: float | None,
+        cost: float,
+    ) -> Decision:
         """``benefit`` is higher for those who gain more."""
         study = study.times(evidence.goal.sign)
         return cls(evidence, target_of(study, benefit, value or 1.0, cost), value, cost)
@@ -52,10 +60,14 @@ class Decision:
     def lead(self) -> Estimate:
         """What going by the scores gains over giving everyone the best arm."""
         leads = self.targeted.versus_all
-        by_name = {level_text(arm): each for arm, each in leads.items()} if isinstance(leads, dict) else {}
+        by_name = (
+            {level_text(arm): each for arm, each in leads.items()}
+            if isinstance(leads, dict)
+            else {}
+        )
         return by_name.get(self.best_arm, leads)
 
-    @property
+    @cached_property
     def choice(self) -> str:
         """The simpler policy stands unless the scores clearly beat it."""
         varies = any(arm.verdict.varies for arm in self.evidence.arms.values())
@@ -64,40 +76,53 @@ class Decision:
             return "by score"
         return "everyone" if is_good_for_all else "no one"
 
+    def arms(self) -> list[Any]:
+        """Each row's arm under the advice."""
+        if self.choice == "by score":
+            return self.plan.arm.tolist()
+        given = self.best_arm if self.choice == "everyone" else self.evidence.overlap[0].arm
+        return [given] * len(self.plan.arm)
+
     def text(self) -> str:
         name, plan = self.best_arm, self.plan
+        to_all = self._gain(self.everyone[name])
         if self.choice == "by score":
             arms = [level_text(arm) for arm in dict.fromkeys(plan.arm[plan.treat].tolist())]
-            given = arms[0] if len(arms) == 1 else "the arm with their best score"
+            given = arms[0] if len(arms) == 1 else "their best-scoring arm"
             return (
-                f"Give {given} to the {self.targeted.treated_share:.0%} whom it is predicted to "
-                f"{'repay' if self.cost else 'help'}; scores.csv marks them. That gains "
-                f"{self._gain(self.targeted)} over treating no one, and "
-                f"{self._gain(self.lead, False)} over giving everyone {name}."
+                f"Give {given} to the {self.targeted.treated_share:.0%} predicted to gain"
+                f"{' more than it costs' * bool(self.cost)}; see advised_arm in scores.csv. "
+                f"Against treating no one, that brings {self._gain(self.targeted)}. Against "
+                f"giving everyone {name}, it brings {self._gain(self.lead, has_unit=False)}."
             )
         if self.choice == "no one":
-            finding = "does harm" if self.everyone[name].high < 0 and not self.cost else "shows no clear gain"
+            finding = "a loss" if self.everyone[name].high < 0 else "no clear gain"
             return (
-                f"These data give no grounds to treat anyone. Giving everyone {name} {finding}"
-                f"{' after costs' * bool(self.cost)}: {self._gain(self.everyone[name])}. Nor does choosing people by score show a clear gain."
+                f"These data give no grounds to treat anyone. Giving everyone {name} shows "
+                f"{finding}: {to_all}. Choosing people by score shows no clear gain either."
             )
         advice = "Choosing people by score shows no clear gain over that."
         if self.evidence.arms[name].verdict.varies:
-            advice += f" If only some can be treated, start with the best-ranked {TOP_SHARE:.0%} or so."
-        return f"Give everyone {name}. That gains {self._gain(self.everyone[name])} over treating no one. {advice}"
+            advice += " If only some can be treated, start with the best-ranked."
+        return f"Give everyone {name}. Against treating no one, that brings {to_all}. {advice}"
 
     def section(self) -> Section:
         policies = {f"Everyone gets {name}": gain for name, gain in self.everyone.items()}
         policies[f"By score: {self.targeted.treated_share:.0%} are treated"] = self.targeted
-        rows = [[name, with_interval(gain.times(self._scale), signed)] for name, gain in policies.items()]
-        money = (
-            "Gains are counted in the outcome itself; give --value and --cost to count money."
-            if self.value is None
-            else f"One good outcome, or unit, is worth {amount(self.value)}, and treating one person costs {amount(self.cost)}."
-        )
+        rows = [
+            [name, with_interval(gain.times(self._scale), signed)]
+            for name, gain in policies.items()
+        ]
+        money = "Gains are counted in the outcome itself; --value and --cost count money instead."
+        if self.value is not None:
+            money = (
+                f"One good outcome, or unit, is worth {amount(self.value)}, and treating one "
+                f"person costs {amount(self.cost)}."
+            )
         return Section(
             "Whom to treat",
-            f"The total gain in these {count(len(self.plan.arm))} rows as more are treated, best-ranked first. {money}",
+            f"The total gain in these {count(len(self.plan.arm))} rows as more are treated, "
+            f"best-ranked first. {money}",
             partial(plot.profit_curve, self.plan.curve),
             [["Policy", f"Gain {self._per}"], *rows],
         )
@@ -122,6 +147,9 @@ class Decision:
 
     def _gain(self, gain: Estimate, has_unit: bool = True) -> str:
         goal = self.evidence.goal
-        counted = f"with {goal}" if goal.is_binary else f"{'less' if goal.sign < 0 else 'more'} {goal.outcome}"
-        unit = f" {'in net value' if self.value else counted} {self._per}"
-        return in_sentence(gain.times(self._scale), amount, unit * has_unit)
+        counted = f"cases of {goal}" if goal.is_binary else f"in {goal.outcome}"
+        if self.value is not None:
+            counted = "in net value"
+        elif goal.sign < 0:
+            gain = gain.times(-1)  # a benefit is a fall in the amount
+        return in_sentence(gain.times(self._scale), signed, f" {counted} {self._per}" * has_unit)

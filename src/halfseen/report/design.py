@@ -21,8 +21,15 @@ def design_sections(study: Study) -> list[Section]:
         f"{largest:.2g} standard deviations. With arms of this size, chance alone puts one "
         f"feature in twenty beyond {by_chance:.2g}."
     )
-    sections = [Section("Balance", text, partial(plot.balance, found), height=1.5 + 0.22 * min(len(found.table), 20))]
+    sections = [
+        Section(
+            "Balance",
+            text,
+            partial(plot.balance, found),
+            height=1.5 + 0.22 * min(len(found.table), 12),
+        )
+    ]
     if any(entry.highest > entry.lowest for entry in found.overlap):
-        text = "Effects can be measured only where each arm has rows with a similar chance of treatment."
+        text = "Effects can be measured only where both arms have rows with like chances."
         sections.append(Section("Overlap", text, partial(plot.overlap, found)))
     return sections

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from halfseen import plot
-from halfseen.inference import Estimate
-from halfseen.metrics import PUCurve
-from halfseen.pu import HiddenPositives, hidden_positives
 from halfseen.arrays import Array
 from halfseen.explain.curves import curve_of, label_evidence
 from halfseen.explain.segments import segments_of
 from halfseen.explain.shapley import importance_of
 from halfseen.explain.subject import subjects
+from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.linear.design import Design
+from halfseen.metrics import PUCurve
+from halfseen.pu import HiddenPositives, hidden_positives
 from halfseen.pu.auto.prior import is_narrow
-from halfseen.report.drivers import leading_features
-from halfseen.trees.binning import can_bin
 from halfseen.report import Report, Section
+from halfseen.report.drivers import leading_features
 from halfseen.report.wording import count, in_sentence, percent, with_interval
 from halfseen.results import ResultTable
 
@@ -47,9 +46,12 @@ class PUEvidence:
         top, (who, segments) = max(1, len(hidden.rows) // 10), self._segments(hidden)
         found = f" should find about {count(hidden.expected[top - 1])}"
         if not is_narrow(self.model.prior_estimate_):
-            found = f" should find about {hidden.expected[top - 1] / hidden.expected[-1]:.0%} of them"
+            found = (
+                f" should find about {hidden.expected[top - 1] / hidden.expected[-1]:.0%} of them"
+            )
         answers = [
-            f"{percent(self.model.label_rate_)} of the {count(len(self.rows))} rows are labelled ({self.label}). {assumption}",
+            f"{percent(self.model.label_rate_)} of the {count(len(self.rows))} rows are labelled "
+            f"({self.label}). {assumption}",
             f"{who}Checking the {count(top)} likeliest unlabelled rows{found}. To list them, sort "
             "scores.csv by hidden, and keep the rows with labelled = 0.",
         ]
@@ -72,12 +74,16 @@ class PUEvidence:
         prior, rate = self.model.prior_estimate_, self.model.label_rate_
         is_apart = getattr(self.model, "case_control", False)  # the prior is then of the unlabelled
         best, least, most = (
-            count(len(self.rows) * (share * (1 - rate) if is_apart else max(share - rate, 0))) for share in (prior.estimate, prior.low, prior.high)
+            count(len(self.rows) * (share * (1 - rate) if is_apart else max(share - rate, 0)))
+            for share in (prior.estimate, prior.low, prior.high)
         )
         if prior.low == prior.high:
-            return f"With {percent(prior.estimate)} of the rows positive, as given, about {best} positives are hidden."
+            return f"At the given share, {percent(prior.estimate)}, {best} positives are hidden."
         if is_narrow(prior):
-            return f"About {best} positives are hidden ({least} to {most}). The share of positives is {in_sentence(prior, percent)}."
+            return (
+                f"About {best} positives are hidden ({least} to {most}). The share of positives "
+                f"is {in_sentence(prior, percent)}."
+            )
         return (
             f"Between {least} and {most} positives are hidden: the share of positives may be "
             f"anywhere from {percent(prior.low)} to {percent(prior.high)}. These data cannot "
@@ -99,21 +105,43 @@ class PUEvidence:
             f"unlabelled rows, and about {held[0]:.0%} of the hidden positives. "
         )
         header = ["Segment", "Unlabelled rows", "Expected to be positive", "Share of the hidden"]
-        return who, [Section("Who they are likely to be", "The model's scores, summed up in a few rules.", table=[header, *rows])]
+        return who, [
+            Section(
+                "Who they are likely to be",
+                "The model's scores, summed up in a few rules.",
+                table=[header, *rows],
+            )
+        ]
 
     def _drivers(self, of: str, event: str) -> list[Section]:
         encoder = self.model._encoder
         table = importance_of(subjects(self.model, of)[of], self.design, encoder.schema.names)
-        if table[0]["importance"] < _LEAST_IMPORTANCE * (self.positive if of == "class" else self.chance).mean():
+        if (
+            table[0]["importance"]
+            < _LEAST_IMPORTANCE * (self.positive if of == "class" else self.chance).mean()
+        ):
             return []
         text = f"How far each feature moves the chance of {event}, on average."
-        sections = [Section(f"Drivers of {event}", text, partial(plot.importance, table), height=1.2 + 0.25 * len(table))]
+        sections = [
+            Section(
+                f"Drivers of {event}",
+                text,
+                partial(plot.importance, table),
+                height=1.2 + 0.25 * len(table),
+            )
+        ]
         seen = label_evidence(self.rows, self.positive, self.chance, of)
         for feature in leading_features([table], most=1):
             curve = curve_of(seen, self.design, encoder, encoder.schema.names.index(feature))
             other = "propensities" if of == "class" else "class probabilities"
-            text = f"The band comes from the labels, taking the {other} as right; the dotted line is the model's."
-            sections.append(Section(f"The chance of {event}, by {feature}", text, partial(plot.effect_by_feature, curve)))
+            text = f"The observed chances come from the labels, taking the {other} as right."
+            sections.append(
+                Section(
+                    f"The chance of {event}, by {feature}",
+                    text,
+                    partial(plot.effect_by_feature, curve),
+                )
+            )
         return sections[len(table) <= 2 :]
 
     def _calibration(self) -> Section:
@@ -122,21 +150,41 @@ class PUEvidence:
         cell, rows = np.searchsorted(edges, chance), []
         for inside in (np.flatnonzero(cell == each) for each in np.unique(cell)):
             part = self.rows.take(inside)
-            if len(np.unique(inside if part.groups is None else part.groups)) > 1 and part.weight.any():
-                rows.append({"predicted": float(part.mean(chance[inside])), "observed": part.mean(part.labelled).clipped(0, 1)})
-        text = "The predicted and the observed share of labelled rows. The labels can check this product, but not its split into class and propensity."
+            if (
+                len(np.unique(inside if part.groups is None else part.groups)) > 1
+                and part.weight.any()
+            ):
+                rows.append(
+                    {
+                        "predicted": float(part.mean(chance[inside])),
+                        "observed": part.mean(part.labelled).clipped(0, 1),
+                    }
+                )
+        text = (
+            "The predicted and the observed share of labelled rows. The labels can check this "
+            "product, but not its split into class and propensity."
+        )
         return Section("Calibration", text, partial(plot.calibration, ResultTable(rows)))
 
 
 def _sensitivity_sections(sensitivity: ResultTable | None) -> list[Section]:
     if sensitivity is None:
         return []
-    rows = [[row["assumption"].capitalize(), with_interval(row["prior"], percent)] for row in sensitivity]
+    rows = [
+        [row["assumption"].capitalize(), with_interval(row["prior"], percent)]
+        for row in sensitivity
+    ]
     text = (
         "The labels cannot tell these cases apart. Only knowledge from outside can, such as a "
         "random sample of rows whose true class has been checked."
     )
-    return [Section("If the assumptions are wrong", text, table=[["Assumption", "Share of positives"], *rows])]
+    return [
+        Section(
+            "If the assumptions are wrong",
+            text,
+            table=[["Assumption", "Share of positives"], *rows],
+        )
+    ]
 
 
 def score_report(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -68,8 +68,8 @@ class UpliftEvidence:
     @classmethod
     def of(cls, goal: Goal, study: Study, score: Any, other_score: Any = None) -> UpliftEvidence:
         """Judge scores for which higher means more benefit."""
-        trial = study.trial.times(goal.sign)
-        study = replace(study, trial=trial)
+        study = study.times(goal.sign)
+        trial = study.trial
         rankings = list(map(rank_arms(study, score), trial.treated_arms))
         rival = None if other_score is None else rank_arms(study, other_score)
         verdicts, arms = verdicts_of(rankings, trial.is_chance), {}

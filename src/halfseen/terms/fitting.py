@@ -28,6 +28,15 @@ _PIN_STRENGTH = 300.0
 
 
 @dataclass(frozen=True)
+class Hold:
+    """A normal prior on the mean of one margin. An infinite precision pins it."""
+
+    margin: int
+    level: float
+    precision: float
+
+
+@dataclass(frozen=True)
 class TermFit:
     """The posterior mean of each margin, and the last pool with its sums in all and by fold."""
 
@@ -62,12 +71,9 @@ def fit_terms(
     random: np.random.Generator,
     n_rounds: int = 5,
     start: Sequence[float] | None = None,
-    pinned: int | None = None,
+    hold: Hold | None = None,
 ) -> TermFit:
-    """Fit from constant margins: ``start``, or else the objective's own.
-
-    The mean of the margin ``pinned`` stays where it starts.
-    """
+    """Fit from constant margins: ``start``, or else the objective's own."""
     objective = objective.take(basis.order)
     levels = np.array(objective.intercepts() if start is None else start)
     pool = Pool.empty(basis, priors, levels)
@@ -81,11 +87,11 @@ def fit_terms(
         pool = pool.renewed(local.scores(fitted), local.roots**2, local.unit, random)
         by_fold = _sums_by_fold(pool, local)
         information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
-        if pinned is not None:
+        if hold is not None:
             information, score = map(
                 np.add,
                 (information, score),
-                _pin_sums(pool, local, pinned, objective.weight, levels[pinned]),
+                _hold_sums(pool, local, hold, objective.weight),
             )
         pool = pool.sampled(
             information, score, _MOVES_PER_TERM["last" if is_last else "round"], random
@@ -161,17 +167,16 @@ def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
     return run_all(partial(add_up, sums), fold_parts)
 
 
-def _pin_sums(
-    pool: Pool, local: Expansion, margin: int, weight: Array, level: float
-) -> tuple[Array, Array]:
-    """The information and scores of one very precise observation of a margin's mean."""
+def _hold_sums(pool: Pool, local: Expansion, hold: Hold, weight: Array) -> tuple[Array, Array]:
+    """The prior's information and scores, as those of one more observation."""
+    margin, level = hold.margin, hold.level
     shares = np.zeros(local.point.shape, np.float32)
     shares[margin] = weight / weight.sum()
     (means,) = add_up(
         lambda rows: (pool.products(pool.values(rows), shares[:, rows]),), pool.basis.parts
     )
     means *= local.unit
-    precision = _PIN_STRENGTH * np.square(local.roots).sum()
+    precision = min(hold.precision, _PIN_STRENGTH * np.square(local.roots).sum())
     return precision * np.outer(means, means), precision * (level - pool.intercepts[margin]) * means
 
 

@@ -89,6 +89,12 @@ class Study:
                 vars(study)["expected"] = self.expected
             yield studies
 
+    def times(self, sign: int) -> Study:
+        """The study with its outcome multiplied."""
+        study = replace(self, trial=self.trial.times(sign))
+        vars(study)["expected"] = None if self.expected is None else sign * self.expected
+        return study
+
     def take(self, rows: Array) -> Study:
         design = None if self.design is None else self.design.take(rows)
         return replace(self, trial=self.trial.take(rows), design=design)

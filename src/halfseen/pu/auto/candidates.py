@@ -20,7 +20,7 @@ from halfseen.linear.problem import Problem
 from halfseen.linear.solver import Solution, minimise
 from halfseen.objectives import KnownLabelling, Logistic, Objective, logit, sigmoid
 from halfseen.terms.basis import Basis
-from halfseen.terms.fitting import fit_terms
+from halfseen.terms.fitting import Hold, fit_terms
 from halfseen.terms.model import TermSum
 from halfseen.terms.pool import Prior
 from halfseen.trees.binning import can_bin, feature_of_columns
@@ -198,11 +198,12 @@ class Candidates:
             replace(_CLASS_PRIOR, features=others),
             replace(_PROPENSITY_PRIOR, features=allowed),
         ][: len(self.designs)]
-        start = None
+        start, hold = None, Hold(1, 0.0, _MODERATE)
         if level is not None:
+            hold = Hold(1, level, np.inf)
             start = [logit(min(self.mean(self.rows.labelled) * (1 + np.exp(-level)), 0.95)), level]
         fit = fit_terms(
-            basis, self.objective, priors, self.random, _ROUNDS, start, None if level is None else 1
+            basis, self.objective, priors, self.random, _ROUNDS, start, None if self.known else hold
         )
         fitted = np.array([model.margins(self.design) for model in fit.models])
         return self._candidate(name, fit.models, fitted, fit.held_out())

@@ -65,7 +65,7 @@ def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
         noise *= design_effect(problem, fit.parameters, rows.groups)
     best = min(candidate.loss for candidate in blend.candidates)
     priors = [c.prior for c in blend.candidates if c.loss <= best + noise * _AS_GOOD]
-    prior = maker.mean(blend.models[0].predict(maker.design))
+    prior = max(map(maker.mean, (blend.models[0].predict(maker.design), rows.labelled)))
     # The noise is doubled, as for any out-of-fold scores.
     priors += [prior, *plausible_priors(problem, fit, 2 * noise)]
     labelled = rows.mean(rows.labelled, LEVEL)

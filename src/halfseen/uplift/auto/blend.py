@@ -48,13 +48,10 @@ class Blend:
     def describe(self) -> str:
         used = sorted((row for row in self.record if row["weight"]), key=lambda row: -row["weight"])
         parts = ", ".join(f"{row['weight']:.0%} {row['model']}" for row in used)
-        best = max(self.record, key=lambda row: row["gain"].low)
+        best = max(used, key=lambda row: row["gain"].low)
         if best["gain"].is_positive:
             return f"{parts}. On unseen rows, {best['model']} beat a constant effect most clearly."
-        return (
-            f"{parts}. On unseen rows none clearly beat a constant effect. Each shrinks towards "
-            "one by itself, so their weights stay near their priors."
-        )
+        return f"{parts}. On unseen rows none clearly beat a constant effect by itself."
 
     def state(self) -> State:
         return vars(self) | {

@@ -1,0 +1,108 @@
+"""The plots that explain a model."""
+
+from __future__ import annotations
+
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from halfseen.errors import InputError, listed
+from halfseen.plot.style import (
+    COLOURS,
+    GUIDE,
+    by_arm,
+    labelled_axes,
+    literal,
+    name_lines,
+    points,
+    with_legend,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from halfseen.uplift import UpliftTree
+
+_MOST_BARS = 10
+
+
+def uplift_tree(model: UpliftTree, ax: Axes | None = None, arm: Any = None) -> Axes:
+    """A fitted ``UpliftTree``: its branches on the left, and each node's effect beside them."""
+    arms = model.arms_.tolist()
+    if (arm is None and len(arms) > 1) or arm not in (None, *arms):
+        raise InputError("Which arm's tree?", f"Give arm= as one of {listed(arms)}.")
+    nodes = list(model.trees_[0 if arm is None else arms.index(arm)].walk())
+    ax, labels = labelled_axes(ax, "Effect, with its interval", ""), []
+    for line, (path, node) in enumerate(nodes):
+        later = [len(other) for other, _ in nodes[line + 1 :]]
+        # A branch goes on down if another node hangs from it before anything higher does.
+        goes_on = [
+            next((d for d in later if d <= depth), 0) == depth for depth in range(1, len(path) + 1)
+        ]
+        stem = "".join("│ " if on else "  " for on in goes_on[:-1])
+        stem += ("├ " if goes_on[-1] else "└ ") if path else ""
+        labels.append(f"{stem}{shorten(node.condition, 34, placeholder=' …')} ({node.rows:,})")
+        points(ax, [line], [node.effect], "#999999" if node.children else COLOURS[0], None, True)
+    ax.axvline(0, **GUIDE)
+    width = max(map(len, labels))
+    name_lines(
+        ax, [label.ljust(width).replace(" ", "\u00a0") for label in labels], may_shorten=False
+    )
+    ax.tick_params(axis="y", length=0, labelsize="small", labelfontfamily="monospace")
+    return ax
+
+
+def importance(table: Any, ax: Axes | None = None) -> Axes:
+    """The strongest features, from ``explain.importance``."""
+    ax, series = labelled_axes(ax, "Mean absolute contribution", ""), list(by_arm(table))
+    rows = sorted(
+        (row for _, each, _ in series for row in each), key=lambda row: -row["importance"]
+    )
+    names, height = (
+        list(dict.fromkeys(row["feature"] for row in rows))[:_MOST_BARS],
+        0.7 / len(series),
+    )
+    for place, (arm, each, colour) in enumerate(series):
+        sizes = dict(zip(each["feature"], each["importance"], strict=True))
+        lines = np.arange(len(names)) + height * (place - (len(series) - 1) / 2)
+        ax.barh(lines, [sizes.get(name, 0) for name in names], height, color=colour, label=arm)
+    return with_legend(name_lines(ax, names), "lower right")
+
+
+def effect_by_feature(curve: Any, ax: Axes | None = None) -> Axes:
+    """Observed and predicted along one feature, from ``explain.effect_by_feature``."""
+    series = list(by_arm(curve))
+    first = series[0][1]
+    ax = labelled_axes(ax, literal(first.feature), first.quantity)
+    levels = list(dict.fromkeys(v for _, each, _ in series for v in each["value"][each.n_joined :]))
+    for place, (arm, each, colour) in enumerate(series):
+        table, joined, shift = (
+            each.columns(),
+            each.n_joined,
+            0.5 * (place - (len(series) - 1) / 2) / len(series),
+        )
+        names = ("value", "observed", "observed_low", "observed_high", "predicted")
+        x, observed, low, high, predicted = (table[name][:joined] for name in names)
+        if joined > 2:
+            ax.plot(x, observed, color=colour, label=arm or "Observed")
+            ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+            ax.plot(x, predicted, ":", color=colour)
+            if joined < len(each):  # gaps have no place on the axis
+                gap = each[joined]["observed"]
+                figures = f"{gap.estimate:.2g} ({gap.low:.2g} to {gap.high:.2g})"
+                ax.plot([], [], " ", label=f"{arm or 'Where'} missing: {figures}")
+            continue
+        shown = [
+            *dict.fromkeys(v for _, other, _ in series for v in other["value"][: other.n_joined]),
+            *levels,
+        ]
+        lines = np.add([shown.index(value) for value in table["value"]], shift)
+        points(ax, lines, each["observed"], colour, arm or "Observed", sideways=True)
+        ax.plot(table["predicted"], lines, "x", color="black")
+        name_lines(ax, [f"{v:g}" if isinstance(v, float) else v for v in shown])
+        ax.set(xlabel=first.quantity, ylabel=literal(first.feature))
+    is_line = first.n_joined > 2
+    (ax.axhline if is_line else ax.axvline)(0, color="#666666", linewidth=1)
+    ax.plot([], [], ":" if is_line else "x", color="black", label="Predicted")
+    return with_legend(ax)

@@ -1,0 +1,77 @@
+"""The plots of an uplift ranking, and of what it gains."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from halfseen.plot.style import (
+    COLOURS,
+    GUIDE,
+    by_arm,
+    group_thousands,
+    labelled_axes,
+    points,
+    with_legend,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from halfseen.policy import ProfitCurve
+
+
+def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
+    """The gain by share treated, against random targeting, from ``metrics.uplift_curve``."""
+    ax = labelled_axes(ax, "Share treated, best-ranked first", "Gain per person")
+    for name, each, colour in by_arm(curve):
+        shade: dict[str, Any] = {"color": colour, "linewidth": 0}
+        ax.plot(each.fraction, each.gain, color=colour, label=name or "By score")
+        ax.fill_between(each.fraction, each.low, each.high, alpha=0.2, **shade)
+        ax.fill_between(each.fraction, each.band_low, each.band_high, alpha=0.1, **shade)
+        ax.plot(each.fraction, each.random, color=colour, linestyle="--", linewidth=1)
+    ax.plot([], [], **GUIDE, label="At random")
+    ax.fill_between([], [], color="#666666", alpha=0.3, linewidth=0, label="Interval at one share")
+    ax.fill_between(
+        [], [], color="#666666", alpha=0.1, linewidth=0, label="Band for the whole curve"
+    )
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return with_legend(ax)
+
+
+def uplift_table(table: Any, ax: Axes | None = None) -> Axes:
+    """The observed effect in each bin, from ``metrics.uplift_table``."""
+    ax, series = labelled_axes(ax, "Bin, best-ranked first", "Observed effect"), list(by_arm(table))
+    for place, (name, each, colour) in enumerate(series):
+        shift = 0.5 * (place - (len(series) - 1) / 2) / len(series)
+        points(ax, np.add(each["bin"], shift), each["observed"], colour, name)
+        ax.set_xticks(each["bin"][:: 1 + len(each) // 21])
+    ax.axhline(0, **GUIDE)
+    return with_legend(ax)
+
+
+def calibration(result: Any, ax: Axes | None = None) -> Axes:
+    """Observed against predicted, from ``metrics.uplift_calibration`` or ``pu_calibration``."""
+    ax = labelled_axes(ax, "Predicted", "Observed")
+    for name, each, colour in by_arm(result):
+        table = getattr(each, "table", each)
+        points(ax, table["predicted"], table["observed"], colour, name)
+    ends = ax.get_xlim()
+    ax.plot(ends, ends, **GUIDE, label="Perfect calibration")
+    return with_legend(ax, "lower right")
+
+
+def profit_curve(curve: ProfitCurve, ax: Axes | None = None) -> Axes:
+    """The net gain by budget, from the ``curve`` of ``policy.target``."""
+    ax = labelled_axes(ax, "Money spent" if curve.is_money else "Number treated", "Total net gain")
+    ax.plot(curve.budget, curve.predicted, color=COLOURS[1], linestyle=":", label="Predicted")
+    if curve.gain is not None and curve.low is not None and curve.high is not None:
+        ax.plot(curve.budget, curve.gain, color=COLOURS[0], label="Measured, with its interval")
+        ax.fill_between(
+            curve.budget, curve.low, curve.high, color=COLOURS[0], alpha=0.2, linewidth=0
+        )
+    ax.axvline(curve.best_budget, **GUIDE, label="Best budget")
+    group_thousands(ax)
+    return with_legend(ax)
