@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import halfseen
@@ -57,7 +58,7 @@ def page():
             f"\n## halfseen.{name}\n",
             *(entry(n, getattr(module, n)) for n in public_names(module)),
         ]
-    return "\n".join(lines) + "\n"
+    return re.sub(r"<function (\w+) at \w+>", r"\1", "\n".join(lines)) + "\n"
 
 
 if __name__ == "__main__":

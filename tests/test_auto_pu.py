@@ -62,7 +62,7 @@ def capped():
 @pytest.mark.parametrize("anchor", ["prior", "propensity", "labelled propensity", "audit"])
 def test_anchors_put_right_what_the_labels_cannot(anchor, capped, tmp_path):
     X, y, s, f, e = capped
-    assert error(pu.AutoPU([3]).fit(X, s), X, f) > 0.15
+    assert abs(pu.LinearSAR([3]).fit(X, s).prior_ - 0.3) > 0.1
     given = {
         "propensity": {"propensity": e},
         "labelled propensity": {"propensity": np.where(s, e, np.nan)},

@@ -44,7 +44,17 @@ def test_help_does_not_load_the_libraries():
 
 
 @pytest.mark.parametrize(
-    "method", ["two-model", "class-transform", "co-training", "forest", "boost"]
+    "method",
+    [
+        "auto",
+        "s-learner",
+        "dr-learner",
+        "two-model",
+        "class-transform",
+        "co-training",
+        "forest",
+        "boost",
+    ],
 )
 def test_fit_then_score(run, frame, method):
     assert "The effect varies" in fit(run, "--all-features", "--method", method)
@@ -73,7 +83,8 @@ def test_files_as_people_save_them(run, frame, tmp_path):
     for name, content in forms.items():
         (tmp_path / name).write_bytes(content)
         fit(run, "--all-features", file=name)
-        assert_allclose(pd.read_csv("out/scores.csv"), expected, atol=1e-6, err_msg=name)
+        found = pd.read_csv("out/scores.csv", converters={"advised_arm": str.lower})
+        pd.testing.assert_frame_equal(found, expected, atol=1e-6, obj=name)
 
 
 def test_unreadable_files_are_refused(run, frame, tmp_path):

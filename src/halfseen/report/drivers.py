@@ -106,8 +106,9 @@ def _measured_segments(tree: UpliftTree, place: int, name: str) -> Section:
     return Section(
         f"Segments: {name}",
         "Half of the rows chose these segments, and the other half measured them.",
-        partial(plot.uplift_tree, tree, arm=arm) if len(leaves) > 2 else None,
+        partial(plot.uplift_tree, tree, arm=arm) if len(leaves) > 1 else None,
         [["Segment", "Rows measured", "Effect"], *rows],
+        height=0.9 + 0.55 * len(leaves),
     )
 
 
