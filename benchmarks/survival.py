@@ -13,7 +13,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from common import best_time, header, real_table, row, run_sections, seconds
+from common import best_time, header, real_table, remembered, row, run_sections, seconds
 from scipy.special import expit
 
 from halfseen import datasets, effects, metrics, uplift
@@ -118,7 +118,10 @@ def curved(n, random_state):
 
 
 def causal_survival_forest(data, new, measure):
-    """With grf's defaults, the known propensity, and a grid of times, which makes it faster."""
+    """With grf's defaults, the known propensity, and a grid of times, which makes it faster.
+
+    Returns the seconds to fit, and then the predictions.
+    """
     with tempfile.TemporaryDirectory() as folder:
         table = np.column_stack([data.time, data.event, data.treatment, data.X])
         np.savetxt(f"{folder}/training.csv", table, "%.7g", ",")
@@ -127,7 +130,7 @@ def causal_survival_forest(data, new, measure):
         Path(folder, "run.R").write_text(GRF.format(target=target, threads=THREADS))
         subprocess.run(["Rscript", f"{folder}/run.R", folder], check=True)
         found = np.loadtxt(f"{folder}/out.txt")
-    return found[0], found[1:]
+    return found
 
 
 def race(name, make, n, measure, n_runs):
@@ -137,7 +140,9 @@ def race(name, make, n, measure, n_runs):
         parts = (both.X, both.time, both.event, both.treatment)
         data, new = datasets.SurvivalData(*(part[:n] for part in parts), 1, None, None), both.X[n:]
         y = Censored(data.time, data.event, 1, measure)
-        found = [causal_survival_forest(data, new, measure)]
+        key = f"survival {name} {n} {measure} {seed}"
+        peer = remembered(key, lambda: causal_survival_forest(data, new, measure))
+        found = [(peer[0], peer[1:])]
         for kind in MODELS:
             took, model = best_time(
                 lambda: getattr(uplift, kind)().fit(data.X, y, data.treatment), 2
