@@ -129,8 +129,7 @@ def causal_survival_forest(data, new, measure):
         target = "survival.probability" if measure == "survival" else "RMST"
         Path(folder, "run.R").write_text(GRF.format(target=target, threads=THREADS))
         subprocess.run(["Rscript", f"{folder}/run.R", folder], check=True)
-        found = np.loadtxt(f"{folder}/out.txt")
-    return found
+        return np.loadtxt(f"{folder}/out.txt")
 
 
 def race(name, make, n, measure, n_runs):

@@ -68,6 +68,12 @@ def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Arr
     return result
 
 
+def less_fold_means(values: Array, weight: Array, folds: Array) -> Array:
+    """The values, each less the weighted mean of its fold."""
+    totals = np.bincount(folds, weight).clip(1e-300)
+    return values - (np.bincount(folds, weight * values) / totals)[folds]
+
+
 def generator(random_state: Any) -> np.random.Generator:
     """A generator from None, a seed, a ``RandomState`` or a generator."""
     if isinstance(random_state, np.random.RandomState):

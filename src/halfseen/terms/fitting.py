@@ -17,6 +17,7 @@ from halfseen.arrays import Array
 from halfseen.objectives import Objective
 from halfseen.partitions import add_up, run_all
 from halfseen.terms.basis import Basis
+from halfseen.terms.expansion import Expansion
 from halfseen.terms.model import TermSum
 from halfseen.terms.pool import Pool, Prior
 
@@ -88,17 +89,14 @@ def fit_terms(
         by_fold = _sums_by_fold(pool, local)
         information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
         if hold is not None:
-            information, score = map(
-                np.add,
-                (information, score),
-                _hold_sums(pool, local, hold, objective.weight),
-            )
+            held = _hold_sums(pool, local, hold, objective.weight)
+            information, score = information + held[0], score + held[1]
         pool = pool.sampled(
             information, score, _MOVES_PER_TERM["last" if is_last else "round"], random
         )
         goals = pool.models()
         fitted = np.array([basis.margins(goal) for goal in goals])
-        share = _step(objective, local, fitted, pool.freedom)
+        share = local.safe_share(objective, fitted, pool.freedom)
         point = point + share * (fitted - point)
         models = [
             TermSum.weighted(ends, (1 - share, share)) for ends in zip(models, goals, strict=True)
@@ -106,47 +104,6 @@ def fit_terms(
         if is_last:
             break
     return TermFit(models, pool, by_fold, (information, score), int(random.integers(2**63)))
-
-
-@dataclass(frozen=True)
-class Expansion:
-    """The objective's quadratic model at a point, in units of the noise; all are (margins, n).
-
-    ``unit`` is the size of a large coefficient: 1 for a logit, and else the outcome's spread.
-    """
-
-    point: Array
-    loss: float
-    slopes: Array
-    roots: Array
-    noise: float
-    unit: float
-
-    @classmethod
-    def at(
-        cls, point: Array, objective: Objective, groups: Array | None, freedom: float
-    ) -> Expansion:
-        loss, by_margin = objective.terms(list(point))
-        slopes, roots = np.array(by_margin), np.array(objective.information_roots(list(point)))
-        noise, unit = objective.weight_noise(), objective.margin_unit()
-        if not objective.is_likelihood:
-            count = np.count_nonzero(objective.weight)
-            # The rows that the fit sets apart can be noisier than the rest.
-            apart = np.square(point - np.median(point[:, :1001], axis=1, keepdims=True))
-            pairs = [(by * slopes**2, by * roots**2) for by in (1.0, apart)]
-            noise = max((a.sum(axis=1) / (b.sum(axis=1) + 1e-300)).max() for a, b in pairs)
-            noise *= count / max(count - 1.5 * freedom, count / 5)
-            noise = max(noise, 1e-5 * unit**2 * np.square(roots[0]).mean())
-        if groups is not None:
-            centred = slopes - slopes.mean(axis=1, keepdims=True)
-            noise *= max(
-                1, *(np.square(np.bincount(groups, s)).sum() / (s @ s + 1e-300) for s in centred)
-            )
-        return cls(point, loss, slopes / noise, roots / np.sqrt(noise), noise, unit)
-
-    def scores(self, margins: Array | float) -> Array:
-        """Minus the quadratic model's gradient at these margins."""
-        return self.roots * (self.roots * (self.point - margins)).sum(axis=0) - self.slopes
 
 
 def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
@@ -178,15 +135,3 @@ def _hold_sums(pool: Pool, local: Expansion, hold: Hold, weight: Array) -> tuple
     means *= local.unit
     precision = min(hold.precision, _PIN_STRENGTH * np.square(local.roots).sum())
     return precision * np.outer(means, means), precision * (level - pool.intercepts[margin]) * means
-
-
-def _step(objective: Objective, local: Expansion, goal: Array, freedom: float) -> float:
-    """The share of the way to the goal that the loss allows: a quadratic model can overshoot."""
-    # Dropping a useless term raises the loss a little, and rightly so.
-    allowed, share = local.loss + local.noise * (2 + 0.25 * freedom), 1.0
-    while (
-        share > 0.01
-        and not objective.terms(local.point + share * (goal - local.point))[0] <= allowed
-    ):
-        share /= 2
-    return share

@@ -52,6 +52,8 @@ class Pool:
 
     Attributes
     ----------
+    feature_prior : (margins, features) array, the counts with which the sampler's urns start
+    starts : (margins + 1,) array, where each margin's terms begin
     factors : (terms, 2) array of shapes; the second is 0 where there is just one
     coefficients, chances, sizes : (terms,) arrays
         The posterior mean in the objective's ``unit``, the chance of being in the model, and
@@ -106,40 +108,26 @@ class Pool:
         self, scores: Array, information: Array, unit: float, random: np.random.Generator
     ) -> Pool:
         """The pool with its useless terms replaced, given each row's (margins, n) score."""
-        basis, shapes, models = self.basis, self.basis.shapes, self.models()
-        feature_prior, factors, sizes = self._feature_priors(), [], []
-        for margin, (first, stop) in enumerate(pairwise(self.starts)):
-            own, room = np.arange(first + 1, stop), self.priors[margin].room
-            worth = self.chances[own] + (self.sizes[own] >= 0)
-            own = own[
-                np.argsort(-worth, kind="stable")[
-                    : min(3 * room // 4, (worth > _KEPT_CHANCE).sum())
-                ]
-            ]
-            found, weight = self.factors[own], feature_prior[margin] + self._uses(margin)
-            if len(features := np.flatnonzero(feature_prior[margin])):
-                weight /= weight.sum()
-                parents = self._parents(margin, weight, random)
-                rows = (
-                    (unit * scores[margin]).astype(np.float32),
-                    (unit**2 * information[margin]).astype(np.float32),
-                )
-                sums = histograms(basis, features, parents, *rows)
-                fitted = replace(models[margin], tables=models[margin].tables / unit)
-                fresh, gain = promising_terms(shapes, features, parents, sums, fitted)
-                fresh, odds = self._canonical(fresh)
-                odds *= np.where(fresh > 0, weight[shapes.feature[fresh]], 1).prod(axis=1)
-                found = np.vstack([found, fresh[np.argsort(-gain - np.log(odds), kind="stable")]])
-            keys = found[:, 0] * len(shapes.table) + found[:, 1]
-            found = found[np.sort(np.unique(keys, return_index=True)[1])[:room]]
-            factors.append(np.vstack([[0, 0], found]))
-            sizes.append(
-                np.concatenate([[-1], self.sizes[own], np.full(len(found) - len(own), -1)])
-            )
-        starts, blank = np.cumsum([0, *map(len, sizes)]), np.zeros(sum(map(len, sizes)))
-        intercepts = np.array([model.intercept for model in models])
-        states = np.vstack(factors), blank, blank, np.concatenate(sizes)
-        return Pool(basis, self.priors, feature_prior, intercepts, unit, starts, *states)
+        pool, factors, sizes = replace(self, feature_prior=self._feature_priors()), [], []
+        for margin, model in enumerate(self.models()):
+            kept = self._kept(margin)
+            rows = np.array([unit * scores[margin], unit**2 * information[margin]], np.float32)
+            fresh = pool._fresh(margin, rows, replace(model, tables=model.tables / unit), random)
+            found = np.vstack([self.factors[kept], fresh])
+            first_seen = np.unique(found @ [len(self.basis.shapes.table), 1], return_index=True)[1]
+            factors.append(found[np.sort(first_seen)[: 1 + self.priors[margin].room]])
+            sizes.append(np.append(self.sizes[kept], np.full(len(factors[-1]) - len(kept), -1)))
+        starts = np.cumsum([0, *map(len, sizes)])
+        return replace(
+            pool,
+            intercepts=self.intercepts + self.unit * self.coefficients[self.starts[:-1]],
+            unit=unit,
+            starts=starts,
+            factors=np.vstack(factors),
+            coefficients=np.zeros(starts[-1]),
+            chances=np.zeros(starts[-1]),
+            sizes=np.concatenate(sizes),
+        )
 
     def sampled(
         self, information: Array, score: Array, moves_per_term: int, random: np.random.Generator
@@ -183,6 +171,29 @@ class Pool:
         coefficients[constants] = inverse @ (score[constants] - cross @ found[0])
         return replace(self, coefficients=coefficients, chances=chances, sizes=sizes)
 
+    def _kept(self, margin: int) -> Array:
+        """The places of the margin's constant, and of the terms that have earned theirs."""
+        first, stop = self.starts[margin : margin + 2]
+        worth = (self.chances + (self.sizes >= 0))[first + 1 : stop]
+        count = min(3 * self.priors[margin].room // 4, int((worth > _KEPT_CHANCE).sum()))
+        return first + np.append(0, 1 + np.argsort(-worth, kind="stable")[:count])
+
+    def _fresh(
+        self, margin: int, rows: Array, fitted: TermSum, random: np.random.Generator
+    ) -> Array:
+        """Screened terms, most promising first. ``rows`` holds each row's score and information."""
+        shapes, features = self.basis.shapes, np.flatnonzero(self.feature_prior[margin])
+        if len(features) == 0:
+            return np.empty((0, 2), int)
+        weight = self.feature_prior[margin] + self._uses(margin)
+        weight /= weight.sum()
+        parents = self._parents(margin, weight, random)
+        sums = histograms(self.basis, features, parents, *rows)
+        found, gain = promising_terms(shapes, features, parents, sums, fitted)
+        found, odds = self._canonical(found)
+        odds *= np.where(found > 0, weight[shapes.feature[found]], 1).prod(axis=1)
+        return found[np.argsort(-gain - np.log(odds), kind="stable")]
+
     def _canonical(self, factors: Array) -> tuple[Array, Array]:
         """One spelling of each term, and the prior of its shapes."""
         shapes, is_pair = self.basis.shapes, factors[:, 1] > 0
@@ -218,9 +229,8 @@ class Pool:
         size = np.bincount(self.factors[own].ravel(), size, 1)
         known = np.flatnonzero(size[1:]) + 1
         known = known[np.argsort(random.exponential(size=len(known)) / size[known])]
-        known = known[np.sort(np.unique(shapes.feature[known], return_index=True)[1])][
-            :_KNOWN_PARENTS
-        ]
+        one_a_feature = np.sort(np.unique(shapes.feature[known], return_index=True)[1])
+        known = known[one_a_feature[:_KNOWN_PARENTS]]
         features = np.flatnonzero(weight)
         plain = shapes.starts[features[random.permutation(len(features))]]
         return np.concatenate([[0], known, plain[~np.isin(plain, known)]])[:_N_PARENTS]

@@ -2,6 +2,9 @@
 
 It sees only the terms' information matrix and scores, so its cost does not depend on the rows.
 A move takes one term out, or none, and puts any term of that margin in, or none.
+
+The state holds the terms that are in, their coefficients' mean and covariance, every term's slopes
+on them, and the information and score that every term has left beside them.
 """
 
 from __future__ import annotations
@@ -14,7 +17,8 @@ from numba import uint64
 from halfseen.arrays import Array
 from halfseen.trees.kernels import compiled, kernel
 
-MOST_ACTIVE = 120
+_MOST_ACTIVE = 120
+_NEW, _STAY = -1, -2
 
 
 @compiled
@@ -81,6 +85,67 @@ def _tally(uses: Array, sizes: Array, features: Array, size: int, change: float)
     sizes[size] += change
 
 
+@compiled
+def _choose_place(active: Array, count: int, first: int, stop: int, draw: float) -> int:
+    """With even chances, a new place or that of any one of the margin's terms."""
+    if draw < 0.5:
+        return _NEW if count < len(active) else _STAY
+    members = 0
+    for place in range(count):
+        members += first <= active[place] < stop
+    wanted = int((2 * draw - 1) * members)
+    for place in range(count):
+        wanted -= first <= active[place] < stop
+        if wanted < 0:
+            return place
+    return _STAY
+
+
+@compiled
+def _weigh(
+    state: Any, prior: Any, place: int, first: int, stop: int, chance: Array, exponent: Array
+) -> None:
+    """Each term's and size's odds against an empty place, as chance * exp(exponent)."""
+    _, mean, covariance, slopes, unexplained, score = state
+    odds, features, used, sized, precisions, size = prior
+    n_uses = n_sized = 0.0
+    for each in range(len(used) - 1):
+        n_uses += used[each]
+    for each in range(len(sized)):
+        n_sized += sized[each]
+    for term in range(first, stop):
+        spare, pull = unexplained[term], score[term]
+        if place >= 0:  # as if its term had been dropped
+            spare += slopes[place, term] ** 2 / covariance[place, place]
+            pull += slopes[place, term] * mean[place] / covariance[place, place]
+        base = odds[term] * used[features[term, 0]] / (n_uses * n_sized) * (size[term] < 0)
+        if features[term, 1] < len(used) - 1:
+            base *= used[features[term, 1]] / (n_uses + 1)
+        for each in range(len(sized)):
+            variance = 1 / (max(spare, 0.0) + precisions[each])
+            choice = (term - first) * len(sized) + each
+            chance[choice] = base * sized[each] * np.sqrt(precisions[each] * variance)
+            exponent[choice] = 0.5 * pull * pull * variance * (base > 0)
+
+
+@compiled
+def _draw(chance: Array, exponent: Array, n_choices: int, draw: float) -> int:
+    """One of the choices, or -1 for none."""
+    top = 0.0
+    for choice in range(n_choices):
+        top = max(top, exponent[choice])
+    total = np.exp(-top)
+    for choice in range(n_choices):
+        chance[choice] *= np.exp(exponent[choice] - top) if exponent[choice] > top - 30 else 0.0
+        total += chance[choice]
+    point = draw * total
+    for choice in range(n_choices):
+        point -= chance[choice]
+        if point < 0:
+            return choice
+    return -1
+
+
 @kernel(
     "f8[:, ::1](f8[:, ::1], f8[::1], i8[::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], "
     "f8[:, ::1], i8[::1], i8[::1], f8[:, ::1])",
@@ -112,7 +177,7 @@ def sample(
     margins, draws : for each move, its margin and two uniform numbers
     """
     n_terms, n_sizes = len(scores), precisions.shape[1]
-    room = min(n_terms, MOST_ACTIVE)
+    room = min(n_terms, _MOST_ACTIVE)
     active, mean = np.zeros(room, np.int64), np.zeros(room)
     covariance, slopes = np.zeros((room, room)), np.zeros((room, n_terms))
     unexplained, score, result = np.empty(n_terms), scores.copy(), np.zeros((2, n_terms))
@@ -129,51 +194,19 @@ def sample(
                 count += 1
     n_warm = len(margins) // 5
     for move in range(len(margins)):
-        margin, members, place, old, old_size = margins[move], 0, -1, -1, -1
+        margin, old, old_size = margins[move], -1, -1
         first, stop, used, sized = starts[margin], starts[margin + 1], uses[margin], sizes[margin]
-        for each in range(count):
-            members += first <= active[each] < stop
-        wanted = int((2 * draws[move, 0] - 1) * members) if draws[move, 0] >= 0.5 else -1
-        is_possible = members > 0 if wanted >= 0 else count < room
-        for each in range(count):
-            if first <= active[each] < stop:
-                place = each if wanted == 0 else place
-                wanted -= 1
+        place = _choose_place(active, count, first, stop, draws[move, 0])
         if place >= 0:
             old = active[place]
             old_size, size[old] = size[old], -1
             _tally(used, sized, features[old], old_size, -1.0)
-        n_uses = n_sized = top = 0.0
-        for each in range(len(used) - 1):
-            n_uses += used[each]
-        for each in range(n_sizes):
-            n_sized += sized[each]
-        n_choices = (stop - first) * n_sizes * is_possible
-        for term in range(first, stop if is_possible else first):
-            spare, pull = unexplained[term], score[term]
-            if place >= 0:
-                spare += slopes[place, term] ** 2 / covariance[place, place]
-                pull += slopes[place, term] * mean[place] / covariance[place, place]
-            prior = odds[term] * used[features[term, 0]] / (n_uses * n_sized) * (size[term] < 0)
-            if features[term, 1] < len(used) - 1:
-                prior *= used[features[term, 1]] / (n_uses + 1)
-            for each in range(n_sizes):
-                variance = 1 / (max(spare, 0.0) + precisions[margin, each])
-                choice = (term - first) * n_sizes + each
-                chance[choice] = prior * sized[each] * np.sqrt(precisions[margin, each] * variance)
-                exponent[choice] = 0.5 * pull * pull * variance * (prior > 0)
-                top = max(top, exponent[choice])
-        total = np.exp(-top)
-        for choice in range(n_choices):
-            is_live = exponent[choice] > top - 30
-            chance[choice] *= np.exp(exponent[choice] - top) if is_live else 0.0
-            total += chance[choice]
-        point, new, new_size = draws[move, 1] * total, -1, -1
-        for choice in range(n_choices):
-            point -= chance[choice]
-            if point < 0:
-                new, new_size = first + choice // n_sizes, choice % n_sizes
-                break
+        choice = -1
+        if place != _STAY:
+            prior = (odds, features, used, sized, precisions[margin], size)
+            _weigh(state, prior, place, first, stop, chance, exponent)
+            choice = _draw(chance, exponent, (stop - first) * n_sizes, draws[move, 1])
+        new, new_size = (first + choice // n_sizes, choice % n_sizes) if choice >= 0 else (-1, -1)
         if new != old or new_size != old_size:
             if old >= 0:
                 _drop(state, count, place)

@@ -55,29 +55,10 @@ def promising_terms(
 
     ``parents[0]`` is the constant, and ``fitted`` is the margin so far.
     """
-    score, linear, square = sums
-    centre = linear[0].sum(axis=0) / square[0, :, 0].sum()
-    own, place = np.zeros(score.shape[:2]), np.searchsorted(features, fitted.features[:, 0])
+    own, place = np.zeros(sums.shape[1:3]), np.searchsorted(features, fitted.features[:, 0])
     is_own = fitted.features[:, 0] == fitted.features[:, 1]
     own[place[is_own]] = fitted.tables[is_own, 0]
-    plain, weight, is_flag = score[..., :1], square[..., :1], shapes.opposite[parents] > 0
-    views = [
-        # Beside what the feature already has, instead of it, and under each parent.
-        (score, square, parents),
-        (plain + weight * own[..., None], weight, parents[:1]),
-        (
-            plain - score[..., is_flag],
-            weight - square[..., is_flag],
-            shapes.opposite[parents][is_flag],
-        ),
-        # The pure interaction, which is all that is left once both factors are in the model.
-        (
-            (score - centre * plain)[..., 1:],
-            (square - 2 * centre * linear + centre**2 * weight)[..., 1:],
-            parents[1:],
-        ),
-    ]
-    score, square, parent = (np.concatenate(each, axis=-1) for each in zip(*views, strict=True))
+    score, square, parent = _views(shapes, parents, sums, own)
     square = square.clip(0)
     total = square.sum(axis=1, keepdims=True) + 1e-300
     score = score - square * score.sum(axis=1, keepdims=True) / total
@@ -92,18 +73,14 @@ def promising_terms(
         products = table @ stacked[line]
         raw = (table * table) @ stacked[line, :, n_views:-1]
         information = raw - products[:, n_views:-1] ** 2 / total[line]
-        information[:, 0] -= products[:, -1] ** 2
-        gain = (
-            0.5
-            * products[:, :n_views] ** 2
-            / (information.clip(0) + 0.01 * raw + 1e-6 * total[line])
-        )
+        information[:, 0] -= products[:, -1] ** 2  # what the feature's own curve already holds
+        information = information.clip(0) + 0.01 * raw + 1e-6 * total[line]
+        gain = 0.5 * products[:, :n_views] ** 2 / information
         rank = gain + np.log(shapes.prior[span])[:, None]
         # A negation alone would repeat its flag.
-        negations = np.arange(span.start, span.stop) > np.where(
-            shapes.opposite[span], shapes.opposite[span], np.inf
-        )
-        rank[np.ix_(negations, parent == 0)] = -np.inf
+        opposite = shapes.opposite[span]
+        is_negation = (opposite > 0) & (opposite < np.arange(span.start, span.stop))
+        rank[np.ix_(is_negation, parent == 0)] = -np.inf
         for _ in range(min(_SHAPES_PER_VIEW, len(table))):
             best = rank.argmax(axis=0), np.arange(n_views)
             found.append(span.start + best[0])
@@ -112,3 +89,20 @@ def promising_terms(
     first, second = np.concatenate(found), np.tile(parent, len(found))
     is_valid = (second == 0) | (shapes.feature[first] != shapes.feature[second])
     return np.column_stack([first, second])[is_valid], np.concatenate(gains)[is_valid]
+
+
+def _views(shapes: Shapes, parents: Array, sums: Array, own: Array) -> list[Array]:
+    """The scores and information by bin, (features, bins, views), and each view's parent."""
+    score, linear, square = sums
+    centre = linear[0].sum(axis=0) / square[0, :, 0].sum()
+    plain, weight, negations = score[..., :1], square[..., :1], shapes.opposite[parents]
+    is_flag, centred = negations > 0, square - 2 * centre * linear + centre**2 * weight
+    views = [
+        (score, square, parents),
+        (plain - score[..., is_flag], weight - square[..., is_flag], negations[is_flag]),
+        # In place of the feature's own curve, rather than beside it.
+        (plain + weight * own[..., None], weight, parents[:1]),
+        # The pure interaction, which is all that is left once both factors are in the model.
+        ((score - centre * plain)[..., 1:], centred[..., 1:], parents[1:]),
+    ]
+    return [np.concatenate(each, axis=-1) for each in zip(*views, strict=True)]

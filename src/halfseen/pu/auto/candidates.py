@@ -13,12 +13,11 @@ from halfseen.folds import random_folds
 from halfseen.labelled import Labelled
 from halfseen.learners import LinearModel
 from halfseen.learners.terms import TermsLearner
-from halfseen.linear.design import Design, plain_design
+from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
-from halfseen.linear.penalty import uniform_penalty
 from halfseen.linear.problem import Problem
-from halfseen.linear.solver import Solution, minimise
 from halfseen.objectives import KnownLabelling, Logistic, Objective, logit, sigmoid
+from halfseen.pu.auto.level import MODERATE, Levels
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import Hold, fit_terms
 from halfseen.terms.model import TermSum
@@ -34,11 +33,6 @@ _SHARED_FEATURE_PRIOR = 0.03
 _LOWER_START = 0.8
 _ROWS_FOR_ONE_START = 20_000
 _LEVEL_ROUNDS, _SETTLED = 8, 0.03
-# How firmly the class's logit is expected to be straight in its held-out estimate.
-_BEND_PENALTY = 10.0
-_STRAIGHT = 1e6
-# A penalty on the level that keeps it moderate where the labels say little about it.
-_MODERATE = 1.0
 
 
 @dataclass(frozen=True)
@@ -92,6 +86,10 @@ class Candidates:
         return random_folds(self.rows.labelled, self.rows.groups, N_FOLDS, self.random)
 
     @cached_property
+    def levels(self) -> Levels:
+        return Levels(self.objective, self.folds)
+
+    @cached_property
     def is_flexible(self) -> bool:
         """Whether there is enough to learn more than a linear model from."""
         counts = np.bincount(self.rows.labelled.astype(int), self.rows.weight > 0)
@@ -110,65 +108,20 @@ class Candidates:
         if not self.is_flexible:
             return found
         basis = Basis.of(self.design, self.objective, self.folds, self.rows.groups, self.random)
-        if self.prior is None:
-            found.append(self._terms("terms", basis))
-        for name in (
-            [] if self.known else ["terms"] * (self.prior is not None) + ["terms, restarted"]
-        ):
-            best = min(found, key=lambda each: each.loss)
-            level = (
-                self._level(best.held_out)
-                if self.prior is None
-                else self._level_for_prior(best.fitted)
-            )
-            found.append(self._terms(name, basis, level))
+        first = None if self.prior is None else self._next_level(found)
+        found.append(self._terms("terms", basis, first))
+        if self.known is None:
+            found.append(self._terms("terms, restarted", basis, self._next_level(found)))
         return found
 
-    def level_model(
-        self, held_out: Array, bend_penalty: float = _BEND_PENALTY, level_penalty: float = 0.1
-    ) -> tuple[Problem, Solution]:
-        """A small model of the labels on held-out margins, with the propensity's level free."""
-        own, labelling = (self._standardised(margin) for margin in held_out)
-        table = np.column_stack([own, labelling, self._standardised(np.abs(own.clip(-3, 3)) ** 2)])
-        problem = Problem([plain_design(table), plain_design(labelling[:, None])], self.objective)
-        penalty = uniform_penalty(problem, 0.01)
-        penalty[2:4] = 1.0, bend_penalty
-        penalty[4] = level_penalty
-        start = np.array(
-            [self.mean(held_out[0]), held_out[0].std(), 0, 0, self.mean(held_out[1]), 0]
-        )
-        fits = (
-            minimise(problem, penalty, each, tolerance=1e-9) for each in (start, problem.start())
-        )
-        return problem, min(fits, key=lambda fit: fit.loss)
-
     def mean(self, per_row: Array) -> float:
-        return float(self._share @ per_row)
+        return float(np.average(per_row, weights=self.rows.weight))
 
-    def _level(self, held_out: Array) -> float:
-        """The propensity's mean logit. Penalties pull it up, and held-out rows do not."""
-        problem, fit = self.level_model(held_out, _STRAIGHT, _MODERATE)
-        return float(fit.parameters[problem.spans[1].start])
-
-    def _level_for_prior(self, margins: Array) -> float:
-        """The level that would turn these margins' count of hidden positives into the known one."""
-        labelled = self.mean(self.rows.labelled)
-        priors = np.array([self.mean(sigmoid(margins[0])), self.prior])
-        found, wanted = np.maximum(priors - labelled, 1e-3 * labelled)
-        return self.mean(margins[1]) + float(np.clip(np.log(found / wanted), -2, 2))
-
-    @cached_property
-    def _share(self) -> Array:
-        return self.rows.weight / self.rows.weight.sum()
-
-    def _standardised(self, values: Array) -> Array:
-        """Without each fold's mean, since folds disagree on the level."""
-        weight = self.rows.weight
-        means = np.bincount(self.folds, weight * values) / np.bincount(self.folds, weight).clip(
-            1e-300
-        )
-        centred = values - means[self.folds] if self.is_flexible else values - self.mean(values)
-        return centred / max(float(centred.std()), 1e-9) * (centred.std() > 1e-6)
+    def _next_level(self, found: list[Candidate]) -> float:
+        best = min(found, key=lambda each: each.loss)
+        if self.prior is None:
+            return self.levels.held_out(best.held_out)
+        return self.levels.for_prior(best.fitted, self.prior)
 
     def _linear(self, name: str, problem: Problem, start: Array) -> Candidate:
         """Refit with the propensity's level pinned, and move it, until it settles."""
@@ -179,9 +132,9 @@ class Candidates:
             if level is None:
                 break
             if self.prior is None:
-                start[level] = self._level(held_out_margins(problem, fit, self.folds))
+                start[level] = self.levels.held_out(held_out_margins(problem, fit, self.folds))
             else:
-                start[level] = self._level_for_prior(np.array(problem.margins(start)))
+                start[level] = self.levels.for_prior(np.array(problem.margins(start)), self.prior)
             if abs(start[level] - fit.parameters[level]) < _SETTLED:
                 break
         fit, held_out = sparse_fit(problem, fit, self.folds, groups)
@@ -198,7 +151,7 @@ class Candidates:
             replace(_CLASS_PRIOR, features=others),
             replace(_PROPENSITY_PRIOR, features=allowed),
         ][: len(self.designs)]
-        start, hold = None, Hold(1, 0.0, _MODERATE)
+        start, hold = None, Hold(1, 0.0, MODERATE)
         if level is not None:
             hold = Hold(1, level, np.inf)
             start = [logit(min(self.mean(self.rows.labelled) * (1 + np.exp(-level)), 0.95)), level]

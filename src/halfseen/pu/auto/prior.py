@@ -17,6 +17,8 @@ from halfseen.pu.likelihood import LEVEL, bounded_prior, plausible_priors
 
 # A candidate within so much log-likelihood of the best is not ruled out by the held-out rows.
 _AS_GOOD = 4.0
+# For the range, the class's logit may bend a little, and the level go nearly anywhere.
+_BEND_PENALTY, _LEVEL_PENALTY = 10.0, 0.1
 _NARROW_RATIO = 1.5
 
 
@@ -59,7 +61,10 @@ def _audited_prior(rows: Labelled, hidden: Array) -> Estimate:
 
 def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
     """The range spans the levels that fit held-out rows, and every candidate that does."""
-    rows, (problem, fit) = maker.rows, maker.level_model(blend.held_out)
+    rows, (problem, fit) = (
+        maker.rows,
+        maker.levels.small_model(blend.held_out, _BEND_PENALTY, _LEVEL_PENALTY),
+    )
     noise = maker.objective.weight_noise()
     if rows.groups is not None:
         noise *= design_effect(problem, fit.parameters, rows.groups)

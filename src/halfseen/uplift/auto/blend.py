@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from halfseen.arrays import Array, State
-from halfseen.folds import random_folds
+from halfseen.folds import less_fold_means, random_folds
 from halfseen.inference import Estimate, effective_size, from_influence, from_std_error
 from halfseen.linear.design import Design, Layout
 from halfseen.objectives import Squared
@@ -94,11 +94,11 @@ def fit_blend(design: Design, pair: Trial, random: np.random.Generator) -> Blend
     candidates += maker.of_effect(rows, loss, best)
     effects = np.array([candidate.effect for candidate in candidates])
     # Each fold's level is taken out, since it errs the opposite way from the fold's own rows.
-    centred = np.array([_less_fold_means(effect, loss.weight, folds) for effect in effects])
+    centred = np.array([less_fold_means(effect, loss.weight, folds) for effect in effects])
     variance = _noise_variance(
         loss.weight * noise / rows.surprise, loss.weight, centred.var(axis=0), pair.groups
     )
-    target = _less_fold_means(loss.target, loss.weight, folds)
+    target = less_fold_means(loss.target, loss.weight, folds)
     losses = squared_losses(np.vstack([0 * target, centred]), target, loss.weight / variance)
     weights = posterior_weights(losses, [_CONSTANT_PRIOR, *(c.prior for c in candidates)])
     constant = float(np.average(loss.target - weights[1:] @ effects, weights=loss.weight))
@@ -187,10 +187,6 @@ def _noise_variance(
             1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + 1e-300)
         )
     return float(variance) + 1e-12
-
-
-def _less_fold_means(values: Array, weight: Array, folds: Array) -> Array:
-    return values - (np.bincount(folds, weight * values) / np.bincount(folds, weight))[folds]
 
 
 def _gain(effect: Array, target: Array, weight: Array, pair: Trial) -> Estimate:
