@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import halfseen
 from halfseen import datasets, pu
-from halfseen.errors import InputError
+from halfseen.errors import DataWarning, InputError
 from halfseen.learners import Boosting
 
 SCAR = [pu.ElkanNoto, pu.NonNegativePU, pu.BaggingPU]
@@ -105,7 +105,7 @@ def test_bad_anchors(capped):
     ):
         with pytest.raises(InputError, match=match):
             pu.AutoPU(prior=prior).fit(X, s)
-    with pytest.raises(InputError, match="already fix"):
+    with pytest.raises(InputError, match="may disagree"):
         pu.AutoPU(prior=0.3).fit(X, s, propensity=e)
     with pytest.raises(InputError, match="marking which rows"):
         pu.AutoPU().fit(X, s, audited=np.arange(len(s)) < 500)
@@ -169,3 +169,41 @@ def test_bad_requests_for_a_prior(scar):
         pu.estimate_prior(scar.X, scar.s, "TIcE2")
     with pytest.raises(InputError, match="one side has 2"):
         pu.ElkanNoto().fit(scar.X[:50], np.arange(50) < 2)
+
+
+def test_known_propensities_that_depend_on_more_than_the_features():
+    random = np.random.default_rng(2)
+    X, site = random.standard_normal((8000, 2)), random.integers(0, 2, 8000)
+    e, f = np.where(site, 0.9, 0.1), expit(X[:, 0] + 3 * site - 1.5)
+    model = pu.AutoPU().fit(X, labelled_at(X, f, e)[1], propensity=e)
+    assert error(model, X, (expit(X[:, 0] + 1.5) + expit(X[:, 0] - 1.5)) / 2) < 0.05
+
+
+@pytest.mark.parametrize("kind", [pu.AutoPU, pu.PropensityWeighted])
+def test_rows_that_are_never_labelled_widen_the_prior(kind):
+    X = np.random.default_rng(3).standard_normal((4000, 2))
+    f, e = expit(2 * X[:, 0] - 1), 0.6 * (X[:, 1] > 0)
+    with pytest.warns(DataWarning, match="at or near 0"):
+        prior = kind().fit(X, labelled_at(X, f, e)[1], propensity=e).prior_estimate_
+    assert prior.low < f.mean() < prior.high
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_sharp_rule_is_not_swapped_with_the_propensity(seed):
+    X = np.random.default_rng(seed).standard_normal((6000, 4))
+    f = 1.0 * (X[:, 0] > 0.5)
+    assert (
+        abs(pu.AutoPU([1]).fit(X, labelled_at(X, f, expit(X[:, 1]), 9)[1]).prior_ - f.mean()) < 0.04
+    )
+
+
+def test_an_audit_that_contradicts_the_model_moves_its_probabilities():
+    X = np.random.default_rng(4).standard_normal((6000, 2))
+    y, s = labelled_at(X, expit(3 * X[:, 0]), np.where(X[:, 1] > 0, 0.9, 0.05))
+    with pytest.warns(DataWarning, match="audit finds"):
+        model = pu.AutoPU().fit(X, s, audited=np.where(np.arange(6000) < 300, y, np.nan))
+    assert (
+        model.predict_proba(X)[:, 1].mean()
+        == pytest.approx(model.prior_)
+        == pytest.approx(0.5, abs=0.06)
+    )

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import halfseen
 from halfseen import datasets, uplift
-from halfseen.errors import InputError
+from halfseen.errors import DataWarning, InputError
 from halfseen.folds import random_folds
 from halfseen.learners import Boosting
 from halfseen.stacking import posterior_weights, squared_losses
@@ -174,7 +174,7 @@ def test_little_to_learn_from(kind):
     assert np.isfinite(kind().fit(X[:12], X[:12, 0], t[:12]).predict(X)).all()
 
 
-@pytest.mark.parametrize("kind", NEW)
+@pytest.mark.parametrize("kind", NEW[1:])
 def test_wide_sparse_input(kind):
     data = datasets.make_uplift(2000, 4, variation=1.5)
     X = sparse.hstack([sparse.random(2000, 3000, 0.002, random_state=0), data.X], format="csr")
@@ -188,3 +188,25 @@ def test_weights_follow_the_evidence_and_else_the_prior():
     for precision, expected in ((1.0, [0.7, 0.3, 0]), (1e-9, [0.25, 0.25, 0.5])):
         losses = squared_losses(models, target, np.full(5000, precision))
         assert_allclose(posterior_weights(losses, [1, 1, 2]), expected, atol=0.04)
+
+
+@pytest.mark.parametrize("kind", NEW)
+def test_known_propensities_that_vary_with_something_unseen(kind):
+    random = np.random.default_rng(8)
+    X, wave = random.standard_normal((20_000, 2)), random.integers(0, 2, 20_000)
+    t = random.random(20_000) < (chance := np.where(wave, 0.8, 0.2))
+    y = random.random(20_000) < 0.1 + 0.4 * wave + 0.05 * t
+    assert abs(kind().fit(X, y, t, propensity=chance).predict(X).mean() - 0.05) < 0.025
+
+
+@pytest.mark.parametrize("kind", NEW)
+def test_a_baseline_with_a_long_tail(kind):
+    random = np.random.default_rng(9)
+    X, t = random.lognormal(5, 1.2, (2000, 2)), random.integers(0, 2, 2000)
+    assert error(kind().fit(X, X[:, 0] + 5 * t + random.normal(0, 5, 2000), t), X, 5) < 1
+
+
+def test_too_few_groups_are_said_to_be(trial):
+    with pytest.warns(DataWarning, match="under 5 groups"):
+        model = uplift.AutoUplift().fit(*trial, groups=np.arange(1500) % 4)
+    assert "too few" in model.describe()

@@ -134,3 +134,14 @@ def test_several_arms_and_bad_requests(trial):
         explain.contributions(model, X.head(1))
     with pytest.raises(InputError, match="not a halfseen estimator"):
         explain.importance(LogisticRegression(), X)
+
+
+def test_a_rare_flag_that_matters_most():
+    X, y, t, _ = simulate(6000)
+    X["vip"], X["flat"] = 1 * (np.arange(6000) % 150 == 0), 1.0
+    model = uplift.AutoUplift().fit(X, y := y + 30 * t * X.vip, t)
+    for rows in (X, X[::-1]):
+        assert "vip" in explain.importance(model, rows)["feature"][:2]
+    assert explain.contributions(model, X[:1], background=X).columns()["vip"][0] > 25
+    assert explain.effect_by_feature(model, X, y, t, feature="vip")["value"] == [0, 1]
+    assert explain.effect_by_feature(model, X, y, t, feature="flat")["value"] == [1]

@@ -81,7 +81,9 @@ def test_a_prior_that_is_not_identified_is_a_range_until_it_is_anchored(run):
         assert summary()["prior"]["low"] < data.y.mean() < summary()["prior"]["high"]
         if "audited" in anchor:
             assert pd.read_csv("out/scores.csv").hidden[:600].tolist() == data.y[:600].tolist()
-    assert "At the given share, 20%" in label(run, "--propensity-features c --prior 0.2")
+    assert "At the given share of positives, 20%" in label(
+        run, "--propensity-features c --prior 0.2"
+    )
     assert pd.read_csv("out/scores.csv").probability.mean() == pytest.approx(0.2, abs=0.01)
 
 
@@ -132,3 +134,52 @@ def test_the_page_in_a_browser(run, tmp_path):
         tmp_path, f"--print-to-pdf={tmp_path}/paper.pdf", (tmp_path / "out/report.html").as_uri()
     )
     assert 2 <= len(re.findall(rb"/Type /Page\b", Path("paper.pdf").read_bytes())) <= 7
+
+
+def test_the_best_of_many_arms_must_clear_a_higher_bar(run):
+    random = np.random.default_rng(1)
+    arm, y = np.repeat(["none", *"abcdefgh"], 100), np.tile(random.standard_normal(100), 9)
+    y[arm == "e"] += 2.3 * y.std() * np.sqrt(2 / 100)
+    pd.DataFrame({"x": random.random(900), "arm": arm, "y": y}).to_csv("in.csv", index=False)
+    printed = run("uplift", "in.csv", *TRIAL.split(), "--good", "high", "--method", "two-model")
+    assert "e helps on average" in printed and "no clear gain for the best of 8 arms" in printed
+
+
+def test_repeated_identifiers_are_groups(run):
+    write_trial(lambda x: 0 * x, 300)
+    frame, errors = pd.read_csv("in.csv").reset_index(names="who"), []
+    for copies in (1, 4):
+        pd.concat([frame] * copies).to_csv("in.csv", index=False)
+        printed = run("uplift", "in.csv", *TRIAL.split(), "--good", "high", "--id", "who")
+        errors.append(summary()["effects"]["drug"]["std_error"])
+    assert "treated as one group" in printed and errors[1] == pytest.approx(errors[0], rel=0.1)
+
+
+def test_an_observational_model_is_measured_as_one(run):
+    random = np.random.default_rng(2)
+    x = random.standard_normal(2000)
+    t = x + random.logistic(size=2000) > 0
+    y = 2 * x + 0.5 * t + random.standard_normal(2000)
+    pd.DataFrame({"x": x, "arm": np.where(t, "drug", "none"), "y": y}).to_csv("in.csv", index=False)
+    assert "observational" in run(
+        "uplift", "in.csv", *TRIAL.split(), "--good", "high", "--observational"
+    )
+    printed = run("target", "out/model.halfseen", "in.csv", "--treatment", "arm")
+    assert 750 < float(re.search(r"no one is ([\d,]+)", printed)[1].replace(",", "")) < 1250
+
+
+def test_weighted_counts_are_of_the_rows_in_the_file(run):
+    data = write_labels()
+    frame = pd.read_csv("in.csv").assign(w=np.where(data.s, 1, 4))
+    kept = (data.s == 1) | (np.arange(3000) % 4 == 0)
+    frame[kept].to_csv("in.csv", index=False)
+    printed = label(run, f"--propensity-features c --weight w --prior {data.y.mean()}")
+    hidden = float(re.search(r"(\d+) positives are hidden", printed)[1])
+    assert hidden == pytest.approx((data.y - data.s)[kept].sum(), rel=0.2) and "weighted" in printed
+
+
+def test_a_horizon_in_the_wrong_unit(run):
+    frame = pd.DataFrame({"x": np.arange(100) % 7, "arm": np.arange(100) % 2, "died": 1})
+    frame.assign(days=100 + np.arange(100)).to_csv("in.csv", index=False)
+    words = "uplift in.csv --treatment arm --time days --event died --horizon 5 --good high"
+    assert "from 100 to 199" in run(*words.split(), "--all-features", "--out", "out", status=2)

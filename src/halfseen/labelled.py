@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -22,6 +22,8 @@ from halfseen.tables.vectors import (
     require_length,
     require_same_index,
 )
+
+_OUT_OF_REACH = 0.02
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,19 @@ class Labelled:
         value = float(share @ per_row)
         size = effective_size(self.weight)
         return from_influence(value, share * (per_row - value), self.groups, level, size)
+
+    @cached_property
+    def is_out_of_reach(self) -> Array:
+        """The rows whose known propensity is so small that no labelled row is like them."""
+        least = _OUT_OF_REACH * np.nanmean(self.propensity)
+        return self.propensity < min(least, self.propensity[self.labelled == 1].min())
+
+    def counted_prior(self, positive: Array) -> Estimate:
+        """The mean of s / e. Rows out of reach count as ``positive`` says, and may be anything."""
+        counted = replace(self.mean(self.positive), n_effective=self.n_effective)
+        unseen = self.weight * self.is_out_of_reach / self.weight.sum()
+        value, high = counted.estimate + unseen @ positive, counted.high + unseen.sum()
+        return replace(counted, estimate=value, high=high).clipped(0, 1)
 
     def take(self, rows: Array) -> Labelled:
         groups = None if self.groups is None else self.groups[rows]
@@ -158,6 +173,11 @@ def read_known_labelling(
         )
     if rows.n_effective < 0.1 * count:
         warn(finding)
+    if (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > 0.01:
+        warn(
+            f"{share:.0%} of the rows have a propensity at or near 0, so the labels say nothing of "
+            "them. Their classes can only be extrapolated from the others."
+        )
     prior = rows.mean(rows.positive)
     if prior.estimate - 4 * prior.std_error > 1:
         raise InputError(

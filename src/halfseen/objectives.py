@@ -155,6 +155,12 @@ class Logistic(Objective):
         return [logit(self.mean_target())]
 
 
+class Shares(Logistic):
+    """Log loss for targets that are probabilities themselves, and so have little or no noise."""
+
+    is_likelihood = False
+
+
 class PropensityWeightedLogistic(Logistic):
     """Log loss with the target s / e, which can pass 1.
 

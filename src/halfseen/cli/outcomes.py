@@ -110,7 +110,7 @@ def _read_underreported(
     code = _marked(labels, choice.recorded, name, "is sometimes missed", "--recorded VALUE")
     if not is_good[labels.codes == code].all():
         goal = Goal(
-            f"chance of {name} = {level_text(labels.values[code])}", "low", False, goal.option
+            f"chance of {name} = {level_text(labels.values[code])}", "low", False, goal.option, True
         )
     features = data.find_all(choice.features, "--recording-features")
     rate = choice.rate and selection.numbers(choice.rate, "--recording-rate")

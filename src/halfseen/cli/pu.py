@@ -134,7 +134,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "features": list(X),
         }
         rows = read_labelling(s, None, per_row["sample_weight"], per_row["groups"])
-        evidence = PUEvidence(label, model, model._encoder.design(X), rows, positive, chance)
+        evidence = PUEvidence(label, model, model._encoder.design(X), rows, positive, chance, audit)
         report = evidence.report(assumption, sensitivity)
         hidden = hidden_probability(positive, chance, s)
         scores = selection.identity() | {
@@ -159,11 +159,7 @@ def _method_for(labels: LabelChoice, method: str | None) -> tuple[str, Any]:
     ]
     for option, given, able in needs:
         if given is not None and method not in able:
-            way_out = (
-                "It needs --scar."
-                if labels.case_control and method in SCAR_METHODS
-                else f"Use one of {listed(able)}."
-            )
+            way_out = f"Leave that out, or use one of {listed(able)}."
             raise InputError(f"The method {method} cannot take {option}.", way_out)
     return method, methods[method]
 
@@ -191,11 +187,10 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
             {name: c.take(rows) for name, c in X.items()} for rows in (training, held_out)
         )
         extras = {name: None if v is None else v[training] for name, v in per_row.items()}
-        if "audited" in extras and np.isnan(per_row["audited"][training]).all():
-            del extras["audited"]
         kept = [name for name in X if name not in model.identifiers_]
         fitted = clone(model).set_params(baseline=kept)
         if getattr(model, "footing_", None) in ("form", "audit"):
+            extras.pop("audited", None)
             # With a prior each, the folds' scores would be on different scales.
             fitted.set_params(prior=float(np.clip(model.prior_, s[training].mean(), 0.999)))
         fitted.fit(seen, s[training], **extras)

@@ -122,6 +122,7 @@ class Selection:
         needed: tuple[str, ...] = (),
     ) -> dict[str, Column]:
         """The chosen features of the used rows. Nothing is chosen for the user."""
+        self._group_by_repeated_id()
         choice, data = self.choice, self.data
         free = [name for name in data.names if name not in self.roles]
         ways = [choice.features is not None, choice.exclude is not None, choice.all_features]
@@ -159,6 +160,20 @@ class Selection:
             for n, v in ids.items()
         }
         return {"row": self.data.row_numbers[self.rows]} | free
+
+    def _group_by_repeated_id(self) -> None:
+        """Rows of one person are not independent, and would score each other."""
+        if self.choice.id is None or self._groups is not None:
+            return
+        ids = self.data.text(self.choice.id.strip())
+        codes = np.unique(ids, return_inverse=True)[1]
+        codes = np.where(ids == "", len(ids) + np.arange(len(ids)), codes)
+        if (count := len(np.unique(codes[self.rows]))) < len(self.rows):
+            self._groups = codes
+            warn(
+                f"The {len(self.rows):,} rows have only {count:,} different values of "
+                f"{self.choice.id!r}, so rows that share one are treated as one group."
+            )
 
     def _read(self, names: list[str]) -> dict[str, Column]:
         categorical, rows = self.data.find_all(self.choice.categorical, "--categorical"), self.rows

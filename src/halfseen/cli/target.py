@@ -24,6 +24,8 @@ from halfseen.report.wording import amount, count, in_sentence
 from halfseen.tables.labels import label_key
 from halfseen.tables.text import level_text
 
+_SLOPE_SPREAD = 0.5
+
 
 @dataclass(frozen=True)
 class Money:
@@ -129,8 +131,15 @@ def _new_trial(
             "This model does not say which column its outcome was.",
             "Use one from halfseen uplift, or policy.target in Python.",
         )
+    # Estimated chances are right for a randomised file too, and the reverse is not true.
+    is_observational = propensity is None and bool(model.notes_.get("observational"))
     choice = TrialChoice(
-        treatment, level_text(model.control_), goal.outcome, goal.option, propensity
+        treatment,
+        level_text(model.control_),
+        goal.outcome,
+        goal.option,
+        propensity,
+        is_observational,
     )
     if (saved := model.notes_.get("columns")) is not None:
         choice = _with_saved_outcome(choice, saved)
@@ -140,9 +149,7 @@ def _new_trial(
     if set(map(label_key, found)) != set(map(label_key, known)):
         cause = f"The file's arms are {listed(found)}, but the model's are {listed(known)}."
         raise InputError(cause, "Use a trial of the same arms, spelled the same way.")
-    if saved is None:
-        return columns.inputs()
-    # Censoring and recording may depend on the features.
+    # The features check the design, and censoring and recording may depend on them.
     X = {name: c.take(selection.rows) for name, c in features_for(model, selection.data).items()}
     return columns.inputs() | {"X": X, "baseline": model.baseline}
 
@@ -178,12 +185,19 @@ def _calibrated_gain(
         return None
     gain, std_error = 0.0 - plan.cost, 0.0
     for i, (mean, effect, effect_error, slope, slope_error) in enumerate(calibration):
+        slope, slope_error = _believable(slope, slope_error)
         worth = values[:, i] * (plan.arm == arms[i])
         excess = worth @ (effects.reshape(len(worth), -1)[:, i] - mean)
         gain += worth.sum() * effect + excess * slope
         # The arms share the control, so their errors are added as if they moved together.
         std_error += np.hypot(worth.sum() * effect_error, excess * slope_error)
     return from_std_error(gain, float(std_error), 0.95, plan.n_treated)
+
+
+def _believable(slope: float, error: float) -> tuple[float, float]:
+    """Nearly equal scores have a wild slope; it is drawn towards the range from 0 to 1."""
+    trust = _SLOPE_SPREAD**2 / (_SLOPE_SPREAD**2 + error**2)
+    return max(0.5 + trust * (slope - 0.5), 0.0), error * trust**0.5
 
 
 def _in_words(
@@ -200,11 +214,15 @@ def _in_words(
     elif plan.per_person is None:
         sentences.append(f"{lead} {in_sentence(gain)}, if these rows are like those of the trial.")
     else:
-        random = in_sentence(plan.per_person.versus_random.times(len(plan.arm)))
+        edge = plan.per_person.versus_random.times(len(plan.arm))
+        random = in_sentence(edge) if edge.std_error > 1e-9 * gain.std_error else "0"
         sentences.append(
             f"{lead} {in_sentence(gain)}, and over treating as many at random {random}. Both are "
             "measured on these rows, and hold only if the model never saw them."
         )
+    if gain is not None and plan.n_treated and not gain.is_positive:
+        finding = "a loss" if gain.high < 0 else "no clear gain"
+        return [*sentences, f"The model ranks these rows first, but the evidence shows {finding}."]
     best = plan.curve.best_budget
     scale = amount(best) if plan.curve.is_money else f"{count(best)} rows"
     kind = "predicted" if plan.gain is None else "measured"

@@ -61,6 +61,10 @@ RECORDING_METHODS: dict[str, Any] = {
     "linear": UnderreportedUplift,
     "boost": partial(UnderreportedUplift, estimator=Boosting(min_gain=6.0)),
 }
+_UNDECIDED = (
+    "These data cannot say whom to treat, since the effect cannot be told from a difference in "
+    "recording. Checking the true outcome of a random sample would settle it (--audited)."
+)
 
 
 @use_threads(-1)
@@ -109,10 +113,11 @@ def run_uplift(
             for mean, arm in zip(means, evidence.arms.values(), strict=True)
         ]
         model.notes_ = {"goal": asdict(goal), "id": choice.id, "calibration": held_up}
+        model.notes_["observational"] = trial.observational
         if trial.follow_up.is_given or trial.recording.is_given:
             kept = ("outcome", "follow_up", "recording")
             model.notes_["columns"] = {name: asdict(trial)[name] for name in kept}
-        summary = {
+        summary: State = {
             "rows": len(study.trial),
             "rows_left_out": left_out,
             **evidence.summary(),
@@ -123,11 +128,14 @@ def run_uplift(
         basis = f"Each row was scored by models ({method}) that did not see it. {columns.design}"
         table = selection.identity() | uplift_columns(model, scores.mean)
         table["advised_arm"] = np.array([*map(level_text, decision.arms())])
-        report = replace(evidence.report(basis), decision=decision.text())
-        report.sections[2:2] = [
-            decision.section(),
-            *driver_sections(model, study, evidence, effects),
-        ]
+        caveat = f" {columns.design}" if trial.observational else ""
+        report = replace(evidence.report(basis), decision=decision.text() + caveat)
+        report.sections.insert(2, decision.section())
+        if getattr(model, "is_identified_", True):
+            report.sections[3:3] = driver_sections(model, study, evidence, effects)
+        elif decision.choice == "no one":
+            report = replace(report, decision=_UNDECIDED)
+            summary["decision"] |= {"treat": "undecided", "text": _UNDECIDED}
         report.sections.extend([*design_sections(study), *model_sections(model)])
         added: State = {}
         if isinstance(model, UnderreportedUplift):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
@@ -147,7 +146,7 @@ def curve_of(
     else:
         values, basis, n_joined = _knots(own, encoder, position, fewest)
     weighted = basis.T * evidence.weight
-    inverse, rows = np.linalg.pinv((weighted @ basis).toarray()), []
+    inverse, rows = np.linalg.pinv(weighted @ basis), []
     observed, predicted = (
         inverse @ (weighted @ each) for each in (evidence.signal, evidence.predicted)
     )
@@ -188,7 +187,7 @@ def _levels(own: Design, levels: list[str], fewest: float) -> tuple[list[Any], A
     flags = np.column_stack([codes[:, None] == shown, ~np.isin(codes, shown)])
     names = [*(["missing", *levels][code] for code in shown), "other"]
     count = len(names) - (flags[:, -1].sum() < fewest / 4)
-    return names[:count], sparse.csr_array(flags[:, :count], dtype=float)
+    return names[:count], 1.0 * flags[:, :count]
 
 
 def _knots(
@@ -204,10 +203,12 @@ def _knots(
         if len(known)
         else known
     )
+    if len(knots) == 1:  # a rare flag, or nearly always zero
+        knots = np.unique([known.min(), known.max()])
     tents = [np.interp(numbers, knots, peak) * ~is_gap for peak in np.eye(len(knots))]
     values = [float(f"{knot:.12g}") for knot in knots]
     if position in encoder.schema.dates:
         values = (86_400 * knots).astype("datetime64[s]").tolist()
     has_gaps = bool(is_gap.sum() >= fewest / 4 or not len(known))
-    basis = sparse.csr_array(np.column_stack(tents + [1.0 * is_gap] * has_gaps))
+    basis = np.column_stack(tents + [1.0 * is_gap] * has_gaps)
     return values + ["missing"] * has_gaps, basis, len(knots)

@@ -19,6 +19,8 @@ OTHERS = "(other features)"
 _MOST_PLAYERS = 15
 _N_REFERENCES = 16
 _MOST_BACKGROUND_ROWS = 300
+_MOST_SCORED_ROWS = 50_000
+_N_EXTREMES = 10
 _CELLS_AT_ONCE = 4_000_000
 # Features that move the prediction by less than this share of what the strongest does are pooled.
 _NEGLIGIBLE = 0.02
@@ -63,7 +65,7 @@ def contributions(model: Any, X: Any, *, of: Any = None, background: Any = None)
         model._reading(X) as design,
         model._reading(X if background is None else background) as typical,
     ):
-        names, typical = model._encoder.schema.names, _some(typical)
+        names = model._encoder.schema.names
         return one_or_all(
             {key: _explain(each, design, typical, names) for key, each in chosen.items()}
         )
@@ -81,8 +83,7 @@ def importance(model: Any, X: Any, *, of: Any = None) -> Any:
 
 
 def importance_of(predict: Predict, design: Design, names: list[str]) -> ResultTable:
-    typical = _some(design)
-    found = _explain(predict, typical, typical, names, n_references=_N_REFERENCES // 2)
+    found = _explain(predict, None, design, names, n_references=_N_REFERENCES // 2)
     sizes = np.abs(found.values).mean(axis=0)
     rows = [
         {"feature": name, "importance": float(size), "share": float(size / (sizes.sum() or 1))}
@@ -91,24 +92,30 @@ def importance_of(predict: Predict, design: Design, names: list[str]) -> ResultT
     return ResultTable(sorted(rows, key=lambda row: (row["feature"] == OTHERS, -row["importance"])))  # type: ignore[operator]
 
 
-def _some(design: Design) -> Design:
-    if len(design) < 2:
-        raise InputError(
-            "One row alone has nothing to be compared with.",
-            "Give more rows or, for contributions, typical ones as background=.",
-        )
-    return design.take(spread_rows(len(design), min(len(design), _MOST_BACKGROUND_ROWS)))
+def _some(predict: Predict, design: Design) -> Design:
+    """Rows spread evenly over the predictions, so that a rare, large one is among them."""
+    if len(design) > _MOST_SCORED_ROWS:
+        design = design.take(spread_rows(len(design), _MOST_SCORED_ROWS))
+    places = spread_rows(len(design), min(len(design), _MOST_BACKGROUND_ROWS))
+    return design.take(np.argsort(predict(design), kind="stable")[places])
 
 
 def _explain(
     predict: Predict,
-    design: Design,
-    typical: Design,
+    design: Design | None,
+    background: Design,
     names: list[str],
     n_references: int = _N_REFERENCES,
 ) -> Contributions:
-    random, usual = np.random.default_rng(0), predict(typical)
-    players, labels = _players(predict, typical, usual, names, random)
+    """With no ``design``, the typical rows themselves are explained."""
+    if len(background) < 2:
+        raise InputError(
+            "One row alone has nothing to be compared with.",
+            "Give more rows or, for contributions, typical ones as background=.",
+        )
+    random, typical = np.random.default_rng(0), _some(predict, background)
+    usual, extremes = predict(typical), _extremes(predict, background)
+    players, labels = _players(predict, [typical, extremes], typical, names, random)
     references = np.argsort(usual, kind="stable")[
         spread_rows(len(usual), min(len(usual), n_references))
     ]
@@ -132,19 +139,34 @@ def _explain(
 
     # The few references are not quite typical, which shifts each feature's values by a constant.
     centre = values_of(typical)
-    values = centre if design is typical else values_of(design)
+    values = centre if design is None else values_of(design)
     return Contributions(labels, values - centre.mean(axis=0), float(usual.mean()))
 
 
+def _extremes(predict: Predict, design: Design) -> Design:
+    """The rows with the highest and lowest predictions, where rare features show."""
+    order = np.argsort(predict(design), kind="stable")
+    return design.take(np.append(order[:_N_EXTREMES], order[-_N_EXTREMES:]))
+
+
 def _players(
-    predict: Predict, typical: Design, usual: Array, names: list[str], random: np.random.Generator
+    predict: Predict,
+    samples: list[Design],
+    typical: Design,
+    names: list[str],
+    random: np.random.Generator,
 ) -> tuple[Array, list[str]]:
     """Which input columns each player holds, (players, columns), and the players' names."""
-    used, donors = np.unique(typical.layout.source), random.permutation(len(typical))
-    alone = used[:, None] == np.arange(len(names))
-    moves = np.abs(_predict_mixed(predict, typical, typical, donors, ~alone) - usual).mean(axis=1)
+    used = np.unique(typical.layout.source)
+    alone, moves = used[:, None] == np.arange(len(names)), np.zeros(len(used))
+    for rows in samples:
+        mixed = _predict_mixed(
+            predict, rows, typical, random.choice(len(typical), len(rows)), ~alone
+        )
+        change = np.abs(mixed - predict(rows)).mean(axis=1)
+        moves = np.maximum(moves, change / (change.max(initial=0) or 1))
     ranked = np.argsort(-moves, kind="stable")[:_MOST_PLAYERS]
-    chosen = ranked[moves[ranked] > _NEGLIGIBLE * moves.max(initial=0)]
+    chosen = ranked[moves[ranked] > _NEGLIGIBLE]
     players, labels = alone[chosen], [names[position] for position in used[chosen]]
     if len(chosen) == len(used) > 0:
         return players, labels

@@ -56,7 +56,12 @@ def models_from_state(states: list[State], layout: Layout, count: int) -> list[A
     for state in states:
         is_logistic = {"logistic": True, "linear": False}[state["kind"]]
         if "terms" in state:
-            models.append(TermsModel(TermSum.from_state(state["terms"], layout), is_logistic))
+            start = (
+                _linear_from_state(state, layout, is_logistic) if "parameters" in state else None
+            )
+            models.append(
+                TermsModel(TermSum.from_state(state["terms"], layout), is_logistic, start)
+            )
         else:
             models.append(_linear_from_state(state, layout, is_logistic))
         if "trees" in state:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,23 @@ EFFECT_PRIOR = Prior(persistence=0.6, largest=0.5, room=80)
 
 @dataclass(frozen=True)
 class TermsModel:
+    """Terms, added to the margin of a linear model if there is one."""
+
     terms: TermSum
     is_logistic: bool = False
+    start: LinearModel | None = None
 
     def margins(self, design: Design) -> Array:
-        return self.terms.margins(design)
+        return self.terms.margins(design) + (
+            0 if self.start is None else self.start.margins(design)
+        )
 
     def predict(self, design: Design) -> Array:
         return sigmoid(self.margins(design)) if self.is_logistic else self.margins(design)
 
     def state(self) -> State:
-        return {"kind": "logistic" if self.is_logistic else "linear", "terms": self.terms.state()}
+        own = {"kind": "logistic" if self.is_logistic else "linear", "terms": self.terms.state()}
+        return own if self.start is None else self.start.state() | own
 
 
 class TermsLearner:
@@ -58,6 +64,10 @@ class TermsLearner:
             groups = None if groups is None else groups[rows]
         random = np.random.default_rng(self._seed)
         basis = Basis.of(design, objective, np.zeros(len(design), np.int8), groups, random)
-        is_logistic = not isinstance(objective, Squared)
+        is_logistic, start = not isinstance(objective, Squared), None
+        if not is_logistic and self._prior is OUTCOME_PRIOR:
+            # Bins cannot follow a line far into a long tail, as from last year's spend to this.
+            start = LinearLearner().fit(design, objective, groups)
+            objective = replace(objective, target=objective.target - start.margins(design))
         (terms,) = fit_terms(basis, objective, [self._prior], random, 4 + 2 * is_logistic).models
-        return TermsModel(terms, is_logistic)
+        return TermsModel(terms, is_logistic, start)

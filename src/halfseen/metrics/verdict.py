@@ -110,7 +110,7 @@ def _in_words(
         strength = (
             "The effect varies" if qini.is_positive else "Weak evidence that the effect varies"
         )
-        return f"{strength}: the best-ranked people gain more ({chance})."
+        return f"{strength}: the best-ranked people respond better ({chance})."
     size = (
         _rounded(100 * min(detectable, 1)) + " percentage points"
         if is_binary

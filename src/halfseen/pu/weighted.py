@@ -79,8 +79,7 @@ class PropensityWeighted(ModelPair):
         )
         columns = design if self._propensity_columns else design.of_features([])
         self._propensity_model = LinearLearner(1.0).fit(columns, given)
-        prior = replace(rows.mean(rows.positive), n_effective=rows.n_effective)
-        self.prior_estimate_ = prior.clipped(0, 1)
+        self.prior_estimate_ = rows.counted_prior(self._class_model.predict(design))
 
 
 def fit_weighted_risk(

@@ -14,7 +14,7 @@ from halfseen.policy import PolicyValue, Targeting
 from halfseen.policy.targeting import target_of
 from halfseen.report import Section
 from halfseen.report.uplift import UpliftEvidence
-from halfseen.report.wording import amount, count, in_sentence, signed, with_interval
+from halfseen.report.wording import amount, arm_name, count, in_sentence, signed, with_interval
 from halfseen.tables.text import level_text
 from halfseen.trial.study import Study
 
@@ -71,7 +71,8 @@ class Decision:
     def choice(self) -> str:
         """The simpler policy stands unless the scores clearly beat it."""
         varies = any(arm.verdict.varies for arm in self.evidence.arms.values())
-        is_good_for_all = self.everyone[self.best_arm].is_positive
+        best = self.everyone[self.best_arm]  # the best of several must clear a higher bar
+        is_good_for_all = best.is_positive and len(self.everyone) * best.p_value < 0.05
         if varies and self.targeted.is_positive and (self.lead.is_positive or not is_good_for_all):
             return "by score"
         return "everyone" if is_good_for_all else "no one"
@@ -84,11 +85,11 @@ class Decision:
         return [given] * len(self.plan.arm)
 
     def text(self) -> str:
-        name, plan = self.best_arm, self.plan
-        to_all = self._gain(self.everyone[name])
+        best, plan = self.best_arm, self.plan
+        name, to_all = arm_name(best), self._gain(self.everyone[best])
         if self.choice == "by score":
             arms = [level_text(arm) for arm in dict.fromkeys(plan.arm[plan.treat].tolist())]
-            given = arms[0] if len(arms) == 1 else "their best-scoring arm"
+            given = arm_name(arms[0]) if len(arms) == 1 else "their best-scoring arm"
             return (
                 f"Give {given} to the {self.targeted.treated_share:.0%} predicted to gain"
                 f"{' more than it costs' * bool(self.cost)}; see advised_arm in scores.csv. "
@@ -96,18 +97,20 @@ class Decision:
                 f"giving everyone {name}, it brings {self._gain(self.lead, has_unit=False)}."
             )
         if self.choice == "no one":
-            finding = "a loss" if self.everyone[name].high < 0 else "no clear gain"
+            finding = "a loss" if self.everyone[best].high < 0 else "no clear gain"
+            if self.everyone[best].is_positive:
+                finding += f" for the best of {len(self.everyone)} arms"
             return (
                 f"These data give no grounds to treat anyone. Giving everyone {name} shows "
                 f"{finding}: {to_all}. Choosing people by score shows no clear gain either."
             )
         advice = "Choosing people by score shows no clear gain over that."
-        if self.evidence.arms[name].verdict.varies:
+        if self.evidence.arms[best].verdict.varies:
             advice += " If only some can be treated, start with the best-ranked."
         return f"Give everyone {name}. Against treating no one, that brings {to_all}. {advice}"
 
     def section(self) -> Section:
-        policies = {f"Everyone gets {name}": gain for name, gain in self.everyone.items()}
+        policies = {f"Everyone gets {arm_name(name)}": gain for name, gain in self.everyone.items()}
         policies[f"By score: {self.targeted.treated_share:.0%} are treated"] = self.targeted
         rows = [
             [name, with_interval(gain.times(self._scale), signed)]
@@ -147,9 +150,10 @@ class Decision:
 
     def _gain(self, gain: Estimate, has_unit: bool = True) -> str:
         goal = self.evidence.goal
-        counted = f"cases of {goal}" if goal.is_binary else f"in {goal.outcome}"
         if self.value is not None:
-            counted = "in net value"
-        elif goal.sign < 0:
-            gain = gain.times(-1)  # a benefit is a fall in the amount
-        return in_sentence(gain.times(self._scale), signed, f" {counted} {self._per}" * has_unit)
+            unit = f" in net value {self._per}"
+        elif goal.is_binary:
+            unit = f" people with {goal} per 1,000"
+        else:
+            unit = f" in {'lower ' * (goal.sign < 0)}{goal.outcome} per person"
+        return in_sentence(gain.times(self._scale), signed, unit * has_unit)

@@ -64,7 +64,7 @@ def driver_sections(
             name: curve_of(each, design, encoder, names.index(feature))
             for name, each in seen.items()
         }
-        text = "The observed effects come from the trial alone, so they check the model."
+        text = "The observed effects come from the data alone, so they check the model."
         sections.append(
             Section(f"Effect by {feature}", text, partial(plot.effect_by_feature, curves))
         )

@@ -18,6 +18,7 @@ from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.linear.design import Design
 from halfseen.metrics import PUCurve
+from halfseen.objectives import hidden_probability
 from halfseen.pu import HiddenPositives, hidden_positives
 from halfseen.pu.auto.prior import is_narrow
 from halfseen.report import Report, Section
@@ -39,10 +40,14 @@ class PUEvidence:
     rows: Labelled
     positive: Array
     chance: Array
+    audit: Array | None
 
     def report(self, assumption: str, sensitivity: ResultTable | None) -> Report:
         """``sensitivity`` is None where the prior has an anchor, and ``assumption`` says so."""
-        hidden = hidden_positives(self.rows.labelled, self.positive, self.chance)
+        # An audited row's class is known, as in scores.csv.
+        audit = np.nan if self.audit is None else self.audit
+        known = np.where(np.isnan(audit), self.positive, audit)
+        hidden = hidden_positives(self.rows.labelled, known, self.chance.clip(max=1 - 1e-12))
         top, (who, segments) = max(1, len(hidden.rows) // 10), self._segments(hidden)
         found = f" should find about {count(hidden.expected[top - 1])}"
         if not is_narrow(self.model.prior_estimate_):
@@ -50,10 +55,13 @@ class PUEvidence:
                 f" should find about {hidden.expected[top - 1] / hidden.expected[-1]:.0%} of them"
             )
         answers = [
-            f"{percent(self.model.label_rate_)} of the {count(len(self.rows))} rows are labelled "
-            f"({self.label}). {assumption}",
+            f"{percent(self.rows.labelled.mean())} of the {count(len(self.rows))} rows are "
+            f"labelled ({self.label}). {assumption}",
             f"{who}Checking the {count(top)} likeliest unlabelled rows{found}. To list them, sort "
-            "scores.csv by hidden, and keep the rows with labelled = 0.",
+            "scores.csv by hidden, and keep the rows with labelled = 0."
+            + (
+                " Those that the audit found positive come first." if self.audit is not None else ""
+            ),
         ]
         sections = [
             Section(
@@ -73,21 +81,29 @@ class PUEvidence:
     def _count(self) -> str:
         prior, rate = self.model.prior_estimate_, self.model.label_rate_
         is_apart = getattr(self.model, "case_control", False)  # the prior is then of the unlabelled
+        # Weights give shares of the population, and the count is of the rows in the file.
+        hidden = (
+            hidden_probability(self.positive, self.chance, self.rows.labelled) - self.rows.labelled
+        )
+        scale = hidden.sum() / (np.average(hidden, weights=self.rows.weight) or 1)
         best, least, most = (
-            count(len(self.rows) * (share * (1 - rate) if is_apart else max(share - rate, 0)))
+            count(scale * (share * (1 - rate) if is_apart else max(share - rate, 0)))
             for share in (prior.estimate, prior.low, prior.high)
         )
+        share = "weighted share" if np.ptp(self.rows.weight) else "share"
+        share += " of positives" + " among the unlabelled" * is_apart
+        sample = "a random sample" if self.audit is None else "more"
         if prior.low == prior.high:
-            return f"At the given share, {percent(prior.estimate)}, {best} positives are hidden."
+            return f"At the given {share}, {percent(prior.estimate)}, {best} positives are hidden."
         if is_narrow(prior):
             return (
-                f"About {best} positives are hidden ({least} to {most}). The share of positives "
+                f"About {best} positives are hidden ({least} to {most}). The {share} "
                 f"is {in_sentence(prior, percent)}."
             )
         return (
-            f"Between {least} and {most} positives are hidden: the share of positives may be "
+            f"Between {least} and {most} positives are hidden: the {share} may be "
             f"anywhere from {percent(prior.low)} to {percent(prior.high)}. These data cannot "
-            "narrow that down; checking a random sample of the unlabelled rows would (--audited)."
+            f"narrow that down; checking {sample} of the unlabelled rows would (--audited)."
         )
 
     def _segments(self, hidden: HiddenPositives) -> tuple[str, list[Section]]:

@@ -16,7 +16,15 @@ from halfseen.metrics.rank_effects import difference, rank_effect
 from halfseen.metrics.ranking import rank_arms
 from halfseen.metrics.verdict import Verdict, verdicts_of
 from halfseen.report import Report, Section
-from halfseen.report.wording import amount, chance, count, in_sentence, signed, with_interval
+from halfseen.report.wording import (
+    amount,
+    arm_name,
+    chance,
+    count,
+    in_sentence,
+    signed,
+    with_interval,
+)
 from halfseen.results import ResultTable
 from halfseen.tables.text import level_text
 from halfseen.trial.overlap import Overlap, overlap_of
@@ -34,6 +42,8 @@ class Goal:
     is_binary: bool
     option: str
     """The value of --good that says so."""
+    is_chance: bool = False
+    """Whether it is a chance although it is handled as an amount."""
 
     @property
     def sign(self) -> int:
@@ -107,9 +117,11 @@ class UpliftEvidence:
     def report(self, basis: str) -> Report:
         """``basis`` says where the scores come from and what the design is."""
         control = level_text(self.overlap[0].arm)
-        answers = [f"Good means {self.goal}. Each arm is compared with the control, {control}."]
+        answers = [
+            f"Good means {self.goal}. Each arm is compared with the control, {arm_name(control)}."
+        ]
         if self.goal.sign < 0:
-            answers[0] += " Scores are changes in the amount, so the lowest rank best."
+            answers[0] += f" Scores are changes in {self.goal.outcome}, so the lowest rank best."
         answers += [self._answer(name, arm) for name, arm in self.arms.items()]
         curves = {name: arm.curve for name, arm in self.arms.items()}
         deciles = {name: arm.deciles for name, arm in self.arms.items()}
@@ -142,14 +154,15 @@ class UpliftEvidence:
 
     def _answer(self, name: str, arm: ArmEvidence) -> str:
         goal = self.goal
-        scale, unit = (100, " percentage points") if goal.is_binary else (1, "")
+        scale, unit = (100, " percentage points") if goal.is_binary or goal.is_chance else (1, "")
         finding = "helps" if arm.benefit.is_positive else "harms"
         finding = finding if arm.benefit.p_value < 0.05 else "shows no evidence of an effect"
         changed = f"the chance of {goal}" if goal.is_binary else goal.outcome
         size, top = (
             in_sentence(e.times(scale * goal.sign), signed, unit) for e in (arm.benefit, arm.top)
         )
-        text = f"{name} {finding} on average: it changes {changed} by {size}. {arm.verdict.text}"
+        text = f"{arm_name(name)} {finding} on average: it changes {changed} by {size}. "
+        text += arm.verdict.text
         if arm.verdict.varies:
             text += f" In the best-ranked {TOP_SHARE:.0%} the change is {top}."
         if arm.lead is not None:

@@ -12,6 +12,11 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
 
+def arm_name(name: str) -> str:
+    """A bare number does not read as a name."""
+    return name if any(c.isalpha() for c in name) else f"arm {name}"
+
+
 def count(value: float) -> str:
     return f"{value:,.0f}"
 

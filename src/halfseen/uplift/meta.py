@@ -94,8 +94,9 @@ class XLearner(TwoStageLearner):
     def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         is_treated, chance = pair.arm == 1, pair.chance(1)
         target = np.where(is_treated, pair.outcome - expected[:, 0], expected[:, 1] - pair.outcome)
-        # The mix is 1 - p treated to p control. Its common factor p(1 - p) keeps weights bounded.
-        return target, pair.weight * np.square(pair.arm - chance)
+        # Both arms are weighted to the same people, those with a real chance of either.
+        share = pair.sizes[1] / pair.sizes.sum()
+        return target, pair.weight * np.abs((pair.arm - chance) * (pair.arm - share))
 
 
 class RLearner(TwoStageLearner):

@@ -12,6 +12,7 @@ from halfseen.learners import flexible_learner, models_from_state
 from halfseen.learners.foreign import picks_columns
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic, Squared
+from halfseen.trees.binning import can_bin
 from halfseen.trial.data import Trial
 from halfseen.uplift.base import UpliftEstimator
 
@@ -53,7 +54,13 @@ class SLearner(UpliftEstimator):
                 "This learner picks its columns itself, so it would never see the arm.",
                 "Give the bare model; halfseen encodes text and gaps for it.",
             )
-        objective = (Logistic if trial.is_binary else Squared)(trial.outcome, trial.weight)
+        if self.estimator is None and not can_bin(design):
+            raise InputError(
+                "A wide sparse matrix gets a linear model, in which the arm's effect cannot vary.",
+                "Use TwoModel or AutoUplift, or give an estimator that finds interactions.",
+            )
+        weight = trial.share * trial.sizes[trial.arm]  # each arm then stands for everyone
+        objective = (Logistic if trial.is_binary else Squared)(trial.outcome, weight)
         self._model: Any = learner.fit(self._with_arm(design, trial.arm), objective, trial.groups)
 
     def _predict(self, design: Design) -> Array:

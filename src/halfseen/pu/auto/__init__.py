@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from halfseen.arrays import Array, State
-from halfseen.errors import InputError
+from halfseen.errors import InputError, warn
 from halfseen.folds import generator
 from halfseen.labelled import (
     Labelled,
@@ -19,7 +19,7 @@ from halfseen.labelled import (
     require_possible_prior,
 )
 from halfseen.linear.design import Design
-from halfseen.pu.auto.blend import Margin, fit_blend
+from halfseen.pu.auto.blend import Margin, fit_blend, moved_to_prior
 from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.auto.prior import is_narrow, prior_of
 from halfseen.pu.base import ModelPair
@@ -83,7 +83,7 @@ class AutoPU(ModelPair):
         sample_weight: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Learn from features ``X`` and labels ``y``, with any anchors.
+        """Learn from features ``X`` and labels ``y``, with at most one anchor.
 
         Parameters
         ----------
@@ -94,14 +94,23 @@ class AutoPU(ModelPair):
         """
         with self._fitting():
             shared = self.pos_label, sample_weight, groups
+            if sum(each is not None for each in (self.prior, propensity, audited)) > 1:
+                raise InputError(
+                    "A known prior, known propensities and an audit each fix the share of "
+                    "positives, and may disagree.",
+                    "Give only the one that you trust most.",
+                )
             if propensity is None:
                 rows = read_labelling(y, *shared, X=X, audited=audited)
-            elif self.prior is not None:
-                raise InputError("Known propensities already fix the prior.", "Give only one.")
             else:
-                rows = read_known_labelling(y, propensity, *shared, X=X, audited=audited)
+                rows = read_known_labelling(y, propensity, *shared, X=X)
             if audited is not None:
-                rows = replace(rows, audit=read_audit(audited, rows.labelled, rows.classes[1]))
+                audit = read_audit(audited, rows.labelled, rows.classes[1])
+                if not rows.weight[~np.isnan(audit)].any():
+                    raise InputError(
+                        "Every audited row has a weight of zero.", "Correct the weights."
+                    )
+                rows = replace(rows, audit=audit)
             self._fit(self._learn_design(X, rows).without_frame(), rows)
         return self
 
@@ -121,8 +130,20 @@ class AutoPU(ModelPair):
         rows = replace(rows, weight=rows.weight / rows.weight.mean())
         maker = Candidates(design, columns, rows, prior, generator(self.random_state))
         blend = fit_blend(maker)
-        self._class_model, self._propensity_model = blend.models
         self.footing_, self.prior_estimate_ = prior_of(maker, blend)
+        models, found = blend.models, self.prior_estimate_
+        is_off = (
+            self.footing_ == "audit"
+            and not found.low <= maker.mean(models[0].predict(design)) <= found.high
+        )
+        if is_off:
+            warn(
+                "The audit finds a share of positives that the model does not, so labelling may "
+                "depend on more than the features named. The probabilities are moved to match it."
+            )
+        if is_off or prior is not None:
+            models = moved_to_prior(maker, models, min(found.estimate, 0.999))
+        self._class_model, self._propensity_model = models
         self.blend_ = ResultTable(blend.record)
 
     def _propensity(self, design: Design) -> Array:

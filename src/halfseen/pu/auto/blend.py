@@ -29,9 +29,19 @@ class Margin:
     own: Any
     terms: TermSum | None = None
 
-    def predict(self, design: Design, columns: Design | None = None) -> Array:
+    def margins(self, design: Design, columns: Design | None = None) -> Array:
         margins = self.own.margins(design if columns is None else columns)
-        return sigmoid(margins if self.terms is None else margins + self.terms.margins(design))
+        return margins if self.terms is None else margins + self.terms.margins(design)
+
+    def predict(self, design: Design, columns: Design | None = None) -> Array:
+        return sigmoid(self.margins(design, columns))
+
+    def shifted(self, by: float) -> Margin:
+        linear = getattr(self.own, "start", self.own)
+        moved = replace(
+            linear, parameters=np.append(linear.parameters[0] + by, linear.parameters[1:])
+        )
+        return replace(self, own=moved if linear is self.own else replace(self.own, start=moved))
 
     def state(self) -> State:
         return {"own": self.own.state(), "terms": self.terms and self.terms.state()}
@@ -65,15 +75,11 @@ def fit_blend(maker: Candidates) -> Blend:
     models = [
         _blended(candidates, weights * by, m) for m, by in enumerate([stretch, 1][: len(fitted)])
     ]
-    models[0].own.parameters[0] += shift
+    models[0] = models[0].shifted(shift)
     trees = None
     if maker.is_flexible:
         plan = *boosting_plan(_BOOSTING), maker.random
-        trees = boost(maker.designs, objective, list(fitted.copy()), maker.rows.groups, *plan)
-        fitted += [each.total(own) for each, own in zip(trees, maker.designs, strict=True)]
-    if maker.prior is not None:
-        for model, shift in zip(models, _shifts_to_prior(maker, fitted), strict=True):
-            model.own.parameters[0] += shift
+        trees = boost(maker.designs, objective, list(fitted), maker.rows.groups, *plan)
     if trees is not None and len(trees[0]):
         models = [
             replace(m, own=BoostedModel(m.own, t)) for m, t in zip(models, trees, strict=True)
@@ -121,14 +127,15 @@ def _blended(candidates: list[Candidate], weights: Array, margin: int) -> Margin
     )
 
 
-def _shifts_to_prior(maker: Candidates, margins: Array) -> tuple[float, float]:
-    """What to add to each logit, for the known share of positives and the seen share of labels."""
+def moved_to_prior(maker: Candidates, models: list[Margin], prior: float) -> list[Margin]:
+    """The models shifted to give this share of positives, and the seen share of labels."""
+    margins = [m.margins(maker.design, own) for m, own in zip(models, maker.designs, strict=True)]
 
     def shift(margin: Array, among: Any, wanted: float) -> float:
         reach = 40 + np.abs(margin).max()
         return brentq(lambda by: maker.mean(among * sigmoid(margin + by)) - wanted, -reach, reach)
 
-    assert maker.prior is not None
-    first = shift(margins[0], 1.0, maker.prior)
-    labelled = min(maker.mean(maker.rows.labelled), 0.999 * maker.prior)
-    return first, shift(margins[1], sigmoid(margins[0] + first), labelled)
+    first = shift(margins[0], 1.0, prior)
+    labelled = min(maker.mean(maker.rows.labelled), 0.999 * prior)
+    second = shift(margins[1], sigmoid(margins[0] + first), labelled)
+    return [models[0].shifted(first), models[1].shifted(second)]

@@ -16,7 +16,7 @@ from halfseen.learners.terms import TermsLearner
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
 from halfseen.linear.problem import Problem
-from halfseen.objectives import KnownLabelling, Logistic, Objective, logit, sigmoid
+from halfseen.objectives import KnownLabelling, Objective, Shares, logit, sigmoid
 from halfseen.pu.auto.level import MODERATE, Levels
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import Hold, fit_terms
@@ -30,7 +30,10 @@ _PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
 _ROUNDS = 10
 # Where either could explain a feature's effect, the propensity should: the user has said so.
 _SHARED_FEATURE_PRIOR = 0.03
+# Given propensities that a model of the features gets this close to depend on nothing else.
+_EXPLAINED = 0.025
 _LOWER_START = 0.8
+_OTHER_LEVEL = 0.4
 _ROWS_FOR_ONE_START = 20_000
 _LEVEL_ROUNDS, _SETTLED = 8, 0.03
 
@@ -71,11 +74,15 @@ class Candidates:
         rows, is_given = self.rows, ~np.isnan(self.rows.propensity)
         if not is_given.any():
             return None
-        # Labelled rows weighted by 1 / e stand for all positives, whatever else e depends on.
-        weight = rows.weight if is_given.all() else rows.weight * rows.positive
-        given = Logistic(np.nan_to_num(rows.propensity), weight)
-        model = TermsLearner(self.random).fit(self.columns, given)
-        return model, rows.propensity if is_given.all() else model.predict(self.columns)
+        learner, given = TermsLearner(self.random), np.nan_to_num(rows.propensity)
+        if is_given.all():
+            model = learner.fit(self.columns, Shares(given, rows.weight))
+            if self.mean(np.square(given - model.predict(self.columns))) < _EXPLAINED**2:
+                return model, given
+        # What else e depends on may bear on the class too. Weighted by 1 / e, the labelled rows
+        # stand for all positives, and give the mean e of those with these features.
+        model = learner.fit(self.columns, Shares(given, rows.weight * rows.positive))
+        return model, model.predict(self.columns)
 
     @cached_property
     def designs(self) -> list[Design]:
@@ -112,6 +119,12 @@ class Candidates:
         found.append(self._terms("terms", basis, first))
         if self.known is None:
             found.append(self._terms("terms, restarted", basis, self._next_level(found)))
+            levels = [self.mean(each.fitted[1]) for each in (found[0], *found[-2:])]
+            if (
+                self.prior is None
+                and np.abs(np.subtract(levels[1:], levels[0])).min() > _OTHER_LEVEL
+            ):
+                found.append(self._terms("terms, from the linear level", basis, levels[0]))
         return found
 
     def mean(self, per_row: Array) -> float:
@@ -146,7 +159,7 @@ class Candidates:
         """``level`` pins the propensity's mean logit."""
         layout, allowed = self.design.layout, np.zeros(len(basis.bins))
         allowed[feature_of_columns(layout)[np.isin(layout.source, self.columns.layout.source)]] = 1
-        others = None if level is None else 1 - (1 - _SHARED_FEATURE_PRIOR) * allowed
+        others = 1 - (1 - _SHARED_FEATURE_PRIOR) * allowed
         priors = [
             replace(_CLASS_PRIOR, features=others),
             replace(_PROPENSITY_PRIOR, features=allowed),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from halfseen.arrays import Array
@@ -29,8 +27,7 @@ def prior_of(maker: Candidates, blend: Blend) -> tuple[str, Estimate]:
         return "prior", from_std_error(maker.prior, 0.0, LEVEL, len(rows))
     positive = sigmoid(blend.held_out[0])
     if maker.known is not None:
-        prior = rows.mean(rows.positive, LEVEL)
-        return "propensity", replace(prior, n_effective=rows.n_effective).clipped(0, 1)
+        return "propensity", rows.counted_prior(positive)
     if rows.audit is not None:
         return "audit", _audited_prior(
             rows, hidden_probability(positive, sigmoid(blend.held_out[1]), rows.labelled)

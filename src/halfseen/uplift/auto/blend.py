@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from halfseen.arrays import Array, State
+from halfseen.errors import warn
 from halfseen.folds import less_fold_means, random_folds
 from halfseen.inference import Estimate, effective_size, from_influence, from_std_error
 from halfseen.linear.design import Design, Layout
@@ -23,6 +24,7 @@ from halfseen.uplift.residuals import Residuals
 _CONSTANT, _CONSTANT_PRIOR = "constant effect", 0.3
 # An amount whose mean is this many standard deviations has much the same ratios as differences.
 _FAR_FROM_ZERO = 4.0
+_ROWS_TO_EXPECT_MORE = 30
 # Added to each row's relative variance, so that no kind of row is left with too little say.
 _VARIANCE_FLOOR = 0.3
 
@@ -46,6 +48,8 @@ class Blend:
         return self.unit * total
 
     def describe(self) -> str:
+        if len(self.record) == 1:
+            return "a constant effect, with too few rows, groups or events to try anything else."
         used = sorted((row for row in self.record if row["weight"]), key=lambda row: -row["weight"])
         parts = ", ".join(f"{row['weight']:.0%} {row['model']}" for row in used)
         best = max(used, key=lambda row: row["gain"].low)
@@ -67,6 +71,8 @@ class Blend:
         record = [
             _entry(r["model"], r["weight"], Estimate.from_dict(r["gain"])) for r in state["record"]
         ]
+        if not any(row["weight"] for row in record):
+            raise ValueError("no candidate has a weight")
         weights = state["weights"].reshape(len(members))
         return cls(
             float(state["unit"]), float(state["constant"]), weights, members, setting, record
@@ -144,6 +150,11 @@ def _can_hold_out(design: Design, pair: Trial) -> bool:
     is_large = all(
         np.count_nonzero(np.bincount(units[pair.arm == arm])) >= N_FOLDS for arm in (0, 1)
     )
+    if not is_large and np.bincount(pair.arm).min() >= _ROWS_TO_EXPECT_MORE:
+        warn(
+            f"An arm has under {N_FOLDS} groups, too few to hold some out, so the effect is fitted "
+            "as a constant. If rows were randomised singly, use the groups as a feature instead."
+        )
     n_unusual = np.count_nonzero(pair.outcome != np.median(pair.outcome))
     return bool(is_large and n_unusual >= N_FOLDS and design.layout.spread.any())
 
