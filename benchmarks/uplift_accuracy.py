@@ -1,6 +1,6 @@
 """AutoUplift against its peers: on known effects, on real campaigns, and in time.
 
-python benchmarks/uplift_accuracy.py [known] [aside] [campaigns] [paper] [speed]
+python benchmarks/uplift_accuracy.py [known] [aside] [campaigns] [paper] [verdict] [speed]
 
 It needs the data folder (see docs/architecture.md), and Rscript with grf. The peers take over an
 hour; set HALFSEEN_CACHE to a folder to keep their predictions between runs.
@@ -194,6 +194,27 @@ def paper(n_splits=128):
     figure.savefig(ROOT / "docs" / "paper-methods.png", dpi=90)
 
 
+def verdict(n_runs=200):
+    """How often cross-fitted AutoUplift is said to find variation, where there is none."""
+    header(f"Constant effect, {n_runs} runs", "said to vary")
+    for name, kind in (
+        ("an amount, 600 rows", Kind("actg175", 600, "constant", "normal", 0.5, 0)),
+        (
+            "a risk difference, 3,000 rows",
+            Kind("ist", 3000, "constant", "risk difference", 0.05, 0),
+        ),
+    ):
+        fired = []
+        for p in map(kind, range(n_runs)):
+            X = p.table[: len(p.y)]
+            model = uplift.AutoUplift(baseline=list(X))
+            scores = uplift.cross_fit(model, X, p.y, p.treatment)
+            fired.append(
+                metrics.effect_varies(p.y, scores, p.treatment, X=X, baseline=list(X)).varies
+            )
+        row(name, f"{np.mean(fired):.1%}")
+
+
 def speed():
     header("Fitting", "CausalForestDML", "AutoUplift", "ratio")
     for source in ("hillstrom", "covertype", "adult"):
@@ -221,6 +242,7 @@ if __name__ == "__main__":
             "aside": lambda: known(HELD_ASIDE),
             "campaigns": campaigns,
             "paper": paper,
+            "verdict": verdict,
             "speed": speed,
         }
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,9 @@ from halfseen.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command. Bad input gives one plain message and exit status 2."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:  # the process is ours, and collecting the libraries' objects is slow
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # users' names may not fit the console's encoding
             stream.reconfigure(errors="backslashreplace")

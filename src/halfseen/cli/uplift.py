@@ -94,10 +94,9 @@ def run_uplift(
         inputs = columns.inputs()
         study = as_read = model._read_study(X, **inputs)
         if isinstance(model, UnderreportedUplift):
-            study = model._fit_and_correct(as_read)
+            study, scores = model._fit_and_correct(as_read), cross_fit_study(model, as_read)
         else:
-            model._fit_study(study)
-        scores = cross_fit_study(model, as_read)
+            scores = cross_fit_study(model, study, also=[partial(model._fit_study, study)])
         first, *repeats = [(goal.sign * score, folds) for score, folds in scores.splits]
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
         evidence = UpliftEvidence.of(goal, study, benefit)

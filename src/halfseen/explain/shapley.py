@@ -20,6 +20,7 @@ _MOST_PLAYERS = 15
 _N_REFERENCES = 16
 _MOST_BACKGROUND_ROWS = 300
 _MOST_SCORED_ROWS = 50_000
+_MOST_TRIALS = 30_000
 _N_EXTREMES = 10
 _CELLS_AT_ONCE = 4_000_000
 # Features that move the prediction by less than this share of what the strongest does are pooled.
@@ -159,7 +160,10 @@ def _players(
     """Which input columns each player holds, (players, columns), and the players' names."""
     used = np.unique(typical.layout.source)
     alone, moves = used[:, None] == np.arange(len(names)), np.zeros(len(used))
-    for rows in samples:
+    for whole in samples:
+        rows = whole.take(
+            spread_rows(len(whole), min(len(whole), max(20, _MOST_TRIALS // (1 + len(used)))))
+        )
         mixed = _predict_mixed(
             predict, rows, typical, random.choice(len(typical), len(rows)), ~alone
         )

@@ -17,6 +17,7 @@ from halfseen.linear.penalty import (
     by_evidence,
     by_relevance,
     by_validation,
+    design_effect,
     uniform_penalty,
 )
 from halfseen.linear.problem import Problem
@@ -89,8 +90,18 @@ def sparse_fit(
 
     Each fold chooses its own penalties, or its rows would have voted for their own features.
     """
-    refine = partial(by_relevance, groups=groups)
-    return refine(problem, shared), held_out_margins(problem, shared, folds, refine)
+    if any(design.layout.is_wide for design in problem.designs):
+        return shared, held_out_margins(problem, shared, folds)  # it needs the full curvature
+    inflation = 1.0 if groups is None else design_effect(problem, shared.parameters, groups)
+    whole, share = (
+        problem.curvature(shared.parameters, may_sample=True),
+        1 - 1 / len(np.unique(folds)),
+    )
+    part = replace(whole, block=share * whole.block, diagonal=share * whole.diagonal)
+    refine = partial(by_relevance, curvature=part, inflation=inflation)
+    return by_relevance(problem, shared, whole, inflation), held_out_margins(
+        problem, shared, folds, refine
+    )
 
 
 def warn_if_unconverged(solution: Solution) -> None:

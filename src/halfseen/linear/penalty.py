@@ -64,26 +64,25 @@ def by_evidence(problem: Problem, start: Array, groups: Array | None) -> tuple[A
     return penalty, solution.parameters
 
 
-def by_relevance(problem: Problem, solution: Solution, groups: Array | None) -> Solution:
+def by_relevance(
+    problem: Problem, solution: Solution, curvature: Curvature, inflation: float
+) -> Solution:
     """Give each feature a penalty of its own, starting from the fit with shared penalties.
 
     MacKay's update gets a prior that is worth one coefficient, a little smaller than the shared
     penalty expects. Features with no sign of an effect then shrink more, and clear ones less.
+    ``inflation`` is the design effect.
     """
-    if any(design.layout.is_wide for design in problem.designs):
-        return solution  # the evidence needs the full curvature
     sources = [np.append(-np.inf, design.layout.source) for design in problem.designs]
     source = np.concatenate([each + 1e9 * margin for margin, each in enumerate(sources)])
     is_free = np.isfinite(source)
     member = np.unique(source[is_free], return_inverse=True)[1]
     expected = _EXPECTED_SIZE / solution.penalty[is_free]
-    inflation = 1.0 if groups is None else design_effect(problem, solution.parameters, groups)
-    curvature = problem.curvature(solution.parameters, may_sample=True)
     noise = problem.objective.weight_noise() if problem.objective.is_likelihood else curvature.noise
     penalty, parameters = solution.penalty.copy(), solution.parameters
     pull = curvature.times(parameters) + penalty * parameters
     inverse = curvature.inverse(penalty)
-    for _ in range(8):
+    for _ in range(6):
         freedom = np.bincount(member, (1 - penalty * inverse.diagonal()).clip(0)[is_free])
         size = np.bincount(member, parameters[is_free] ** 2) / max(inflation * noise, 1e-300)
         penalty[is_free] = ((freedom[member] + 1) / (size[member] + expected)).clip(_LEAST_PENALTY)

@@ -112,7 +112,7 @@ class Ranking:
     def freedom(self, share: float) -> float:
         """The degrees of freedom of an estimate from this share of the rows."""
         contrast = self.contrast
-        return max(2.0, contrast.freedom * (share if contrast.groups is None else 1))
+        return max(2.0, min(contrast.freedom, 1e9) * (share if contrast.groups is None else 1))
 
     def gain(self, fractions: Array) -> Array:
         """The effect per person of treating only these top fractions."""

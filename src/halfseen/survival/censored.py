@@ -75,7 +75,7 @@ class Censored(PartlySeen):
     def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
         time, horizon, outcome = read_times(self.time), float(self.horizon), np.empty(len(trial))
         _check_follow_up(time, horizon, trial)
-        if len(ends := time[trial.outcome > 0]) and ends.min() > horizon:
+        if len(ends := time[self._events() > 0]) and ends.min() > horizon:
             raise InputError(
                 f"No event comes by the horizon, {horizon:g}: they run from {ends.min():g} to "
                 f"{ends.max():g}.",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,13 @@ from halfseen import folds as folding
 from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.metrics.scores import CrossFitted, ranks_within
-from halfseen.partitions import use_threads
+from halfseen.partitions import run_all, use_threads
 from halfseen.settings import require_count
 from halfseen.trial.study import Study
 from halfseen.uplift.base import UpliftEstimator
 
 _MOST_REPEATS = 10
+_CELLS_FOR_FITS_AT_ONCE = 5_000_000
 _PROBE_ROWS = 2000
 
 
@@ -49,8 +52,13 @@ def cross_fit(
 
 
 def cross_fit_study(
-    model: UpliftEstimator, study: Study, n_folds: int = 5, n_repeats: Any = "auto"
+    model: UpliftEstimator,
+    study: Study,
+    n_folds: int = 5,
+    n_repeats: Any = "auto",
+    also: Sequence[Callable[[], Any]] = (),
 ) -> CrossFitted:
+    """``also`` holds other work to run beside the folds, such as the fit of all rows."""
     trial, design = study.trial, study.design
     assert design is not None
     require_count("n_folds", n_folds, 2)
@@ -61,18 +69,31 @@ def cross_fit_study(
     if n_repeats == "auto":
         n_repeats = min(_MOST_REPEATS, -(-model._rows_for_one_split // len(trial)))
     probe = design.take(np.linspace(0, len(trial) - 1, min(_PROBE_ROWS, len(trial))).astype(int))
-    probed: list[Array] = []
+    random = folding.generator(model.random_state)
+    dealt = [
+        folding.random_folds(trial.strata(), trial.groups, n_folds, random)
+        for _ in range(n_repeats)
+    ]
 
-    def fit_predict(training: Array, held_out: Array) -> Array:
-        fitted = clone(model)._fit_study(study.take(training))
-        probed.append(fitted._predict(probe))
-        return fitted._possible(fitted._predict(design.take(held_out)))
+    def fit_predict(is_held_out: Array) -> tuple[Array, Array]:
+        fitted = clone(model)._fit_study(study.take(np.flatnonzero(~is_held_out)))
+        unseen = design.take(np.flatnonzero(is_held_out))
+        return fitted._possible(fitted._predict(unseen)), fitted._predict(probe)
 
-    random, splits = folding.generator(model.random_state), []
-    for _ in range(n_repeats):
-        folds = folding.random_folds(trial.strata(), trial.groups, n_folds, random)
-        scores = folding.cross_fit(folds, fit_predict)
-        splits.append((scores[:, 0] if len(trial.arms) == 2 else scores, folds))
+    parts = [folds == fold for folds in dealt for fold in range(n_folds)]
+    # Whole fits share the threads best, but each needs its own memory.
+    is_light = len(design) * design.cells_per_row <= _CELLS_FOR_FITS_AT_ONCE
+    may_overlap = is_light and not any(
+        hasattr(value, "fit") for value in model.get_params().values()
+    )
+    jobs: list[Any] = [*also, *(partial(fit_predict, part) for part in parts)]
+    found = run_all(lambda job: job(), jobs) if may_overlap else [job() for job in jobs]
+    del found[: len(also)]
+    scores = np.empty((n_repeats, len(trial), len(trial.arms) - 1))
+    for place, (is_held_out, (predicted, _)) in enumerate(zip(parts, found, strict=True)):
+        scores[place // n_folds, is_held_out] = predicted
+    splits = list(zip(scores[..., 0] if len(trial.arms) == 2 else scores, dealt, strict=True))
+    probed = [each for _, each in found]
     return CrossFitted(*splits[0], tuple(splits[1:]), _instability(probed, n_folds))
 
 
