@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -122,7 +123,10 @@ class Candidates:
         n_rounds: int = 5,
         basis: Basis | None = None,
     ) -> Fit:
-        fit = fit_terms(basis or self._basis, objective, priors, self.random, n_rounds)
+        basis = basis or self._basis
+        # Later rounds mostly try more features as parents, and a few are soon all tried.
+        n_rounds = min(n_rounds, 2 + math.ceil(len(basis.bins) / 4))
+        fit = fit_terms(basis, objective, priors, self.random, n_rounds)
         return lambda: list(map(TermsModel, fit.models)), fit.held_out()
 
     def _linear(self, objective: Objective) -> Fit:
