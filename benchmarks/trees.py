@@ -350,7 +350,8 @@ def histogram_loop():
 
 def compilation():
     header("Importing the kernels", "time", "says so")
-    code = "from halfseen.trees.kernels import bins, team, walks"
+    code = "from halfseen.trees.kernels import bins, team, walks\n"
+    code += "from halfseen.terms import kernels, sampler"
     with tempfile.TemporaryDirectory() as cache:
         for name in ("first use", "later"):
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
