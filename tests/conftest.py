@@ -11,6 +11,7 @@ from halfseen import datasets
 from halfseen.cli import main
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -14,6 +14,7 @@ from halfseen.folds import spread_rows
 from halfseen.learners import LinearLearner
 from halfseen.linear import solver
 from halfseen.linear.encoder import learn_encoder
+from halfseen.linear.fitting import fit_linear, held_out_margins
 from halfseen.linear.problem import Problem
 from halfseen.objectives import (
     AuditedLabelling,
@@ -191,3 +192,20 @@ def test_gradient_and_mean_information_of_the_other_losses(name):
     few, near = objective.take(np.arange(50)), margins[:, :50]
     slope = optimize.approx_fprime(np.zeros(len(near)), lambda by: few.terms(near + by[:, None])[0])
     assert_allclose(slopes[:, :50].sum(axis=1), slope, atol=1e-4)
+
+
+def test_more_features_than_rows_of_an_amount_are_not_interpolated():
+    random, spreads = np.random.default_rng(0), []
+    for _ in range(6):
+        encoder, design = learn_encoder(random.standard_normal((60, 300)), np.ones(60))
+        model = LinearLearner().fit(design, Squared(random.standard_normal(60), np.ones(60)))
+        spreads.append(model.predict(encoder.design(random.standard_normal((200, 300)))).std())
+    assert np.median(spreads) < 0.1
+
+
+def test_held_out_margins_leave_their_rows_even_from_an_interpolating_fit():
+    random = np.random.default_rng(1)
+    y = random.standard_normal(60)
+    problem = Problem([design_of(random.standard_normal((60, 300)))], Squared(y, np.ones(60)))
+    (held_out,) = held_out_margins(problem, fit_linear(problem, 0.01), np.arange(60) % 5)
+    assert np.corrcoef(held_out, y)[0, 1] < 0.3

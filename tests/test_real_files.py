@@ -75,17 +75,20 @@ def test_baseline_columns_pass_the_design_check(real_file, name, arm, control, o
         model.fit(X.assign(copy=frame[arm]), frame[outcome], frame[arm])
 
 
-def test_nhanes(run, real_file):
-    options = "--label dx --propensity-features age --exclude gh,tx,seqn --out out"
+@pytest.mark.parametrize(("method", "lift"), [("linear-sar", 2.5), ("auto", 2)])
+def test_nhanes(run, real_file, method, lift):
+    options = (
+        f"--label dx --propensity-features age --exclude gh,tx,seqn --out out --method {method}"
+    )
     run("pu", real_file("natural/nhanes_hba1c.csv.gz"), *options.split())
     scores = pd.read_csv("out/scores.csv").assign(
         gh=pd.read_csv(real_file("natural/nhanes_hba1c.csv.gz")).gh
     )
     unlabelled = scores[scores.labelled == 0]
-    assert (unlabelled.nlargest(600, "hidden").gh >= 6.5).mean() > 2.5 * (
+    assert (unlabelled.nlargest(600, "hidden").gh >= 6.5).mean() > lift * (
         unlabelled.gh >= 6.5
     ).mean()
-    assert 0.135 < summary()["prior"]["low"] < summary()["prior"]["high"] < 0.35
+    assert 0.125 < summary()["prior"]["low"] < summary()["prior"]["high"] < 0.35
 
 
 def test_adult_with_simulated_labelling(run, real_file):

@@ -18,11 +18,14 @@ from halfseen.linear.penalty import (
     by_relevance,
     by_validation,
     design_effect,
+    families,
     uniform_penalty,
 )
-from halfseen.linear.problem import Problem
+from halfseen.linear.problem import Inverse, Problem
 from halfseen.linear.solver import Solution, minimise, scale_penalty
 from halfseen.objectives import PropensityWeightedLogistic
+
+_ROWS_PER_PARAMETER = 10
 
 
 def fit_linear(
@@ -44,6 +47,9 @@ def fit_linear(
         needs_validation = isinstance(objective, PropensityWeightedLogistic) or any(
             design.layout.is_wide for design in problem.designs
         )
+        # With a coefficient for every row, it cannot tell an unknown noise level from signal.
+        is_crowded = problem.designs[0].width >= int(np.count_nonzero(objective.weight))
+        needs_validation |= is_crowded and not objective.is_likelihood and len(problem) >= 10
         choose = by_validation if needs_validation else by_evidence
         penalty, start = choose(scaled, _rough_start(scaled, 1.0, start), groups)
         penalty = penalty if scaled is problem else scale_penalty(penalty, unit)
@@ -64,9 +70,14 @@ def fits_without_folds(
         part = replace(
             problem, objective=replace(objective, weight=objective.weight * (folds != fold))
         )
-        fit = minimise(
-            part, solution.penalty, solution.parameters, solution.inverse, ROUGH_TOLERANCE
-        )
+        start = solution.parameters
+        inverse: Inverse | None = solution.inverse
+        # With few rows for its size, a fit stays on the fold's rows unless it is pushed off them.
+        if len(problem) < _ROWS_PER_PARAMETER * problem.n_parameters:
+            inverse = None
+            if len(solution.inverse.reciprocal):  # no exact curvature to push with
+                start = np.where(families(problem) < 0, start, 0)
+        fit = minimise(part, solution.penalty, start, inverse, ROUGH_TOLERANCE)
         yield np.flatnonzero(folds == fold), part, fit
 
 

@@ -46,6 +46,8 @@ class TermFit:
     by_fold: list[tuple[Array, Array]]
     total: tuple[Array, Array]
     seed: int
+    shortfall: Array | float
+    """What the models lack of the last posterior, where the step towards it was cut short."""
 
     def held_out(self) -> Array:
         """Each row's margins, (margins, n), from the posterior without its fold."""
@@ -62,6 +64,7 @@ class TermFit:
             margins[:, basis.order[rows]] = [model.of_bins(bins) for model in pool.models()]
 
         run_all(fill, range(len(self.by_fold)))
+        margins[:, basis.order] -= self.shortfall
         return margins
 
 
@@ -103,7 +106,8 @@ def fit_terms(
         ]
         if is_last:
             break
-    return TermFit(models, pool, by_fold, (information, score), int(random.integers(2**63)))
+    seed, shortfall = int(random.integers(2**63)), 0.0 if share == 1 else fitted - point
+    return TermFit(models, pool, by_fold, (information, score), seed, shortfall)
 
 
 def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:

@@ -28,7 +28,7 @@ N_FOLDS = 5
 _CLASS_PRIOR = Prior(persistence=0.9, largest=4.0, room=150)
 _PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
 _ROUNDS = 10
-# Where either could explain a feature's effect, the propensity should: the user has said so.
+# Restarts lean towards the propensity, where either could explain a feature's effect.
 _SHARED_FEATURE_PRIOR = 0.03
 # Given propensities that a model of the features gets this close to depend on nothing else.
 _EXPLAINED = 0.025
@@ -159,7 +159,7 @@ class Candidates:
         """``level`` pins the propensity's mean logit."""
         layout, allowed = self.design.layout, np.zeros(len(basis.bins))
         allowed[feature_of_columns(layout)[np.isin(layout.source, self.columns.layout.source)]] = 1
-        others = 1 - (1 - _SHARED_FEATURE_PRIOR) * allowed
+        others = None if level is None else 1 - (1 - _SHARED_FEATURE_PRIOR) * allowed
         priors = [
             replace(_CLASS_PRIOR, features=others),
             replace(_PROPENSITY_PRIOR, features=allowed),

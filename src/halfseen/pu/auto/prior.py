@@ -15,6 +15,8 @@ from halfseen.pu.likelihood import LEVEL, bounded_prior, plausible_priors
 
 # A candidate within so much log-likelihood of the best is not ruled out by the held-out rows.
 _AS_GOOD = 4.0
+# Nor is one that lacks only this share of what the best explains: a rough form, not a wrong split.
+_ROUGHNESS = 0.02
 # For the range, the class's logit may bend a little, and the level go nearly anywhere.
 _BEND_PENALTY, _LEVEL_PENALTY = 10.0, 0.1
 _NARROW_RATIO = 1.5
@@ -66,7 +68,11 @@ def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
     if rows.groups is not None:
         noise *= design_effect(problem, fit.parameters, rows.groups)
     best = min(candidate.loss for candidate in blend.candidates)
-    priors = [c.prior for c in blend.candidates if c.loss <= best + noise * _AS_GOOD]
+    constant = maker.objective.terms([np.full(len(rows), c) for c in maker.objective.intercepts()])[
+        0
+    ]
+    allowed = best + noise * _AS_GOOD + _ROUGHNESS * max(constant - best, 0)
+    priors = [c.prior for c in blend.candidates if c.loss <= allowed]
     prior = max(map(maker.mean, (blend.models[0].predict(maker.design), rows.labelled)))
     # The noise is doubled, as for any out-of-fold scores.
     priors += [prior, *plausible_priors(problem, fit, 2 * noise)]
