@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from halfseen import datasets, explain, pu, uplift
 from halfseen.errors import InputError
+from halfseen.underreported import Underreported
 
 
 def simulate(n, seed=0):
@@ -145,3 +146,14 @@ def test_a_rare_flag_that_matters_most():
     assert explain.contributions(model, X[:1], background=X).columns()["vip"][0] > 25
     assert explain.effect_by_feature(model, X, y, t, feature="vip")["value"] == [0, 1]
     assert explain.effect_by_feature(model, X, y, t, feature="flat")["value"] == [1]
+
+
+def test_bands_allow_for_doubt_about_recording():
+    data = datasets.make_underreported(4000, 3, separation=0.5, base_rate=0.1)
+    model, widths = uplift.TwoModel().fit(data.X, data.s, data.treatment), []
+    for y in (Underreported(data.s, recording_rate=0.5), Underreported(data.s)):
+        middle = explain.effect_by_feature(model, data.X, y, data.treatment, feature=0)[3][
+            "observed"
+        ]
+        widths.append(middle.high - middle.low)
+    assert widths[1] > 2 * widths[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from halfseen.pu.base import PUEstimator
 from halfseen.results import ResultTable
 from halfseen.tables.schema import positions_of
 from halfseen.tables.vectors import require_length
+from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import Study, read_study
 
 _MOST_KNOTS = 7
@@ -50,6 +52,11 @@ class Evidence:
     predicted: Array
     limits: tuple[float, float]
     quantity: str
+    doubts: Callable[[], Iterable[list[Evidence]]] = tuple
+    is_bound: bool = False
+
+    def versions(self) -> Iterable[list[Evidence]]:
+        return self.doubts()
 
 
 def effect_by_feature(
@@ -106,10 +113,23 @@ def effect_by_feature(
 
 
 def trial_evidence(study: Study, arm: int, predicted: Array) -> Evidence:
+    def doubts() -> Iterable[list[Evidence]]:
+        for ends in study.versions():
+            yield [trial_evidence(end, arm, predicted) for end in ends]
+
     c = study.contrast(arm)
     limits = (-1.0, 1.0) if c.pair.is_chance else (-np.inf, np.inf)
     return Evidence(
-        c.rows, c.effect, c.weight, c.groups, c.treated, predicted[c.rows], limits, "Effect"
+        c.rows,
+        c.effect,
+        c.weight,
+        c.groups,
+        c.treated,
+        predicted[c.rows],
+        limits,
+        "Effect",
+        doubts,
+        study.trial.is_bound,
     )
 
 
@@ -130,6 +150,7 @@ def label_evidence(rows: Labelled, positive: Array, propensity: Array, of: str) 
     )
 
 
+@allowing_for_doubts
 def curve_of(
     evidence: Evidence, design: Design, encoder: Encoder, position: int, level: float = 0.95
 ) -> FeatureCurve:

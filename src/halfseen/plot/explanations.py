@@ -85,7 +85,7 @@ def effect_by_feature(curve: Any, ax: Axes | None = None) -> Axes:
         names = ("value", "observed", "observed_low", "observed_high", "predicted")
         x, observed, low, high, predicted = (table[name][:joined] for name in names)
         if joined > 2:
-            ax.plot(x, observed, color=colour, label=arm or "Observed")
+            ax.plot(x, observed, color=colour, label=f"{arm}, observed" if arm else "Observed")
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             ax.plot(x, predicted, ":", color=colour)
             if joined < len(each):  # gaps have no place on the axis
@@ -98,7 +98,14 @@ def effect_by_feature(curve: Any, ax: Axes | None = None) -> Axes:
             *levels,
         ]
         lines = np.add([shown.index(value) for value in table["value"]], shift)
-        points(ax, lines, each["observed"], colour, arm or "Observed", sideways=True)
+        points(
+            ax,
+            lines,
+            each["observed"],
+            colour,
+            f"{arm}, observed" if arm else "Observed",
+            sideways=True,
+        )
         ax.plot(table["predicted"], lines, "x", color="black")
         name_lines(ax, [f"{v:g}" if isinstance(v, float) else v for v in shown])
         ax.set(xlabel=first.quantity, ylabel=literal(first.feature))

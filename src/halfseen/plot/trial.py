@@ -56,6 +56,7 @@ def balance(result: Balance, ax: Axes | None = None) -> Axes:
     ax.plot([row["observed"] for row in rows], heights, "o", color=COLOURS[1], label="Observed")
     if any(abs(row["observed"] - row["weighted"]) > 1e-9 for row in rows):
         ax.plot([row["weighted"] for row in rows], heights, "D", color=COLOURS[0], label="Weighted")
+    ax.locator_params(axis="x", nbins=4)
     ax.axvspan(-0.1, 0.1, color="#666666", alpha=0.12, linewidth=0, label="Balanced")
     names = [row["feature"] + (f" ({row['arm']})" if is_several else "") for row in rows]
     return with_legend(name_lines(ax, names))
