@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 from common import best_time, header, real_table, remembered, row, run_sections, seconds
 from scipy.special import expit
+from uplift_peers import THREADS
 
 from halfseen import datasets, effects, metrics, uplift
 from halfseen.survival import Censored
 
 RUNS = int(os.environ.get("RUNS", 200))
-THREADS = len(os.sched_getaffinity(0))
 TRIALS = {
     "colon": ("rx", "Obs", "time", "status", 1826),
     "actg175": ("arms", 0, "days", "cens", 900),

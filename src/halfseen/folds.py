@@ -11,6 +11,8 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.progress import with_progress
 
+N_FOLDS = 5
+
 
 def assign_folds(strata: Array, groups: Array | None, n_folds: int, order: Array) -> Array:
     """A fold for each row: strata spread evenly, each group whole.

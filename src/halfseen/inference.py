@@ -177,6 +177,13 @@ def effective_size(weight: Array) -> float:
     return float(relative.sum() ** 2 / (relative @ relative))
 
 
+def cluster_inflation(errors: Array, groups: Array | None) -> float:
+    """How many times the variance of the errors' sum is raised by their clusters; at least 1."""
+    if groups is None:
+        return 1.0
+    return max(1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + 1e-300))
+
+
 def _variance(influence: Array, groups: Array | None) -> tuple[float, int]:
     """The variance of the sum, and the number of independent units behind it."""
     units = len(influence)

@@ -15,7 +15,7 @@ from halfseen.cli.datafile import DataFile
 from halfseen.cli.options import ColumnChoice, Run
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, warn
-from halfseen.folds import cross_fit, random_folds
+from halfseen.folds import N_FOLDS, cross_fit, random_folds
 from halfseen.labelled import read_audit, read_labelling
 from halfseen.objectives import hidden_probability
 from halfseen.pu.auto.prior import is_narrow
@@ -25,7 +25,6 @@ from halfseen.tables.columns import Column
 from halfseen.tables.labels import read_labelled, read_labels
 from halfseen.tables.text import level_text
 from halfseen.tables.vectors import read_label_propensity
-from halfseen.trial.study import N_FOLDS
 
 METHODS: dict[str, Any] = {
     "auto": pu.AutoPU,

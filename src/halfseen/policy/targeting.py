@@ -11,7 +11,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.display import Result
 from halfseen.errors import InputError
-from halfseen.folds import generator, random_folds
+from halfseen.folds import N_FOLDS, generator, random_folds
 from halfseen.inference import Estimate
 from halfseen.metrics.scores import by_arm, indexed_parts, read_scores
 from halfseen.partitions import use_threads
@@ -19,7 +19,7 @@ from halfseen.policy.allocation import Steps, at_arm, plan_steps
 from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
 from halfseen.tables.vectors import read_weights, require_same_index
 from halfseen.trial.doubts import allowing_for_doubts
-from halfseen.trial.study import N_FOLDS, Study, StudyOptions, read_study
+from halfseen.trial.study import Study, StudyOptions, read_study
 
 _CURVE_POINTS = 21
 

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, State
-from halfseen.folds import generator, random_folds
+from halfseen.folds import N_FOLDS, generator, random_folds
 from halfseen.labelled import Labelled
 from halfseen.learners import flexible_learner
 from halfseen.linear.design import Design, plain_design
 from halfseen.linear.fitting import fit_linear
 from halfseen.linear.problem import Problem
 from halfseen.objectives import Labelling, Logistic, logit, sigmoid
-from halfseen.pu.label_frequency import N_FOLDS
 from halfseen.pu.scar import SCAREstimator
 from halfseen.settings import require_count
 

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.folds import cross_fit, generator, random_folds, shared_draws
+from halfseen.folds import N_FOLDS, cross_fit, generator, random_folds, shared_draws
 from halfseen.inference import Estimate, effective_size, from_std_error
 from halfseen.labelled import Labelled
 from halfseen.learners import Learner
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic
 from halfseen.pu.kernel_prior import kernel_frequency
+from halfseen.pu.likelihood import LEVEL
 from halfseen.trees.binning import learn_bins
 from halfseen.trees.growing import Grower, Shape
 
 METHODS = ("best-bin", "tice", "kernel", "elkan-noto")
-N_FOLDS = 5
-_LEVEL = 0.95
 # Garg and others' slack and chance of failure.
 _BEST_BIN_SLACK, _BEST_BIN_RISK = 1.01, 0.1
 
@@ -39,7 +38,7 @@ def label_frequency(
     if method == "best-bin":
         return _best_bin(scores(), rows)
     is_labelled = np.flatnonzero(rows.labelled)
-    return rows.take(is_labelled).mean(scores()[is_labelled], _LEVEL)
+    return rows.take(is_labelled).mean(scores()[is_labelled], LEVEL)
 
 
 def held_out_chances(learner: Learner, design: Design, rows: Labelled, random_state: Any) -> Array:
@@ -63,7 +62,7 @@ def _best_bin(scores: Array, rows: Labelled) -> Estimate:
     slack = sum(np.sqrt(np.log(4 / _BEST_BIN_RISK) / (2 * effective_size(side))) for side in sides)
     bound = (unlabelled + _BEST_BIN_SLACK * slack) / np.maximum(labelled, 1e-300)
     top = np.flatnonzero(-scores <= thresholds[bound.argmin()])
-    return rows.take(top).mean(rows.labelled[top], _LEVEL)
+    return rows.take(top).mean(rows.labelled[top], LEVEL)
 
 
 def _tice(design: Design, rows: Labelled, random: np.random.Generator) -> Estimate:
@@ -96,4 +95,4 @@ def _tice(design: Design, rows: Labelled, random: np.random.Generator) -> Estima
             guess = float(share[best].clip(0.02, 0.98))
         found.append((share[best], guess * (1 - guess) / size[best], size[best]))
     share, variance, size = np.array(found).T
-    return from_std_error(share.mean(), np.sqrt(variance.mean() + share.var()), _LEVEL, size.mean())
+    return from_std_error(share.mean(), np.sqrt(variance.mean() + share.var()), LEVEL, size.mean())

@@ -10,6 +10,7 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError
+from halfseen.folds import N_FOLDS
 from halfseen.inference import Estimate, from_std_error
 from halfseen.labelled import Labelled, read_labelling, require_possible_prior
 from halfseen.learners import flexible_learner, models_from_state
@@ -18,7 +19,7 @@ from halfseen.linear.encoder import learn_encoder
 from halfseen.objectives import hidden_probability
 from halfseen.partitions import use_threads
 from halfseen.pu.base import PUEstimator
-from halfseen.pu.label_frequency import METHODS, N_FOLDS, held_out_chances, label_frequency
+from halfseen.pu.label_frequency import METHODS, held_out_chances, label_frequency
 from halfseen.settings import require_choice
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.inference import cluster_inflation
 from halfseen.objectives import Objective
 
 
@@ -41,9 +42,7 @@ class Expansion:
             noise = max(noise, 1e-5 * unit**2 * np.square(roots[0]).mean())
         if groups is not None:
             centred = slopes - slopes.mean(axis=1, keepdims=True)
-            noise *= max(
-                1, *(np.square(np.bincount(groups, s)).sum() / (s @ s + 1e-300) for s in centred)
-            )
+            noise *= max(cluster_inflation(each, groups) for each in centred)
         return cls(point, loss, slopes / noise, roots / np.sqrt(noise), noise, unit)
 
     def scores(self, margins: Array | float) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
-from halfseen.folds import random_folds
+from halfseen.folds import N_FOLDS, random_folds
 from halfseen.learners import make_learner
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder, learn_encoder
@@ -26,7 +26,6 @@ from halfseen.trial.partly_seen import PartlySeen
 from halfseen.trial.propensity import estimate_propensity, read_propensity
 from halfseen.trial.randomisation import require_randomised
 
-N_FOLDS = 5
 Result = TypeVar("Result")
 
 

@@ -76,14 +76,12 @@ def fit_blend(maker: Candidates) -> Blend:
         _blended(candidates, weights * by, m) for m, by in enumerate([stretch, 1][: len(fitted)])
     ]
     models[0] = models[0].shifted(shift)
-    trees = None
     if maker.is_flexible:
         plan = *boosting_plan(_BOOSTING), maker.random
         trees = boost(maker.designs, objective, list(fitted), maker.rows.groups, *plan)
-    if trees is not None and len(trees[0]):
-        models = [
-            replace(m, own=BoostedModel(m.own, t)) for m, t in zip(models, trees, strict=True)
-        ]
+        if len(trees[0]):
+            pairs = zip(models, trees, strict=True)
+            models = [replace(model, own=BoostedModel(model.own, each)) for model, each in pairs]
     if maker.known is not None:
         models.append(Margin(maker.known[0]))
     record = [

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.folds import random_folds
+from halfseen.folds import N_FOLDS, random_folds
 from halfseen.labelled import Labelled
 from halfseen.learners import LinearModel
 from halfseen.learners.terms import TermsLearner
@@ -24,7 +24,6 @@ from halfseen.terms.model import TermSum
 from halfseen.terms.pool import Prior
 from halfseen.trees.binning import can_bin, feature_of_columns
 
-N_FOLDS = 5
 _CLASS_PRIOR = Prior(persistence=0.9, largest=4.0, room=150)
 _PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
 _ROUNDS = 10

@@ -10,13 +10,18 @@ from scipy.optimize import nnls
 
 from halfseen.arrays import Array, State
 from halfseen.errors import warn
-from halfseen.folds import less_fold_means, random_folds
-from halfseen.inference import Estimate, effective_size, from_influence, from_std_error
+from halfseen.folds import N_FOLDS, less_fold_means, random_folds
+from halfseen.inference import (
+    Estimate,
+    cluster_inflation,
+    effective_size,
+    from_influence,
+    from_std_error,
+)
 from halfseen.linear.design import Design, Layout
 from halfseen.objectives import Squared
 from halfseen.stacking import posterior_weights, squared_losses
 from halfseen.trial.data import Trial
-from halfseen.trial.study import N_FOLDS
 from halfseen.uplift.auto.candidates import Candidate, Candidates
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.residuals import Residuals
@@ -193,11 +198,7 @@ def _noise_variance(
     variance = max(
         (by * errors**2).sum() / ((by * weight).sum() + 1e-300) for by in (1.0, disagreement)
     )
-    if groups is not None:
-        variance *= max(
-            1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + 1e-300)
-        )
-    return float(variance) + 1e-12
+    return float(variance * cluster_inflation(errors, groups)) + 1e-12
 
 
 def _gain(effect: Array, target: Array, weight: Array, pair: Trial) -> Estimate:
