@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from halfseen.archive import write_archive
-from halfseen.arrays import State
+from halfseen.arrays import Array, State
 from halfseen.display import figures_html, rows_html
 from halfseen.errors import ModelFileError, listed
 from halfseen.learners import Boosting
@@ -41,6 +41,8 @@ class Estimator(BaseEstimator):
 
     n_jobs: int | None
     baseline: Any
+    _runs_in_blocks = False
+    """Whether ``_fit`` takes blocked arrays, and so files and clusters."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that :func:`halfseen.load` opens.
@@ -49,8 +51,7 @@ class Estimator(BaseEstimator):
         from another library cannot be saved this way: use ``pickle``.
         """
         check_is_fitted(self)
-        settings = self.get_params(deep=False)
-        foreign = [value for value in settings.values() if hasattr(value, "fit")]
+        settings, foreign = self.get_params(deep=False), self._foreign_learners()
         if foreign or not type(self).__module__.startswith("halfseen."):
             raise ModelFileError(
                 f"This model depends on {type(foreign[0] if foreign else self).__name__}, "
@@ -102,6 +103,19 @@ class Estimator(BaseEstimator):
         inputs = tags.input_tags
         inputs.allow_nan = inputs.sparse = inputs.string = True
         return tags
+
+    def _needing_memory(self) -> str | None:
+        """What it is, if anything, that keeps this model from being fitted in blocks."""
+        if not self._runs_in_blocks:
+            return type(self).__name__
+        return next((type(each).__name__ for each in self._foreign_learners()), None)
+
+    def _foreign_learners(self) -> list[Any]:
+        return [value for value in self.get_params(deep=False).values() if hasattr(value, "fit")]
+
+    def _score_columns(self, X: Any) -> dict[str, Array]:
+        """The predictions by name, as they go into a table."""
+        raise NotImplementedError
 
     def _state(self) -> State:
         """Everything learned, apart from the encoder."""

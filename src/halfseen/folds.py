@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked, look_up, record, rowwise
 from halfseen.errors import InputError
 from halfseen.progress import with_progress
 
 N_FOLDS = 5
+_SAMPLE_ROWS = 200_000
 
 
 def assign_folds(strata: Array, groups: Array | None, n_folds: int, order: Array) -> Array:
@@ -20,35 +22,61 @@ def assign_folds(strata: Array, groups: Array | None, n_folds: int, order: Array
     ``order`` holds a key for each row. Within a stratum, rows are dealt out in that order.
     """
     if groups is None:
-        folds = np.empty(len(strata), np.int16)
-        by_key = np.argsort(order)
-        dealt = by_key[np.argsort(strata[by_key], kind="stable")]
-        folds[dealt] = np.arange(len(strata)) % n_folds
-        return folds
-    _, first, member, size = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
-    )
+        return _dealt(strata, n_folds, order)
+    if isinstance(groups, Blocked):  # the sum of a group's keys stands in for its first
+        present = np.flatnonzero(size := np.bincount(groups))
+        member, size = look_up((size > 0).cumsum() - 1, groups), size[present]
+        keys = np.bincount(member, order) % 1
+    else:
+        _, first, member, size = np.unique(
+            groups, return_index=True, return_inverse=True, return_counts=True
+        )
+        keys = order[first]
     if len(size) < n_folds:
         raise InputError(
             f"Holding rows out needs at least {n_folds} groups, and there are {len(size)}.",
             "Give finer groups, or use a column with so few values as a feature.",
         )
-    return assign_folds(np.bincount(member, strata) / size, None, n_folds, order[first])[member]
+    return look_up(_dealt(np.bincount(member, strata) / size, n_folds, keys), member)
+
+
+@rowwise
+def _dealt(strata: Array, n_folds: int, order: Array) -> Array:
+    folds = np.empty(len(strata), np.int16)
+    by_key = np.argsort(order)
+    folds[by_key[np.argsort(strata[by_key], kind="stable")]] = np.arange(len(strata)) % n_folds
+    return folds
 
 
 def random_folds(strata: Array, groups: Array | None, n_folds: int, random_state: Any) -> Array:
     """Folds dealt at random; see :func:`assign_folds`."""
-    return assign_folds(strata, groups, n_folds, generator(random_state).random(len(strata)))
+    order = draw_for_rows(np.random.Generator.random, strata, generator(random_state))
+    return assign_folds(strata, groups, n_folds, order)
 
 
-def shared_draws(n_rows: int, groups: Array | None, random: np.random.Generator) -> Array:
-    """A uniform number for each row, the same within a group."""
+def draw_for_rows(
+    draw: Callable[[np.random.Generator, int], Array], rows: Any, random: np.random.Generator
+) -> Array:
+    """``draw(generator, count)`` for these rows. Each block has a stream of its own."""
+    if not isinstance(rows, Blocked):
+        return draw(random, len(rows))
+    store, seed = rows.value.store, int(random.integers(2**63))
+    seeds = store.by_block([seed, block] for block in range(len(store.lengths)))
+    return record(_drawn, [rows, draw, seeds], is_cheap=True)
+
+
+def _drawn(rows: Array, draw: Any, seed: list[int]) -> Array:
+    return draw(np.random.default_rng(seed), len(rows))
+
+
+def shared_draws(rows: Array, groups: Array | None, random: np.random.Generator) -> Array:
+    """A uniform number for each of these rows, the same within a group."""
     if groups is None:
-        return random.random(n_rows, np.float32)
+        return draw_for_rows(lambda each, count: each.random(count, np.float32), rows, random)
     # Evenly spaced, so that even a few groups split in the shares asked for.
     is_present = np.bincount(groups) > 0
     draws = (random.permutation(is_present.sum()) + 0.5) / is_present.sum()
-    return draws[is_present.cumsum()[groups] - 1]
+    return look_up(draws[is_present.cumsum() - 1], groups)
 
 
 def spread_rows(n_rows: int, count: int) -> Array:
@@ -57,23 +85,35 @@ def spread_rows(n_rows: int, count: int) -> Array:
     return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
 
 
+def sampled(values: Array) -> Array:
+    """The values or, where they lie in blocks, an even sample: for medians and the like."""
+    if not isinstance(values, Blocked):
+        return values
+    return values[spread_rows(len(values), min(len(values), _SAMPLE_ROWS))]
+
+
 def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Array:
     """Gather ``fit_predict(training rows, held-out rows)`` over the folds, in row order."""
-    held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-    parts = [
-        fit_predict(np.flatnonzero(folds != folds[rows[0]]), rows)
-        for rows in with_progress(held_out, "Cross-fitting")
-    ]
-    stacked = np.concatenate(parts)
-    result = np.empty_like(stacked)
-    result[np.concatenate(held_out)] = stacked
+    result = None
+    for fold in with_progress(np.unique(folds).tolist(), "Cross-fitting"):
+        held_out = np.flatnonzero(folds == fold)
+        part = fit_predict(np.flatnonzero(folds != fold), held_out)
+        result = blank_rows(folds, part.shape[1:], part.dtype) if result is None else result
+        result[held_out] = part
+    assert result is not None
     return result
+
+
+@rowwise
+def blank_rows(rows: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+    """Zeros of this shape for each of the rows."""
+    return np.zeros((len(rows), *shape), dtype)
 
 
 def less_fold_means(values: Array, weight: Array, folds: Array) -> Array:
     """The values, each less the weighted mean of its fold."""
     totals = np.bincount(folds, weight).clip(1e-300)
-    return values - (np.bincount(folds, weight * values) / totals)[folds]
+    return values - look_up(np.bincount(folds, weight * values) / totals, folds)
 
 
 def generator(random_state: Any) -> np.random.Generator:

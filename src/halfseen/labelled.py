@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import aligned, constant_like
 from halfseen.errors import InputError, row_name, warn
 from halfseen.inference import Estimate, effective_size, from_influence
 from halfseen.objectives import AuditedLabelling, Labelling
-from halfseen.tables.columns import read_column
+from halfseen.tables.columns import Column, read_column
 from halfseen.tables.labels import read_labelled, read_labels
 from halfseen.tables.vectors import (
     read_groups,
@@ -47,7 +48,7 @@ class Labelled:
     def positive(self) -> Array:
         """s / e: how many positives each row stands for. It counts 1 - s / e as a negative."""
         is_labelled = self.labelled == 1
-        return np.divide(1, self.propensity, out=np.zeros(len(self)), where=is_labelled)
+        return np.divide(1, self.propensity, out=np.zeros_like(self.labelled), where=is_labelled)
 
     @property
     def n_effective(self) -> float:
@@ -101,7 +102,8 @@ def read_labelling(
     require_same_index(s=s, sample_weight=sample_weight, groups=groups, **other_inputs)
     labels = read_labelled(s, pos_label)
     n_rows = len(labels.values)
-    weight, unknown = read_weights(sample_weight, n_rows), np.broadcast_to(np.nan, n_rows)
+    weight = aligned(read_weights(sample_weight, n_rows), labels.values)
+    unknown = constant_like(labels.values, np.nan)
     rows = Labelled(
         labels.values,
         weight,
@@ -134,13 +136,13 @@ def read_audit(audited: Any, labelled: Array, positive: Any) -> Array:
     """
     found = read_labels(read_column(audited, "audited"))
     require_length(len(found.codes), len(labelled), "audited")
-    is_checked, truth = found.codes >= 0, np.full(len(labelled), np.nan)
+    is_checked, truth = found.codes >= 0, np.full_like(labelled, np.nan)
     if not (is_checked & (labelled == 0)).any():
         raise InputError(
             "No unlabelled row has been audited.",
             "Give the true class of a random sample of them, and leave the other rows empty.",
         )
-    values = np.array(found.values, dtype=object)[found.codes[is_checked]]
+    values = Column("audited", found.codes[is_checked], found.values)
     is_own = found.find(positive) is not None
     truth[is_checked] = read_labelled(values, positive if is_own else None, True).values
     if (contradicted := (truth == 0) & (labelled == 1)).any():

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from halfseen.arrays import Array, Rows
+from halfseen.blocks import summed
 
 # exp() of a margin beyond this neither overflows when squared nor changes a probability.
 _LARGEST_MARGIN = 300.0
@@ -276,6 +277,12 @@ class KnownLabelling(Objective):
     @property
     def _weighted(self) -> Labelling:
         return replace(self.labels, weight=self.weight)  # folds replace the weights
+
+
+@summed
+def loss_at(objective: Objective, margins: Any) -> float:
+    """The loss alone, at these (margins, n) values."""
+    return objective.terms(list(margins))[0]
 
 
 def label_log_likelihoods(chance: Array, labelled: Array) -> Array:

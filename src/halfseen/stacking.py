@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import summed
 
 # Below 1, the prior expects a few models to take most of the weight.
 _CONCENTRATION = 0.3
@@ -38,9 +39,14 @@ def weights_by_loss(losses: Any) -> Array:
 
 def squared_losses(predictions: Array, target: Array, precision: Array) -> Callable[[Array], Array]:
     """The losses of blends of (models, n) predictions, for a target with this precision."""
-    errors = predictions - target
-    products = (errors * precision) @ errors.T
+    products = _error_products(predictions, target, precision)
     return lambda weights: 0.5 * ((weights @ products) * weights).sum(axis=1)
+
+
+@summed
+def _error_products(predictions: Array, target: Array, precision: Array) -> Array:
+    errors = predictions - target
+    return (errors * precision) @ errors.T
 
 
 def _trimmed(weights: Array) -> Array:

@@ -11,6 +11,7 @@ from halfseen.arrays import Array
 from halfseen.effects.matching import matched_contrast
 from halfseen.inference import Estimate
 from halfseen.partitions import use_threads
+from halfseen.scale import scalable
 from halfseen.settings import require_choice
 from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.doubts import allowing_for_doubts
@@ -21,6 +22,7 @@ _FEW_EVENTS = 5
 
 
 @use_threads(-1)
+@scalable
 def average_effect(
     y: Any,
     treatment: Any,

@@ -44,7 +44,7 @@ def segments_of(
 ) -> ResultTable:
     n_rows, centred = len(predicted), predicted - predicted.mean()
     centred *= np.ptp(predicted) > 0 and 1 / centred.std()
-    draws, ones = shared_draws(n_rows, None, np.random.default_rng(0)), np.ones(n_rows)
+    draws, ones = shared_draws(centred, None, np.random.default_rng(0)), np.ones(n_rows)
     binner, bins = learn_bins(design, 64, lambda: (centred, ones, draws))
     shape = Shape(max_depth, max(1, int(_LEAST_SHARE * n_rows)), 1.0, 64, _LEAST_GAIN * n_rows)
     terms = np.column_stack([centred, ones, ones, ones]).astype(np.float32)

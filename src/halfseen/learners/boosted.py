@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import constant_like
 from halfseen.folds import generator
 from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
 from halfseen.linear.design import Design
@@ -121,11 +122,9 @@ class BoostedLearner:
         if (rows := rows_in_use(objective)) is not None:
             design, objective = design.without_frame().take(rows), objective.take(rows)
             groups = None if groups is None else groups[rows]
-        margin = np.broadcast_to(start.parameters[0], len(design))
+        margin = constant_like(objective.target, start.parameters[0])
         if self._is_linear_start:
             margin = start.margins(design)
-        elif start.is_logistic:
-            margin = margin.copy()
         n_refits = 0 if previous is None else previous.n_refits + 1
         if n_refits > _REFITS_WITH_NEW_TREES:
             trees = refit_leaves(

@@ -63,7 +63,9 @@ class TermsLearner:
             design, objective = design.without_frame().take(rows), objective.take(rows)
             groups = None if groups is None else groups[rows]
         random = np.random.default_rng(self._seed)
-        basis = Basis.of(design, objective, np.zeros(len(design), np.int8), groups, random)
+        basis = Basis.of(
+            design, objective, np.zeros_like(objective.target, np.int8), groups, random
+        )
         is_logistic, start = not isinstance(objective, Squared), None
         if not is_logistic and self._prior is OUTCOME_PRIOR:
             # Bins cannot follow a line far into a long tail, as from last year's spend to this.

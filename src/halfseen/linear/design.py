@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from halfseen.arrays import Array, Rows
+from halfseen.blocks import Blocked, rowwise, summed
 from halfseen.errors import InputError
 from halfseen.partitions import add_up, run_all, split_rows
 
@@ -98,7 +99,8 @@ class Design:
 
     @property
     def cells_per_row(self) -> float:
-        return self.dense.shape[1] + (0 if self.sparse is None else 2 * self.sparse.nnz / len(self))
+        entries = 0 if self.sparse is None else _count_entries(self.sparse)
+        return self.dense.shape[1] + 2 * entries / max(len(self), 1)
 
     def partitions(self) -> list[slice]:
         # Each partition returns sums as wide as the design, so it must hold more work than that.
@@ -107,9 +109,11 @@ class Design:
 
     def take(self, rows: Rows) -> Design:
         """These rows; a slice shares the dense memory."""
-        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+        is_blocked = isinstance(self.dense, Blocked)
+        if isinstance(rows, slice) and not is_blocked and rows.indices(len(self)) == (0, len(self), 1):
             return self
-        dense = self.dense[rows] if isinstance(rows, slice) else _gather_rows(self.dense, rows)
+        is_plain = isinstance(rows, slice) or is_blocked
+        dense = self.dense[rows] if is_plain else _gather_rows(self.dense, rows)  # type: ignore[arg-type]
         sparse = None if self.sparse is None else self.sparse[rows]
         return Design(dense, sparse, self.layout, None if self.frame is None else self.frame[rows])
 
@@ -174,6 +178,7 @@ class Design:
             [scipy.sparse.csr_array(self.dense), self.sparse], "csr"
         ) @ scipy.sparse.diags_array(self.layout.scale)
 
+    @rowwise
     def margins(self, parameters: Array) -> Array:
         """Each row's margin, in double precision whatever the columns are stored in."""
         intercept, coefficients = self.layout.unstandardise(parameters)
@@ -206,6 +211,7 @@ class Design:
             result[split:] = self._transposed @ per_row
         return result
 
+    @summed
     def products(self, per_row: Array) -> Array:
         """The total of ``per_row``, then its product with each standardised column."""
         (sums,) = add_up(lambda rows: (self.take(rows).sums(per_row[rows]),), self.partitions())
@@ -214,18 +220,24 @@ class Design:
     def group_squares(self, per_row: Array, groups: Array | None) -> Array:
         """Each standardised column's product with ``per_row`` by group, squared and summed."""
         if groups is None:
-            parts = self.partitions()
-            return add_up(lambda rows: (self.take(rows).squares(per_row[rows] ** 2),), parts)[0]
-        member = scipy.sparse.csr_array((per_row, (groups, np.arange(len(groups)))))
-        totals, centre, split = member.sum(axis=1), self.layout.centre, self.dense.shape[1]
-        squares = [[np.square(member @ (self.dense[:, j] - centre[j])).sum() for j in range(split)]]
+            return self._all_squares(per_row**2)
+        totals = np.bincount(groups, per_row)
+        centre, split = self.layout.centre, self.dense.shape[1]
+        by_group = (
+            np.bincount(groups, per_row * (self.dense[:, j] - centre[j])) for j in range(split)
+        )
+        squares = [[each @ each for each in by_group]]
         if self.sparse is not None:
-            sums, middle = member @ self.sparse, centre[split:]
+            sums, middle = _by_group(self.sparse, per_row, groups, len(totals)), centre[split:]
             cross = sums.T @ totals
             squares.append(
                 sums.power(2).sum(axis=0) - 2 * middle * cross + middle**2 * (totals @ totals)
             )
         return np.concatenate(squares).clip(0) * self.layout.scale**2
+
+    @summed
+    def _all_squares(self, per_row: Array) -> Array:
+        return add_up(lambda rows: (self.take(rows).squares(per_row[rows]),), self.partitions())[0]
 
     def write_exact(self, per_row: Array, out: Array) -> None:
         """Fill ``out`` with ``per_row`` times the intercept and the exact columns, centred."""
@@ -273,6 +285,17 @@ def level_design(codes: Array, n_levels: int, is_exact: bool) -> Design:
     zeros, ones = np.zeros(n_levels, int), np.ones(n_levels)
     layout = Layout(0 * ones, ones, ones, zeros, zeros + LEVEL, zeros, n_levels * is_exact, False)
     return Design(np.empty((len(codes), 0)), flags if n_levels else None, layout)
+
+
+@summed
+def _count_entries(matrix: Any) -> int:
+    return matrix.nnz
+
+
+@summed
+def _by_group(matrix: Any, per_row: Array, groups: Array, n_groups: int) -> Any:
+    places = groups, np.arange(len(groups))
+    return scipy.sparse.csr_array((per_row, places), (n_groups, len(groups))) @ matrix
 
 
 def _gather_rows(dense: Array, rows: Array) -> Array:

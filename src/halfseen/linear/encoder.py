@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import Blocked, rowwise, summed
 from halfseen.errors import InputError, row_name
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen.linear.moments import dense_moments, sparse_moments
@@ -115,26 +116,35 @@ class Encoder:
         return cls(schema, flagged=flagged, is_sparse=bool(state["is_sparse"]), **parts)
 
     def _build(self, features: Features, gaps: Array) -> Design:
-        numbers, n_rows = features.numbers, features.numbers.shape[0]
+        numbers = features.numbers
         _refuse_infinite(numbers, gaps, self.schema)
+        is_small = numbers.shape[0] * numbers.shape[1] <= _SMALL_TABLE_CELLS
+        is_ours = features.is_copy and not isinstance(numbers, Blocked)
+        parts = self._columns(numbers, features.codes, gaps, is_ours, is_small)
+        return Design(*parts, self.layout, features.frame)
+
+    @rowwise
+    def _columns(
+        self, numbers: Any, codes: list[Array], gaps: Array, is_ours: bool, is_small: bool
+    ) -> tuple[Array, Any]:
         blocks = [self._flags(numbers)] if len(self.flagged) else []
-        if features.codes:
-            blocks.append(_one_hot(features.codes, self.schema))
+        if codes:
+            blocks.append(_one_hot(codes, self.schema))
         if sparse.issparse(numbers) and not self.shift.any():
             blocks.insert(0, self._stored_sparse(numbers, gaps))
-            dense = np.empty((n_rows, 0))
+            dense = np.empty((numbers.shape[0], 0))
         elif sparse.issparse(numbers):  # the model was fitted on dense, off-centre columns
             dense = self._stored_dense(numbers.toarray(), gaps, True)
+        elif numbers.dtype == np.float32 and is_small:
+            dense = self._stored_dense(numbers.astype(float), gaps, True)
         else:
-            dense = self._stored_dense(numbers, gaps, features.is_copy)
+            dense = self._stored_dense(numbers, gaps, is_ours)
         rest = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None)
-        return Design(dense, rest, self.layout, features.frame)
+        return dense, rest
 
     def _stored_dense(self, numbers: Array, gaps: Array, is_copy: bool) -> Array:
         changed = np.union1d(gaps, np.flatnonzero((self.shift != 0) | (self.divisor != 1)))
-        if numbers.dtype == np.float32 and numbers.size <= _SMALL_TABLE_CELLS:
-            numbers = numbers.astype(float)
-        elif (len(changed) and not is_copy) or numbers.itemsize not in numbers.strides:
+        if (len(changed) and not is_copy) or numbers.itemsize not in numbers.strides:
             numbers = numbers.copy(order="K")
         if len(changed):
             fill, shift, divisor = self.fill[changed], self.shift[changed], self.divisor[changed]
@@ -218,12 +228,18 @@ def _columns_with_gaps(numbers: Any) -> Array:
     if sparse.issparse(numbers):
         return np.unique(numbers.indices[~np.isfinite(numbers.data)])
 
+    with np.errstate(all="ignore"):
+        return np.flatnonzero(~np.isfinite(_column_sums(numbers)))
+
+
+@summed
+def _column_sums(numbers: Array) -> Array:
     def sums(rows: slice) -> tuple[Array]:
         with np.errstate(all="ignore"):
             return (np.ones(rows.stop - rows.start, numbers.dtype) @ numbers[rows],)
 
     with np.errstate(all="ignore"):
-        return np.flatnonzero(~np.isfinite(add_up(sums, split_rows(*numbers.shape))[0]))
+        return add_up(sums, split_rows(*numbers.shape))[0].astype(float)
 
 
 def _refuse_infinite(numbers: Any, gaps: Array, schema: Schema) -> None:

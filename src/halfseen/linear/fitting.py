@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import rowwise
 from halfseen.errors import InputError, warn
 from halfseen.linear.penalty import (
     ROUGH_TOLERANCE,
@@ -88,9 +89,17 @@ def held_out_margins(
     refine: Callable[[Problem, Solution], Solution] = lambda _, fit: fit,
 ) -> Array:
     """Each row's margins, (margins, n), from the fit without its fold, once that is refined."""
+    fits = fits_without_folds(problem, solution, folds)
+    return _margins_by_fold(
+        problem, [(rows, refine(part, fit).parameters) for rows, part, fit in fits]
+    )
+
+
+@rowwise
+def _margins_by_fold(problem: Problem, fits: list[tuple[Array, Array]]) -> Array:
     margins = np.empty((len(problem.designs), len(problem)))
-    for rows, part, fit in fits_without_folds(problem, solution, folds):
-        margins[:, rows] = problem.take(rows).margins(refine(part, fit).parameters)
+    for rows, parameters in fits:
+        margins[:, rows] = problem.take(rows).margins(parameters)
     return margins
 
 

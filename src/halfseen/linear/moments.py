@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked, in_block_order, summed
 from halfseen.partitions import add_up, run_all, split_rows
 
 # Values this close, relative to their size, differ only by rounding.
@@ -31,24 +32,16 @@ class Moments:
 def dense_moments(numbers: Array, weight: Array) -> Moments:
     """One quick pass, then a careful one over the columns for which that is not accurate."""
     is_even = weight.min() == weight.max()
-    relative = weight if is_even else weight / weight.mean()
-
-    def sums(rows: slice) -> tuple[Array, Array]:
-        block = numbers[rows]
-        share = np.ones(len(block), block.dtype) if is_even else relative[rows].astype(block.dtype)
-        with np.errstate(all="ignore"):
-            squares = np.einsum("ij,ij->j", block, block) if is_even else share @ np.square(block)
-            return (share @ block).astype(float), squares.astype(float)
-
     with np.errstate(all="ignore"):
-        first, second = add_up(sums, split_rows(*numbers.shape))
+        first, second = _plain_sums(numbers, None if is_even else weight / weight.mean())
         mean = first / len(numbers)
         spread = np.sqrt(second / len(numbers) - mean**2)
     doubtful = np.flatnonzero(~_is_comfortable(mean, spread, numbers.dtype))
     missing_share = np.zeros(len(mean))
-    careful = run_all(lambda column: _careful(numbers[:, column], weight), doubtful.tolist())
-    if careful:
-        mean[doubtful], spread[doubtful], missing_share[doubtful] = np.transpose(careful)
+    if len(doubtful):
+        mean[doubtful], spread[doubtful], missing_share[doubtful] = _careful(
+            numbers, doubtful, weight
+        )
     unit = spread.copy()
     head = np.sort(numbers[:64], axis=0)
     flags = np.flatnonzero(((head[1:] > head[:-1]).sum(axis=0) <= 1) & (spread > 0))
@@ -86,8 +79,31 @@ def sparse_moments(numbers: Any, weight: Array, of_nonzeros: bool) -> Moments:
     return Moments(mean * largest, spread, unit, missing, is_awkward)
 
 
+@summed
+def _plain_sums(numbers: Array, relative: Array | None) -> tuple[Array, ...]:
+    def sums(rows: slice) -> tuple[Array, Array]:
+        block = numbers[rows]
+        with np.errstate(all="ignore"):
+            if relative is None:
+                both = np.ones(len(block), block.dtype) @ block, np.einsum("ij,ij->j", block, block)
+            else:
+                share = relative[rows].astype(block.dtype)
+                both = share @ block, share @ np.square(block)
+        return both[0].astype(float), both[1].astype(float)
+
+    with np.errstate(all="ignore"):
+        return add_up(sums, split_rows(*numbers.shape))
+
+
 def _half_ranges(numbers: Array, columns: Array) -> Array:
     """Half the distance between each column's two values; 0 where it has more."""
+    seen = np.vstack(_each_block(_ends, numbers, columns))
+    low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
+    return np.where(((seen > low) & (seen < high)).any(axis=0), 0, high / 2 - low / 2)
+
+
+def _ends(numbers: Array, columns: Array) -> Array:
+    """For each partition the least and greatest value and, if there is a third, their middle."""
 
     def ends(rows: slice) -> Array:
         block = np.asfortranarray(numbers[rows, columns])
@@ -95,9 +111,7 @@ def _half_ranges(numbers: Array, columns: Array) -> Array:
         between = ((block > low) & (block < high)).any(axis=0)
         return np.array([low, high, np.where(between, low / 2 + high / 2, low)], dtype=float)
 
-    seen = np.vstack(run_all(ends, split_rows(len(numbers), numbers.shape[1])))
-    low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
-    return np.where(((seen > low) & (seen < high)).any(axis=0), 0, high / 2 - low / 2)
+    return np.vstack(run_all(ends, split_rows(*numbers.shape)))
 
 
 def _is_comfortable(mean: Array, spread: Array, dtype: np.dtype[Any]) -> Array:
@@ -106,18 +120,42 @@ def _is_comfortable(mean: Array, spread: Array, dtype: np.dtype[Any]) -> Array:
     return (spread > 1e-9) & (spread < 1e9) & (np.abs(mean) / farthest <= spread)
 
 
-def _careful(column: Array, weight: Array) -> tuple[float, float, float]:
+def _careful(numbers: Array, columns: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """The mean, spread and missing share, pooled from those of the blocks."""
+    by_block = np.array(_each_block(_careful_columns, numbers, columns, weight))
+    present, missing, means, spreads = by_block.transpose(2, 0, 1)
+    share = present / present.sum(axis=0).clip(1e-300)
+    origin = np.take_along_axis(means, share.argmax(axis=0)[None], 0)[0]
+    unit = np.maximum(np.abs(means), spreads).max(axis=0).clip(1e-300)
+    offsets = means / unit - origin / unit
+    offset = (share * offsets).sum(axis=0)
+    spread = np.sqrt((share * ((spreads / unit) ** 2 + (offsets - offset) ** 2)).sum(axis=0))
+    missing_share = missing.sum(axis=0) / (present + missing).sum(axis=0)
+    return origin + offset * unit, np.where(spread > _ROUNDING, spread * unit, 0), missing_share
+
+
+def _careful_columns(numbers: Array, columns: Array, weight: Array) -> list[tuple[float, ...]]:
+    return run_all(lambda column: _careful_column(numbers[:, column], weight), columns.tolist())
+
+
+def _careful_column(column: Array, weight: Array) -> tuple[float, float, float, float]:
+    """The weight that is present and that is missing, the mean and the spread."""
     values = column.astype(float)
     present = np.isfinite(values)
     values[~present] = 0
     share = weight * present
-    total, unit = share.sum(), np.abs(values).max()
-    missing_share = float(weight @ ~present / weight.sum())
+    total, missing, unit = share.sum(), float(weight @ ~present), np.abs(values).max()
     if total == 0 or unit == 0:
-        return 0.0, 0.0, missing_share
+        return total, missing, 0.0, 0.0
     values /= unit
     origin = values[share.argmax()]
     values -= origin
     mean = share @ values / total
     spread = np.sqrt(share @ np.square(values - mean) / total)
-    return (mean + origin) * unit, spread * unit if spread > _ROUNDING else 0.0, missing_share
+    return total, missing, (mean + origin) * unit, spread * unit if spread > _ROUNDING else 0.0
+
+
+def _each_block(function: Any, numbers: Any, *others: Any) -> list[Any]:
+    if isinstance(numbers, Blocked):
+        return in_block_order(function, numbers, *others)
+    return [function(numbers, *others)]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from halfseen.arrays import Array, Rows
+from halfseen.blocks import summed
 from halfseen.folds import spread_rows
 from halfseen.linear.design import Design
 from halfseen.objectives import Objective
@@ -117,6 +118,7 @@ class Problem:
     def margins(self, parameters: Array) -> list[Array]:
         return [d.margins(parameters[s]) for d, s in zip(self.designs, self.spans, strict=True)]
 
+    @summed
     def evaluate(self, parameters: Array) -> tuple[float, Array]:
         """The loss and its gradient."""
         stored = self._unstandardise(parameters)
@@ -133,8 +135,17 @@ class Problem:
     def curvature(self, parameters: Array, may_sample: bool = False) -> Curvature:
         """The Fisher information, from :attr:`sample` where that is allowed and there is one."""
         source = self.sample if may_sample and self.sample is not None else self
-        stored = self._unstandardise(parameters)
         exact, rest, scale = self._exact_columns
+        block, diagonal, squared_slope = source._information(parameters)
+        noise = squared_slope / max(block[0, 0], 1e-300)
+        factor = len(self) / len(source)
+        block *= factor * np.outer(scale, scale)
+        total = max(block[0, 0], 1e-3)
+        return Curvature(block, factor * diagonal, exact, rest, total, noise, source is not self)
+
+    @summed
+    def _information(self, parameters: Array) -> tuple[Array, Array, float]:
+        stored = self._unstandardise(parameters)
         ends = list(accumulate((1 + design.layout.n_exact for design in self.designs), initial=0))
 
         def sums(part: Problem) -> tuple[Array, Array, float]:
@@ -142,7 +153,7 @@ class Problem:
             roots = part.objective.information_roots(margins)
             slope = part.objective.terms(margins)[1][0]
             order = "F" if part.designs[0].dense.strides[0] <= 8 else "C"
-            scaled = np.empty((len(part), len(exact)), np.float32, order=order)  # type: ignore[call-overload]
+            scaled = np.empty((len(part), ends[-1]), np.float32, order=order)  # type: ignore[call-overload]
             diagonals = []
             for design, root, (start, stop) in zip(
                 part.designs, roots, pairwise(ends), strict=True
@@ -155,12 +166,7 @@ class Problem:
                 float(slope @ slope),
             )
 
-        block, diagonal, squared_slope = add_up(sums, source._parts or [source])
-        noise = squared_slope / max(block[0, 0], 1e-300)
-        factor = len(self) / len(source)
-        block *= factor * np.outer(scale, scale)
-        total = max(block[0, 0], 1e-3)
-        return Curvature(block, factor * diagonal, exact, rest, total, noise, source is not self)
+        return add_up(sums, self._parts or [self])
 
     @cached_property
     def sample(self) -> Problem | None:

@@ -14,6 +14,7 @@ from halfseen.inference import Estimate
 from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
+from halfseen.scale import scalable
 from halfseen.settings import require_count
 from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import StudyOptions
@@ -40,6 +41,7 @@ class Calibration(Result):
 
 
 @use_threads(-1)
+@scalable
 def uplift_table(
     y: Any,
     score: Any,
@@ -59,6 +61,7 @@ def uplift_table(
 
 
 @use_threads(-1)
+@scalable
 def uplift_calibration(
     y: Any,
     score: Any,

@@ -14,6 +14,7 @@ from halfseen.errors import InputError
 from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.partitions import use_threads
+from halfseen.scale import scalable
 from halfseen.settings import require_count
 from halfseen.trial.doubts import allowing_for_doubts, stretched_bounds
 from halfseen.trial.study import StudyOptions
@@ -66,6 +67,7 @@ class UpliftCurve(Result):
 
 
 @use_threads(-1)
+@scalable
 def uplift_curve(
     y: Any,
     score: Any,
@@ -90,6 +92,7 @@ def uplift_curve(
 
 
 @use_threads(-1)
+@scalable
 def uplift_at_k(
     y: Any,
     score: Any,

@@ -8,17 +8,20 @@ import numpy as np
 from scipy import special
 
 from halfseen.arrays import Array
+from halfseen.blocks import look_up
 from halfseen.inference import Estimate
 from halfseen.metrics.conventions import qini_by_convention
 from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
+from halfseen.scale import scalable
 from halfseen.settings import require_choice
 from halfseen.trial.doubts import allowing_for_doubts, at_ends, stretched
 from halfseen.trial.study import StudyOptions, read_study
 
 
 @use_threads(-1)
+@scalable
 def qini(
     y: Any,
     score: Any,
@@ -55,6 +58,7 @@ def qini(
 
 
 @use_threads(-1)
+@scalable
 def autoc(
     y: Any,
     score: Any,
@@ -73,6 +77,7 @@ def autoc(
 
 
 @use_threads(-1)
+@scalable
 def compare(
     y: Any,
     score: Any,
@@ -117,11 +122,11 @@ def difference(
 def qini_terms(ranking: Ranking) -> tuple[float, Array]:
     """The Qini, which is the covariance of effect and mid-rank, and each row's influence."""
     contrast, edges, excess = ranking.contrast, ranking.edges, ranking.excess
-    lead = (0.5 - (edges[:-1] + edges[1:]) / 2)[ranking.block]
+    lead = look_up(0.5 - (edges[:-1] + edges[1:]) / 2, ranking.block)
     own = (contrast.effect - contrast.mean) * lead
     value = float(contrast.weight @ own)
     # A row also moves the ranks of the rows below it.
-    through_ranks = ((excess[:-1] + excess[1:]) / 2)[ranking.block]
+    through_ranks = look_up((excess[:-1] + excess[1:]) / 2, ranking.block)
     return value, own + through_ranks - 2 * value
 
 
@@ -129,7 +134,7 @@ def autoc_terms(ranking: Ranking) -> tuple[float, Array]:
     """The AUTOC, in which the row at rank i weighs 1/i + ... + 1/n, and each row's influence."""
     contrast, edges = ranking.contrast, ranking.edges
     if len(edges) == 2:
-        return 0.0, np.zeros(len(ranking.block))
+        return 0.0, np.zeros_like(contrast.effect)
     # The lightest row counts as one, so that whole-number weights act as repeated rows.
     count = min(1 / contrast.weight.min(), 1e3 * len(ranking.block))
     size, gathered = np.maximum(np.diff(edges), 1e-300), np.diff(ranking.excess)
@@ -141,8 +146,8 @@ def autoc_terms(ranking: Ranking) -> tuple[float, Array]:
     pushed = gathered * log_ratio / size
     stretched = gathered * (1 - edges[:-1] * log_ratio / size) / size
     through_ranks = np.cumsum(pushed) - pushed.sum() - stretched
-    influence = (contrast.effect - contrast.mean) * rank_weight[ranking.block]
-    influence += through_ranks[ranking.block]
+    influence = (contrast.effect - contrast.mean) * look_up(rank_weight, ranking.block)
+    influence += look_up(through_ranks, ranking.block)
     return float(gathered @ rank_weight), influence - contrast.weight @ influence
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked, look_up, summed
 from halfseen.inference import Estimate, from_std_error
-from halfseen.metrics.scores import Scores, indexed_parts, read_scores
+from halfseen.metrics.scores import Scores, indexed_parts, narrow_classes, read_scores
 from halfseen.trial.data import Contrast
 from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import Study, StudyOptions, read_study
@@ -49,9 +50,14 @@ class Ranking:
 
     @classmethod
     def of(cls, contrast: Contrast, scores: Scores) -> Ranking:
-        block, order, is_last = tie_blocks(scores.order[contrast.rows])
+        score = scores.order[contrast.rows]
         terms = contrast.weight, contrast.weight * (contrast.effect - contrast.mean)
-        edges, excess = (np.append(0, np.cumsum(term[order])[is_last]) for term in terms)
+        if isinstance(score, Blocked):
+            block = narrow_classes(-score)
+            edges, excess = (np.append(0, np.bincount(block, term).cumsum()) for term in terms)
+        else:
+            block, order, is_last = tie_blocks(score)
+            edges, excess = (np.append(0, np.cumsum(term[order])[is_last]) for term in terms)
         excess[-1] = 0
         return cls(
             contrast,
@@ -134,8 +140,8 @@ class Ranking:
         at_cut = (self.gain(near[1]) - self.gain(near[0])) / (near[1] - near[0])
         mean = self.gain(fractions) - at_cut * fractions
         loading = np.vstack([included, -at_cut * included - mean])
-        run = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))[self.block]
-        moments = second_moments(contrast, run, len(bounds) - 1)
+        run = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+        moments = second_moments(contrast, look_up(run, self.block), len(bounds) - 1)
         return (1 + (self.instability or 0)) * loading.T @ moments @ loading
 
 
@@ -151,10 +157,17 @@ def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
         units, moments = len(cell), np.block([[effects, mixed], [mixed, weights]])
     else:
         shape = (contrast.groups.max() + 1, n_cells)
-        parts = [sparse.csr_array((v, (contrast.groups, cell)), shape) for v in (weighted, weight)]
+        parts = [
+            _by_unit_and_cell(each, contrast.groups, cell, shape) for each in (weighted, weight)
+        ]
         by_unit = sparse.hstack(parts, format="csr")
         units, moments = len(np.unique(contrast.groups)), (by_unit.T @ by_unit).toarray()
     return moments * units / max(units - 1, 1)
+
+
+@summed
+def _by_unit_and_cell(values: Array, unit: Array, cell: Array, shape: tuple[int, int]) -> Any:
+    return sparse.csr_array((values, (unit, cell)), shape)
 
 
 def tie_blocks(score: Array) -> tuple[Array, Array, Array]:

@@ -9,9 +9,13 @@ import narwhals as nw
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked, look_up, rowwise
 from halfseen.errors import InputError, listed
+from halfseen.folds import spread_rows
 from halfseen.tables.labels import label_key
 from halfseen.tables.vectors import read_groups, read_numbers, require_same_index
+
+_CLASS_BOUNDS = 2**15
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class CrossFitted:
     @property
     def mean(self) -> Array:
         """Each row's out-of-fold score, averaged over the splits."""
-        return np.mean([np.asarray(score, dtype=float) for score, _ in self.splits], axis=0)
+        return np.stack([score for score, _ in self.splits], dtype=float).mean(axis=0)
 
     @property
     def splits(self) -> list[tuple[Any, Any]]:
@@ -77,7 +81,8 @@ def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
         sizes.append(by_arm(values, n_rows, treated, "score"))
         ranks.append([ranks_within(column, folds) for column in sizes[-1]])
     instability = np.broadcast_to(np.clip(score.instability, 0, 1), len(treated)).tolist()
-    return list(map(Scores, np.mean(sizes, axis=0), np.mean(ranks, axis=0), instability))
+    means = ([sum(arm) / len(arm) for arm in zip(*each, strict=True)] for each in (sizes, ranks))
+    return list(map(Scores, *means, instability))
 
 
 def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Array]:
@@ -100,8 +105,8 @@ def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Arra
             raise InputError(cause, f"Give it for each treated arm: {listed(treated)}.")
         columns = [given[label_key(arm)] for arm in treated]
     else:
-        is_matrix = isinstance(values, np.ndarray | list | tuple) and np.ndim(values) == 2
-        columns = list(np.asarray(values).T) if is_matrix else [values]
+        is_matrix = isinstance(values, np.ndarray | Blocked | list | tuple) and np.ndim(values) == 2
+        columns = list(np.transpose(values)) if is_matrix else [values]
     if len(columns) not in (1, len(treated)):
         raise InputError(
             f"The {what} has {len(columns)} columns.",
@@ -113,6 +118,13 @@ def by_arm(values: Any, n_rows: int, treated: list[Any], what: str) -> list[Arra
 
 def ranks_within(values: Array, folds: Array) -> Array:
     """Each value's mid-rank in its fold, from 0 to 1."""
+    if isinstance(values, Blocked):
+        tie = narrow_classes(values)
+        width = int(tie.max()) + 1
+        cell = folds * width + tie
+        counts = np.bincount(cell, None, width * (int(folds.max()) + 1)).reshape(-1, width)
+        sizes = counts.sum(axis=1, keepdims=True).clip(1)
+        return look_up((counts.cumsum(axis=1) - counts / 2) / sizes, cell)
     ranks = np.empty(len(values))
     for rows in np.split(
         np.argsort(folds, kind="stable"), np.flatnonzero(np.diff(np.sort(folds))) + 1
@@ -120,3 +132,19 @@ def ranks_within(values: Array, folds: Array) -> Array:
         _, tie, count = np.unique(values[rows], return_inverse=True, return_counts=True)
         ranks[rows] = ((np.cumsum(count) - count / 2) / len(rows))[tie]
     return ranks
+
+
+def narrow_classes(values: Any) -> Array:
+    """In place of a sort of blocked values: each one's class, among tens of thousands in order.
+
+    A value that many rows share has a class of its own.
+    """
+    bounds = np.unique(values[spread_rows(len(values), min(len(values), _CLASS_BOUNDS))])
+    classes = _class_among(values, np.append(bounds, np.inf))
+    return look_up((np.bincount(classes) > 0).cumsum() - 1, classes)
+
+
+@rowwise
+def _class_among(values: Array, bounds: Array) -> Array:
+    below = np.searchsorted(bounds, values)
+    return (2 * below + (bounds[below] == values)).astype(np.int32)

@@ -14,6 +14,7 @@ from halfseen.metrics.rank_effects import qini_terms, rank_effect
 from halfseen.metrics.ranking import Ranking, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
+from halfseen.scale import scalable
 from halfseen.trial.study import StudyOptions, read_study
 
 _POWER = 0.8
@@ -48,6 +49,7 @@ class Verdict(Result):
 
 
 @use_threads(-1)
+@scalable
 def effect_varies(
     y: Any,
     score: Any,

@@ -16,6 +16,7 @@ from halfseen.learners import models_from_state
 from halfseen.linear.design import Design, Layout
 from halfseen.linear.encoder import learn_encoder
 from halfseen.objectives import hidden_probability, label_log_likelihoods
+from halfseen.scale import row_by_row, scalable_fit
 from halfseen.tables.labels import read_labelled
 from halfseen.tables.schema import positions_of
 from halfseen.tables.vectors import (
@@ -60,6 +61,7 @@ class PUEstimator(ClassifierMixin, Estimator):
     pos_label: Any
     prior_estimate_: Estimate
 
+    @scalable_fit
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from features ``X`` (n, features) and labels ``y`` (n,), written s in the docs.
 
@@ -70,22 +72,26 @@ class PUEstimator(ClassifierMixin, Estimator):
             self._fit(self._learn_design(X, rows), rows)
         return self
 
+    @row_by_row
     def predict_proba(self, X: Any) -> Array:
         """The chances of the true class being negative and positive, (n, 2)."""
         with self._reading(X) as design:
             positive = self._class_probability(design)
         return np.column_stack([1 - positive, positive])
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         """The likelier true class, (n,), as one of ``classes_``."""
         is_positive = self.predict_proba(X)[:, 1] > 0.5
         return self.classes_[is_positive.astype(int)]
 
+    @row_by_row
     def predict_propensity(self, X: Any) -> Array:
         """Each row's chance of a label if it is positive, (n,)."""
         with self._reading(X) as design:
             return self._propensity(design)
 
+    @row_by_row
     def predict_hidden(self, X: Any, s: Any, propensity: Any = None) -> Array:
         """P(y=1 | x, s), (n,): 1 for labelled rows, else the chance of a hidden positive.
 
@@ -128,6 +134,12 @@ class PUEstimator(ClassifierMixin, Estimator):
     def _class_probability(self, design: Design) -> Array:
         """In the population, which is not that of the rows for a case-control sample."""
         return self._positive(design)
+
+    def _score_columns(self, X: Any) -> dict[str, Array]:
+        return {
+            "probability": self.predict_proba(X)[:, 1],
+            "propensity": self.predict_propensity(X),
+        }
 
     def _keep_shared(
         self, pos_label: Any, baseline: Any, random_state: Any, n_jobs: int | None

@@ -38,6 +38,8 @@ class BoostedSAR(ModelPair):
         The rounds kept; none leaves the linear fit.
     """
 
+    _runs_in_blocks = True
+
     def __init__(
         self,
         propensity_features: Any = None,

@@ -70,8 +70,8 @@ def _tice(design: Design, rows: Labelled, random: np.random.Generator) -> Estima
 
     Their lower bound picks the node, and the estimate is that node's labelled share.
     """
-    weight, n_rows = rows.weight / rows.weight.mean(), len(rows)
-    draws = shared_draws(n_rows, rows.groups, random)
+    weight = rows.weight / rows.weight.mean()
+    draws = shared_draws(weight, rows.groups, random)
     grower = Grower(
         *learn_bins(design, 32, lambda: (rows.labelled, weight, draws)),
         Shape(10, 10, 1.0, 32),

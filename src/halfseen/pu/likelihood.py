@@ -131,7 +131,7 @@ def _held_out_model(
     design, columns = problem.designs
     objective, folds = problem.objective, folds_by_content(problem, rows.groups)
 
-    margins = np.empty(len(problem))
+    margins = np.empty_like(objective.target)
     for held_out, _, fit in fits_without_folds(problem, solution, folds):
         found = design.margins(fit.parameters[problem.spans[0]])
         margins[held_out] = (found - found.mean())[held_out]  # folds disagree on the level

@@ -24,6 +24,8 @@ class LinearSAR(ModelPair):
     The other parameters and the attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
     """
 
+    _runs_in_blocks = True
+
     def __init__(
         self,
         propensity_features: Any = None,

@@ -10,6 +10,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 
 from halfseen.arrays import Array, Rows
+from halfseen.blocks import Blocked, look_up, require_at_hand, summed
 from halfseen.errors import InputError
 
 
@@ -27,6 +28,8 @@ class Column:
     """The marks that may stand for decimals in its text, where the file or the user tells."""
     date_order: str | None = None
     """The order of day, month and year in its text, such as "dmy", where the user tells."""
+    is_hashed: bool = False
+    """It has too many different texts to list, and its values are their hashes."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,8 +55,11 @@ class Column:
 
 def read_column(values: Any, name: str) -> Column:
     """Read a list, an array, a series, or a table with one column."""
+    require_at_hand(values.values if isinstance(values, Column) else values)
     if isinstance(values, Column):
         return values
+    if isinstance(values, Blocked) and values.ndim == 1:
+        return Column(name, values)  # type: ignore[arg-type]
     if not isinstance(values, np.ndarray | list | tuple):
         values = _as_series(values)
     if isinstance(values, nw.Series):
@@ -73,14 +79,19 @@ def read_column(values: Any, name: str) -> Column:
 
 def recode(codes: Array, new_codes: Any, missing: float = -1) -> Array:
     """Replace each code by its entry in ``new_codes``, and -1 by ``missing``."""
-    return np.append(new_codes, missing).astype(type(missing), copy=False).take(codes)
+    return look_up(np.append(new_codes, missing).astype(type(missing), copy=False), codes)
 
 
 def used_codes(codes: Array, n_values: int) -> Array:
     """The codes that occur, apart from the -1 for missing."""
+    return np.flatnonzero(_is_used(codes, n_values)[:-1])
+
+
+@summed
+def _is_used(codes: Array, n_values: int) -> Array:
     is_used = np.zeros(n_values + 1, bool)
     is_used[codes] = True
-    return np.flatnonzero(is_used[:-1])
+    return is_used
 
 
 def _as_series(values: Any) -> Any:

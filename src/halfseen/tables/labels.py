@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import look_up
 from halfseen.errors import InputError, listed, nearest, warn
 from halfseen.tables.columns import Column, read_column, recode, used_codes
 from halfseen.tables.text import as_numbers, holds_numbers, is_missing, level_text
@@ -96,7 +97,7 @@ def read_arms(treatment: Any, control: Any) -> Labels:
     if first is None:
         raise InputError(f"No row is in the control arm {control!r}.", nearest(control, arms))
     order = [first, *(code for code in range(len(arms)) if code != first)]
-    codes = labels.codes if first == 0 else np.argsort(order).take(labels.codes)
+    codes = labels.codes if first == 0 else look_up(np.argsort(order), labels.codes)
     return Labels(codes.astype(np.int8, copy=False), [arms[code] for code in order])
 
 
@@ -124,7 +125,7 @@ def read_outcome(
         others = [value for other, value in enumerate(labels.values) if other != code]
         warn(f"The {what} counts as 1 where it is {positive!r}, and as 0 for {listed(others)}.")
     if code is None:
-        return Outcome(np.zeros(len(column)), True, positive)
+        return Outcome(np.zeros_like(labels.codes, float), True, positive)
     negative = labels.values[1 - code] if len(labels.values) == 2 else None
     return Outcome((labels.codes == code).astype(float), True, labels.values[code], negative)
 

@@ -10,9 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import rowwise
 from halfseen.errors import InputError, listed, nearest, warn
+from halfseen.folds import sampled
 from halfseen.partitions import run_all
 from halfseen.tables.columns import Column, recode, used_codes
+from halfseen.tables.hashing import too_many_levels
 from halfseen.tables.identifiers import categories_identify, may_be_identifiers, numbers_identify
 from halfseen.tables.labels import label_key
 from halfseen.tables.table import Table, read_table
@@ -126,13 +129,19 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
     codes, dropped, dates = [], [], []
     for position in _columns_to_inspect(table):
         column = table.column(position)
+        if column.is_hashed:
+            if position in kept:
+                raise too_many_levels(column.name)
+            dropped.append(position)
+            continue
         if holds_numbers(column):
             values = parsed[position] = as_numbers(column)
             if holds_dates(column):
                 dates.append(position)
                 continue
             is_identifier = may_be_identifiers(values[:64, None].astype(float))[0]
-            if is_identifier and position not in kept and numbers_identify(column.name, values):
+            is_identifier &= position not in kept
+            if is_identifier and numbers_identify(column.name, sampled(values)):
                 dropped.append(position)
             continue
         levels = _levels_of(column)
@@ -193,6 +202,8 @@ def _levels_of(column: Column) -> list[str]:
 
 
 def _codes_in(column: Column, levels: list[str]) -> Array:
+    if column.is_hashed:
+        raise too_many_levels(column.name)
     codes, values = column.coded()
     known = {level: code for code, level in enumerate(levels)}
     if column.levels is None:  # a reader that saw only digits has dropped their leading zeros
@@ -227,11 +238,17 @@ def _gather(
             table.matrix if is_whole else table.matrix[:, numeric], codes, not is_whole, frame
         )
     columns = [parsed[p] if p in parsed else as_numbers(table.column(p)) for p in numeric]
+    rows = (columns or codes or [table.column(0).values])[0]
+    return Features(_side_by_side(rows, columns), codes, True, frame)
+
+
+@rowwise
+def _side_by_side(rows: Array, columns: list[Array]) -> Array:
     dtype = np.result_type(np.float32, *{column.dtype for column in columns})
-    numbers = np.empty((table.n_rows, len(columns)), dtype, order="F")
+    numbers = np.empty((len(rows), len(columns)), dtype, order="F")
 
     def fill(slot: int) -> None:
         numbers[:, slot] = columns[slot]
 
     run_all(fill, range(len(columns)))
-    return Features(numbers, codes, True, frame)
+    return numbers

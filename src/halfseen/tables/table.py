@@ -12,6 +12,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
+from halfseen.blocks import Blocked, require_at_hand
 from halfseen.errors import InputError, listed
 from halfseen.tables.columns import Column, read_column
 
@@ -33,9 +34,12 @@ class Table:
 
 def read_table(X: Any) -> Table:
     """Read an array, a sparse matrix, a data frame or a mapping of names to columns."""
+    require_at_hand(X)
+    if isinstance(X, Table):
+        return X
     if isinstance(X, Mapping) and not sparse.issparse(X):
         table = _from_mapping(X)
-    elif sparse.issparse(X) or isinstance(X, np.ndarray | list | tuple):
+    elif sparse.issparse(X) or isinstance(X, np.ndarray | Blocked | list | tuple):
         table = _from_matrix(X)
     else:
         table = _from_frame(X)
@@ -73,7 +77,7 @@ def _from_frame(X: Any) -> Table:
 
 
 def _from_matrix(X: Any) -> Table:
-    array = X if sparse.issparse(X) else _as_array(X)
+    array = X if sparse.issparse(X) or isinstance(X, Blocked) else _as_array(X)
     if array.ndim != 2:
         raise InputError(
             f"X has shape {array.shape}, but needs rows and columns.",

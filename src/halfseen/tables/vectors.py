@@ -9,8 +9,10 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked, aligned
 from halfseen.errors import InputError, row_name
 from halfseen.tables.columns import read_column, recode
+from halfseen.tables.hashing import hashed_groups
 from halfseen.tables.text import as_numbers, is_missing, level_text
 
 _WIDEST_SCALE = 1e20  # sums of curvature are kept in single precision
@@ -87,9 +89,10 @@ def read_groups(groups: Any, n_rows: int) -> Array | None:
     if groups is None:
         return None
     column = read_column(groups, "groups")
-    codes, values = column.coded()
-    require_length(len(codes), n_rows, "groups")
-    if column.levels is not None:
+    require_length(len(column), n_rows, "groups")
+    is_blocked = isinstance(column.values, Blocked)
+    codes, values = (hashed_groups(column), []) if is_blocked else column.coded()
+    if values and column.levels is not None:
         texts = [level_text(value) for value in values]
         merged = np.unique(texts, return_inverse=True)[1]
         codes = recode(codes, np.where([is_missing(text) for text in texts], -1, merged))
@@ -123,6 +126,7 @@ def read_label_propensity(propensity: Any, labelled: Array) -> Array:
             "Give propensity= as a number or one a row, or use LinearSAR, which estimates them.",
         )
     chance = read_probabilities(propensity, len(labelled), "propensity", allow_missing=True)
+    chance = aligned(chance, labelled)
     impossible = (labelled == 1) & ~(chance > 0)
     if impossible.any():
         raise InputError(

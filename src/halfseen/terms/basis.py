@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import rowwise
 from halfseen.folds import shared_draws
 from halfseen.linear.design import Design
 from halfseen.objectives import Objective
@@ -24,14 +25,15 @@ _TERMS_PER_ROW = 250
 
 @dataclass(frozen=True)
 class Basis:
-    """The rows in ``order``, which puts them fold by fold; ``bins`` is (features, n)."""
+    """The rows in ``order``, which puts each block ``fold`` by fold; ``bins`` is (features, n)."""
 
     binner: Binner
     shapes: Shapes
     order: Array
     bins: Array
     groups: Array | None
-    folds: list[slice]
+    fold: Array
+    n_folds: int
 
     @classmethod
     def of(
@@ -45,17 +47,19 @@ class Basis:
         """The objective's target orders the levels of categories too large for a bin each."""
 
         def signal() -> tuple[Array, Array, Array]:
-            return objective.target, objective.weight, shared_draws(len(design), groups, random)
+            return objective.target, objective.weight, shared_draws(folds, groups, random)
 
         binner, bins = learn_bins(design, 64 if len(design) < _ROWS_FOR_FINE_BINS else 128, signal)
         shapes = learn_shapes(*bin_contents(design, binner, bins), binner.is_category)
-        order = np.argsort(folds, kind="stable")
-        ends = np.append(0, np.unique(folds, return_counts=True)[1].cumsum())
-        by_feature, groups = (
-            np.ascontiguousarray(bins[order].T),
-            None if groups is None else groups[order],
-        )
-        return cls(binner, shapes, order, by_feature, groups, [slice(*p) for p in pairwise(ends)])
+        order, by_feature = _fold_by_fold(folds, bins)
+        groups = None if groups is None else groups[order]
+        return cls(binner, shapes, order, by_feature, groups, folds[order], int(folds.max()) + 1)
+
+    @cached_property
+    def folds(self) -> list[slice]:
+        return [
+            slice(*ends) for ends in pairwise(np.searchsorted(self.fold, range(self.n_folds + 1)))
+        ]
 
     @cached_property
     def fold_parts(self) -> list[list[slice]]:
@@ -80,9 +84,16 @@ class Basis:
         write_terms(self.bins, rows.start, self.shapes.table, self.shapes.feature, factors, out)
         return out
 
+    @rowwise
     def margins(self, model: TermSum) -> Array:
         return np.concatenate(
             run_all(
                 lambda rows: model.of_bins(np.ascontiguousarray(self.bins[:, rows])), self.parts
             )
         )
+
+
+@rowwise
+def _fold_by_fold(folds: Array, bins: Array) -> tuple[Array, Array]:
+    order = np.argsort(folds, kind="stable")
+    return order, np.ascontiguousarray(bins[order].T)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import rowwise, summed
 from halfseen.inference import cluster_inflation
-from halfseen.objectives import Objective
+from halfseen.objectives import Objective, loss_at
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,22 @@ class Expansion:
         cls, point: Array, objective: Objective, groups: Array | None, freedom: float
     ) -> Expansion:
         loss, by_margin = objective.terms(list(point))
-        slopes, roots = np.array(by_margin), np.array(objective.information_roots(list(point)))
+        slopes, roots = np.stack(by_margin), np.stack(objective.information_roots(list(point)))
         noise, unit = objective.weight_noise(), objective.margin_unit()
         if not objective.is_likelihood:
             count = np.count_nonzero(objective.weight)
             # The rows that the fit sets apart can be noisier than the rest.
-            apart = np.square(point - np.median(point[:, :1001], axis=1, keepdims=True))
-            pairs = [(by * slopes**2, by * roots**2) for by in (1.0, apart)]
-            noise = max((a.sum(axis=1) / (b.sum(axis=1) + 1e-300)).max() for a, b in pairs)
+            usual = np.median(point[:, :1001], axis=1, keepdims=True)
+            squares, information = _noise_sums(point, usual, slopes, roots)
+            noise = (squares / (information + 1e-300)).max()
             noise *= count / max(count - 1.5 * freedom, count / 5)
-            noise = max(noise, 1e-5 * unit**2 * np.square(roots[0]).mean())
+            noise = max(noise, 1e-5 * unit**2 * information[0, 0] / point.shape[1])
         if groups is not None:
             centred = slopes - slopes.mean(axis=1, keepdims=True)
             noise *= max(cluster_inflation(each, groups) for each in centred)
         return cls(point, loss, slopes / noise, roots / np.sqrt(noise), noise, unit)
 
+    @rowwise
     def scores(self, margins: Array | float) -> Array:
         """Minus the quadratic model's gradient at these margins."""
         return self.roots * (self.roots * (self.point - margins)).sum(axis=0) - self.slopes
@@ -54,7 +56,14 @@ class Expansion:
         # Dropping a useless term raises the loss a little, and rightly so.
         allowed, share = self.loss + self.noise * (2 + 0.25 * freedom), 1.0
         while share > 0.01:
-            if objective.terms(list(self.point + share * (goal - self.point)))[0] <= allowed:
+            if loss_at(objective, self.point + share * (goal - self.point)) <= allowed:
                 break
             share /= 2
         return share
+
+
+@summed
+def _noise_sums(point: Array, usual: Array, slopes: Array, roots: Array) -> Array:
+    """The squared slopes and the information by margin: as they are, and weighted by distance."""
+    weights = 1.0, np.square(point - usual)
+    return np.array([[(by * each**2).sum(axis=1) for by in weights] for each in (slopes, roots)])

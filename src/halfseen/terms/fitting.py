@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import constant_like, rowwise, summed
 from halfseen.objectives import Objective
 from halfseen.partitions import add_up, run_all
 from halfseen.terms.basis import Basis
@@ -51,21 +53,15 @@ class TermFit:
 
     def held_out(self) -> Array:
         """Each row's margins, (margins, n), from the posterior without its fold."""
-        basis, (information, score) = self.pool.basis, self.total
-        margins = np.empty((len(self.pool.priors), len(basis.order)))
+        information, score = self.total
 
-        def fill(fold: int) -> None:
-            own, rows = self.by_fold[fold], basis.folds[fold]
-            random = np.random.default_rng([self.seed, fold])
-            pool = self.pool.sampled(
-                information - own[0], score - own[1], _MOVES_PER_TERM["fold"], random
-            )
-            bins = np.ascontiguousarray(basis.bins[:, rows])
-            margins[:, basis.order[rows]] = [model.of_bins(bins) for model in pool.models()]
+        def without(fold: int) -> list[TermSum]:
+            own, random = self.by_fold[fold], np.random.default_rng([self.seed, fold])
+            moves = _MOVES_PER_TERM["fold"]
+            return self.pool.sampled(information - own[0], score - own[1], moves, random).models()
 
-        run_all(fill, range(len(self.by_fold)))
-        margins[:, basis.order] -= self.shortfall
-        return margins
+        models = run_all(without, range(len(self.by_fold)))
+        return _margins_by_fold(self.pool.basis, models, self.shortfall)
 
 
 def fit_terms(
@@ -82,7 +78,7 @@ def fit_terms(
     levels = np.array(objective.intercepts() if start is None else start)
     pool = Pool.empty(basis, priors, levels)
     models = pool.models()
-    point = fitted = np.repeat(pool.intercepts[:, None], len(basis.order), axis=1)
+    point = fitted = np.stack([constant_like(basis.order, level) for level in pool.intercepts])
     last_loss = np.inf
     for done in range(1, n_rounds + _EXTRA_ROUNDS + 1):
         local = Expansion.at(point, objective, basis.groups, pool.freedom)
@@ -98,7 +94,7 @@ def fit_terms(
             information, score, _MOVES_PER_TERM["last" if is_last else "round"], random
         )
         goals = pool.models()
-        fitted = np.array([basis.margins(goal) for goal in goals])
+        fitted = np.stack([basis.margins(goal) for goal in goals])
         share = local.safe_share(objective, fitted, pool.freedom)
         point = point + share * (fitted - point)
         models = [
@@ -110,6 +106,18 @@ def fit_terms(
     return TermFit(models, pool, by_fold, (information, score), seed, shortfall)
 
 
+@rowwise
+def _margins_by_fold(basis: Basis, models: list[list[TermSum]], shortfall: Any) -> Array:
+    """Each fold's rows by its own models, back in the order in which the rows came."""
+    margins = np.empty((len(models[0]), len(basis.order)))
+    for rows, own in zip(basis.folds, models, strict=True):
+        bins = np.ascontiguousarray(basis.bins[:, rows])
+        margins[:, basis.order[rows]] = [model.of_bins(bins) for model in own]
+    margins[:, basis.order] -= shortfall
+    return margins
+
+
+@summed
 def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
     """The information of the pool's terms, and their scores at the present intercepts."""
     scores = (local.unit * local.scores(pool.intercepts[:, None])).astype(np.float32)
@@ -131,11 +139,15 @@ def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
 def _hold_sums(pool: Pool, local: Expansion, hold: Hold, weight: Array) -> tuple[Array, Array]:
     """The prior's information and scores, as those of one more observation."""
     margin, level = hold.margin, hold.level
-    shares = np.zeros(local.point.shape, np.float32)
-    shares[margin] = weight / weight.sum()
-    (means,) = add_up(
-        lambda rows: (pool.products(pool.values(rows), shares[:, rows]),), pool.basis.parts
-    )
-    means *= local.unit
+    means = local.unit * _term_sums(pool, margin, weight / weight.sum())
     precision = min(hold.precision, _PIN_STRENGTH * np.square(local.roots).sum())
     return precision * np.outer(means, means), precision * (level - pool.intercepts[margin]) * means
+
+
+@summed
+def _term_sums(pool: Pool, margin: int, per_row: Array) -> Array:
+    """The products of one margin's terms with ``per_row``; zero for the other margins' terms."""
+    lines = np.zeros((len(pool.priors), len(per_row)), np.float32)
+    lines[margin] = per_row
+    parts = pool.basis.parts
+    return add_up(lambda rows: (pool.products(pool.values(rows), lines[:, rows]),), parts)[0]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import rowwise
 from halfseen.linear.design import Design, Layout
 from halfseen.partitions import run_all
 from halfseen.terms.shapes import Shapes
@@ -58,6 +59,7 @@ class TermSum:
             np.vstack([each.tables * [[weight], [1]] for each, weight in used]),
         )
 
+    @rowwise
     def margins(self, design: Design) -> Array:
         design = design.without_frame()
 

@@ -111,7 +111,8 @@ class Pool:
         pool, factors, sizes = replace(self, feature_prior=self._feature_priors()), [], []
         for margin, model in enumerate(self.models()):
             kept = self._kept(margin)
-            rows = np.array([unit * scores[margin], unit**2 * information[margin]], np.float32)
+            by_row = unit * scores[margin], unit**2 * information[margin]
+            rows = [each.astype(np.float32) for each in by_row]
             fresh = pool._fresh(margin, rows, replace(model, tables=model.tables / unit), random)
             found = np.vstack([self.factors[kept], fresh])
             first_seen = np.unique(found @ [len(self.basis.shapes.table), 1], return_index=True)[1]
@@ -179,7 +180,7 @@ class Pool:
         return first + np.append(0, 1 + np.argsort(-worth, kind="stable")[:count])
 
     def _fresh(
-        self, margin: int, rows: Array, fitted: TermSum, random: np.random.Generator
+        self, margin: int, rows: list[Array], fitted: TermSum, random: np.random.Generator
     ) -> Array:
         """Screened terms, most promising first. ``rows`` holds each row's score and information."""
         shapes, features = self.basis.shapes, np.flatnonzero(self.feature_prior[margin])

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import summed
 from halfseen.partitions import add_up
 from halfseen.terms.basis import Basis
 from halfseen.terms.model import TermSum
@@ -17,6 +18,7 @@ from halfseen.terms.shapes import Shapes
 _SHAPES_PER_VIEW = 2
 
 
+@summed
 def histograms(
     basis: Basis,
     features: Array,

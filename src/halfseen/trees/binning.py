@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, Rows, State
+from halfseen.blocks import look_up, rowwise, summed
 from halfseen.errors import InputError
-from halfseen.folds import spread_rows
+from halfseen.folds import sampled, spread_rows
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen.partitions import run_all
 
@@ -42,6 +43,7 @@ class Binner:
     n_bins: Array
     is_category: Array
 
+    @rowwise
     def transform(self, design: Design) -> Array:
         """The bins, (n, features). Rows with no features get one constant column."""
         from halfseen.trees.kernels.bins import bin_flags, bin_numbers
@@ -120,7 +122,7 @@ def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, A
             bin_of[columns - n_numbers] = np.arange(len(columns))
             n_bins[each], is_category[each] = len(columns), True
         else:
-            codes = design.of_columns(columns).sparse.indices
+            codes = _level_codes(design.of_columns(columns))
             bin_of[columns - n_numbers], held_out[each] = _encode(
                 codes, len(columns), max_bins, *signal()
             )
@@ -136,10 +138,10 @@ def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Ar
     """The rows in each bin, (features, bins), and the mean of their numbers or else the bin."""
     n_bins = int(binner.n_bins.max())
     means = np.tile(np.arange(n_bins, dtype=float), (bins.shape[1], 1))
-    counts = np.array([np.bincount(column, minlength=n_bins) for column in bins.T])
     rows = _sample_rows(len(design))
+    counts, bins = _bin_counts(bins, n_bins), bins[rows]
     for feature, numbers in enumerate(_numbers_and_flags(design.without_frame().take(rows))[0].T):
-        cells = bins[rows, feature]
+        cells = bins[:, feature]
         means[feature] = np.bincount(cells, numbers, n_bins) / np.bincount(
             cells, None, n_bins
         ).clip(1)
@@ -152,8 +154,18 @@ def feature_of_columns(layout: Layout) -> Array:
     return np.argsort(np.argsort(first))[np.searchsorted(sources, layout.source)].astype(np.int64)
 
 
+@rowwise
+def _level_codes(category: Design) -> Array:
+    return category.sparse.indices
+
+
+@summed
+def _bin_counts(bins: Array, n_bins: int) -> Array:
+    return np.array([np.bincount(column, minlength=n_bins) for column in bins.T])
+
+
 def _sample_rows(n_rows: int) -> Rows:
-    return spread_rows(n_rows, _SAMPLE_ROWS) if n_rows > _SAMPLE_ROWS else slice(None)
+    return spread_rows(n_rows, _SAMPLE_ROWS) if n_rows > _SAMPLE_ROWS else slice(0, n_rows)
 
 
 def _numbers_and_flags(design: Design) -> tuple[Array, Any]:
@@ -218,9 +230,9 @@ def _encode(
     # Products of different folds' sums measure the spread between levels free of the noise.
     products = total**2 - np.square(sums).sum(axis=1)
     if products.sum() <= _CLEAR_SIGNAL * np.linalg.norm(products):
-        return np.zeros(n_levels, np.uint8), np.zeros(len(codes), np.uint8)
+        return np.zeros(n_levels, np.uint8), np.zeros_like(codes, np.uint8)
     spread = products.sum() / (size**2 - np.square(weights).sum(axis=1)).sum()
     ridge = excess @ excess / weight.sum() / spread
-    others = ((total[:, None] - sums) / (size[:, None] - weights + ridge)).ravel()[cell]
-    cuts = np.quantile(others, np.arange(1, max_bins - 1) / (max_bins - 1))
+    others = look_up((total[:, None] - sums) / (size[:, None] - weights + ridge), cell)
+    cuts = np.quantile(sampled(others), np.arange(1, max_bins - 1) / (max_bins - 1))
     return 1 + np.searchsorted(cuts, total / (size + ridge)), 1 + np.searchsorted(cuts, others)

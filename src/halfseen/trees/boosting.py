@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import mutable, summed
 from halfseen.errors import InputError
-from halfseen.folds import shared_draws
+from halfseen.folds import blank_rows, shared_draws
 from halfseen.linear.design import Design
 from halfseen.objectives import Objective, Squared
 from halfseen.partitions import add_up, split_rows
@@ -62,15 +64,19 @@ def boost(
     schedule: Schedule,
     random: np.random.Generator,
 ) -> list[Ensemble]:
-    """The trees to add to each starting margin. ``margins`` is used up."""
+    """The trees to add to each starting margin."""
     require_storable(objective)
+    if not isinstance(objective, Squared):  # whose margins are never moved
+        margins = [mutable(margin.copy()) for margin in margins]
     booster = _Booster(designs, objective, margins, groups, shape, schedule, random)
     in_use, n_rounds = objective.weight != 0, schedule.n_estimators
     if schedule.early_stopping:
         count = int(np.count_nonzero(in_use))
         share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS / count)
-        is_held_out = in_use & (shared_draws(len(in_use), groups, random) < share)
-        start = [margin.copy() for margin in margins] if count < _ROWS_TO_SKIP_REFIT else None
+        is_held_out = in_use & (shared_draws(in_use, groups, random) < share)
+        start = (
+            [mutable(margin.copy()) for margin in margins] if count < _ROWS_TO_SKIP_REFIT else None
+        )
         found = booster.run(in_use & ~is_held_out, n_rounds, np.flatnonzero(is_held_out))
         if start is None:
             return found
@@ -124,42 +130,34 @@ class _Booster:
         ]
         self._binners = [binner for binner, _ in binned]
         self._growers = [Grower(*pair, shape, "gradient", _RIDGE) for pair in binned]
-        self._terms = np.zeros((len(designs), len(designs[0]), 4), np.float32)
-        self._parts = [(rows, objective.take(rows)) for rows in split_rows(len(designs[0]), 1)]
+        self._terms = [mutable(blank_rows(objective.target, (4,), np.float32)) for _ in designs]
 
     def run(self, is_training: Array, n_rounds: int, held_out: Array | None) -> list[Ensemble]:
         """Boost on the training rows, and keep the rounds up to the best on the held-out ones."""
-        from halfseen.trees.kernels.walks import quadratic_loss, shift_gradients
-
-        schedule, random = self._schedule, self._random
+        schedule, random, flags = self._schedule, self._random, is_training.view(np.uint8)
         judge = None if held_out is None else self._objective.take(held_out)
         rounds: list[list[tuple[Tree, Array]]] = []
         best, best_loss, noises = 0, np.inf, self._write_terms([])
         for done in with_progress(range(n_rounds + 1), "Boosting"):
-            if rounds and self._is_quadratic:
-                shift_gradients(self._growers[0].node, rounds[-1][0][1], self._terms[0])
-            elif rounds:
-                noises = self._write_terms([values for _, values in rounds[-1]])
-            if judge is None:
-                loss = -float(done)
-            elif self._is_quadratic:
-                loss = quadratic_loss(self._terms[0], held_out)
+            latest = [values for _, values in rounds[-1]] if rounds else []
+            if self._is_quadratic:
+                loss = _shift(self._terms[0], self._moves(latest), held_out)
             else:
-                loss = judge.validation_loss([margin[held_out] for margin in self._margins])
+                noises = self._write_terms(latest) if latest else noises
+                loss = 0.0 if judge is None else _held_out_loss(judge, self._margins, held_out)
+            loss = -float(done) if judge is None else loss
             if loss < best_loss:
                 best, best_loss = done, loss
             if done == n_rounds or done - best >= schedule.patience:
                 break
-            is_active = is_training
+            is_active = flags
             if schedule.subsample < 1:
-                is_active = is_training & (
-                    shared_draws(len(is_active), self._groups, random) < schedule.subsample
+                is_active = flags & (
+                    shared_draws(is_active, self._groups, random) < schedule.subsample
                 )
             rounds.append([])
             for grower, terms, noise in zip(self._growers, self._terms, noises, strict=True):
-                tree = grower.grow(
-                    terms, is_active.view(np.uint8), noise, int(random.integers(2**63))
-                )
+                tree = grower.grow(terms, is_active, noise, int(random.integers(2**63)))
                 steps = _newton_steps(tree.sums[:, 0], tree.sums[:, 1], self._objective)
                 rounds[-1].append((tree, schedule.learning_rate * steps))
         return [
@@ -173,22 +171,14 @@ class _Booster:
 
     def _write_terms(self, latest: list[Array]) -> Array:
         """Add the latest trees' values to the margins, and write the terms; returns their noise."""
-        squares, curvature = add_up(partial(self._advance, latest), self._parts)
+        squares, curvature = _advance(
+            self._objective, self._margins, self._moves(latest), self._terms, self._unit
+        )
         return squares / curvature
 
-    def _advance(self, latest: list[Array], part: tuple[slice, Objective]) -> tuple[Array, Array]:
-        from halfseen.trees.kernels.walks import add_values, pack_gradients
-
-        rows, objective = part
-        margins = [margin[rows] for margin in self._margins]
-        for margin, grower, values in zip(margins, self._growers, latest, strict=False):
-            add_values(grower.node[rows], values, margin)
-        slopes, roots = objective.terms(margins)[1], objective.information_roots(margins)
-        sums = [
-            pack_gradients(slope, root.astype(float, copy=False), 1 / self._unit, terms[rows])
-            for slope, root, terms in zip(slopes, roots, self._terms, strict=True)
-        ]
-        return np.array([each[0] for each in sums]), np.array([each[1] + 1e-300 for each in sums])
+    def _moves(self, latest: list[Array]) -> list[tuple[Array, Array]]:
+        """For each of the latest trees, the rows' leaves and the leaves' values."""
+        return [(grower.node, each) for grower, each in zip(self._growers, latest, strict=False)]
 
     def _signal(self, which: int) -> tuple[Array, Array, Array]:
         gradient = self._objective.terms(self._margins)[1][which]
@@ -196,8 +186,47 @@ class _Booster:
         return (
             gradient / curvature,
             curvature,
-            shared_draws(len(gradient), self._groups, self._random),
+            shared_draws(gradient, self._groups, self._random),
         )
+
+
+@summed
+def _advance(
+    objective: Objective, margins: list[Array], moves: list[Any], terms: list[Array], unit: float
+) -> tuple[Array, ...]:
+    """Move the margins and write their terms; returns the sums of squared slope and curvature."""
+    from halfseen.trees.kernels.walks import add_values, pack_gradients
+
+    def sums(rows: slice) -> tuple[Array, Array]:
+        part, own = objective.take(rows), [margin[rows] for margin in margins]
+        for margin, (node, values) in zip(own, moves, strict=False):
+            add_values(node[rows], values, margin)
+        found = np.array(
+            [
+                pack_gradients(slope, root.astype(float, copy=False), 1 / unit, each[rows])
+                for slope, root, each in zip(
+                    part.terms(own)[1], part.information_roots(own), terms, strict=True
+                )
+            ]
+        )
+        return found[:, 0], found[:, 1] + 1e-300
+
+    return add_up(sums, split_rows(len(margins[0]), 1))
+
+
+@summed
+def _shift(terms: Array, moves: list[Any], held_out: Array | None) -> float:
+    """For a quadratic loss, move the gradients; returns the held-out loss."""
+    from halfseen.trees.kernels.walks import quadratic_loss, shift_gradients
+
+    for node, values in moves:
+        shift_gradients(node, values, terms)
+    return 0.0 if held_out is None else quadratic_loss(terms, held_out)
+
+
+@summed
+def _held_out_loss(judge: Objective, margins: list[Array], held_out: Any) -> float:
+    return judge.validation_loss([margin[held_out] for margin in margins])
 
 
 def _newton_steps(gradient: Array, curvature: Array, objective: Objective) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import rowwise
 from halfseen.linear.design import Design, Layout
 from halfseen.partitions import run_all, split_rows
 from halfseen.trees.binning import Binner
@@ -54,6 +55,7 @@ class Ensemble:
     def __len__(self) -> int:
         return len(self.roots)
 
+    @rowwise
     def total(self, design: Design) -> Array:
         """Each row's sum over the trees."""
         return self._by_partition(design, 1, lambda lines: lines[0])

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked, look_up, mutable, summed
+from halfseen.folds import blank_rows, draw_for_rows
 from halfseen.partitions import run_all, thread_count
 from halfseen.progress import with_progress
 from halfseen.trees.binning import Binner
@@ -44,45 +47,62 @@ def grow_forest(
     A pair draws half of the rows, or groups. Each of its trees chooses splits on one half of
     those and estimates its leaves on the other.
     """
-    from halfseen.trees.kernels.walks import add_values, node_effects, sum_by_node
+    from halfseen.trees.kernels.walks import node_effects
 
-    n_rows, overall = len(rows.bins), rows.effect
+    overall = rows.effect
+    # Blocks share the threads among themselves; otherwise each thread grows its own trees.
+    n_growers = 1 if isinstance(rows.bins, Blocked) else thread_count()
     idle: SimpleQueue[Grower] = SimpleQueue()
-    for _ in range(min(thread_count(), n_pairs)):
+    for _ in range(min(n_growers, n_pairs)):
         idle.put(Grower(rows.binner, rows.bins, shape, "squared", is_threaded=False))
-    n_units = n_rows if rows.groups is None else int(rows.groups.max()) + 1
+    n_groups = 0 if rows.groups is None else int(rows.groups.max()) + 1
 
-    def grow_pair(random: np.random.Generator) -> tuple[list[tuple[Tree, Array, Array]], Array]:
-        grower = idle.get()
-        coins = np.frombuffer(random.bytes(n_units), np.uint8)
-        coins = coins if rows.groups is None else coins[rows.groups]
-        is_drawn, is_first, pair = coins & 1, (coins >> 1) & 1, []
+    def grow_pair(random: np.random.Generator) -> tuple[list[Tree], list[Any], Array]:
+        grower, pair, moves = idle.get(), [], []
+        if rows.groups is None:
+            coins = draw_for_rows(_coins, rows.bins, random)
+        else:
+            coins = look_up(_coins(random, n_groups), rows.groups)
+        is_drawn, is_first = coins & 1, (coins >> 1) & 1
         for chooses in (is_drawn & is_first, is_drawn & (1 - is_first)):
-            tree = grower.grow(rows.terms, chooses, rows.noise, int(random.integers(2**63)))
-            sums = sum_by_node(grower.node, rows.terms, is_drawn - chooses, len(tree.left))
-            effects = np.nan_to_num(
-                node_effects(tree.left, sums, _LEAST_HONEST_WEIGHT), nan=overall
-            )
-            # The rows that were drawn go to an extra node, whose value is zero.
-            pair.append((tree, effects, np.where(is_drawn, np.uint16(len(effects)), grower.node)))
+            pair.append(grower.grow(rows.terms, chooses, rows.noise, int(random.integers(2**63))))
+            left, node = pair[-1].left, grower.node.copy()
+            sums = _sums_by_node(node, rows.terms, is_drawn - chooses, len(left))
+            effects = node_effects(left, sums, _LEAST_HONEST_WEIGHT)
+            moves.append((node, np.nan_to_num(effects, nan=overall)))
         idle.put(grower)
-        return pair, is_drawn
+        return pair, moves, is_drawn
 
-    trees, values, total, count = [], [], np.zeros(n_rows), np.zeros(n_rows, np.float32)
-    streams, at_once = (
-        random.spawn(n_pairs),
-        thread_count() * (1 if n_rows > _ROWS_TO_SPARE_MEMORY else 4),
-    )
+    trees, values, streams = [], [], random.spawn(n_pairs)
+    total, count = (mutable(blank_rows(rows.bins, (), kind)) for kind in (float, np.float32))
+    at_once = n_growers * (1 if n_growers == 1 or len(rows.bins) > _ROWS_TO_SPARE_MEMORY else 4)
     for first in with_progress(range(0, n_pairs, at_once), "Growing the forest"):
-        for pair, is_drawn in run_all(grow_pair, streams[first : first + at_once]):
-            count += 1 - is_drawn
-            for tree, effects, node in pair:
-                trees.append(tree)
-                values.append(effects)
-                add_values(node, np.append(effects, 0), total)
-    count[count == 0] = np.nan
-    total /= 2 * count
-    return Ensemble.of(rows.binner, trees, values), total
+        for pair, moves, is_drawn in run_all(grow_pair, streams[first : first + at_once]):
+            trees += pair
+            values += [effects for _, effects in moves]
+            _add_unseen(total, count, moves, is_drawn)
+    return Ensemble.of(rows.binner, trees, values), total / np.where(count > 0, 2 * count, np.nan)
+
+
+def _coins(random: np.random.Generator, count: int) -> Array:
+    return np.frombuffer(random.bytes(count), np.uint8)
+
+
+@summed
+def _sums_by_node(node: Array, terms: Array, is_active: Array, n_nodes: int) -> Array:
+    from halfseen.trees.kernels.walks import sum_by_node
+
+    return sum_by_node(node, terms, is_active, n_nodes)
+
+
+@summed
+def _add_unseen(total: Array, count: Array, moves: list[Any], is_drawn: Array) -> None:
+    """Add a pair's effects, given each tree's leaves and values, for the rows that it left out."""
+    from halfseen.trees.kernels.walks import add_values
+
+    count += 1 - is_drawn
+    for node, effects in moves:  # the rows that were drawn go to an extra node, of value zero
+        add_values(np.where(is_drawn, np.uint16(len(effects)), node), np.append(effects, 0), total)
 
 
 def mean_and_variance(lines: Array) -> Array:

@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import Blocked
 from halfseen.errors import InputError
 from halfseen.partitions import start_helpers
 from halfseen.settings import require_count
 from halfseen.trees.binning import Binner
-from halfseen.trees.workspace import make_workspace
+from halfseen.trees.board import DEPTH, HELP, IS_GROWN, LEAD, LEVEL_STOP, new_board
+from halfseen.trees.steering import grow_in_blocks, lists_in_blocks
+from halfseen.trees.workspace import Workspace, make_workspace
 
 CRITERIA = ("gradient", "squared", "kl", "chi-squared")
 MOST_DEPTH = 15
 # A lane must hold this many cells to be worth waking a thread for.
 _CELLS_PER_LANE = 100_000
 _MOST_LANES = 8
+# In single precision, a smaller share of the rows is lost in the rounding of its parent's sums.
+_LEAST_LEAF_SHARE = 2.0**-20
 
 
 @dataclass(frozen=True)
@@ -85,35 +90,48 @@ class Grower:
         is_threaded: bool = True,
     ) -> None:
         n_rows, n_features = bins.shape
-        size = n_rows * (n_features + 8) / (2 * _CELLS_PER_LANE) if is_threaded else 0
+        is_blocked = isinstance(bins, Blocked)
+        size = n_rows * (n_features + 8) / (2 * _CELLS_PER_LANE) * (is_threaded and not is_blocked)
         # Each lane has histograms to clear and add, so their number grows slowly.
         n_lanes = 1 if size < 1 else min(_MOST_LANES, 2 << int(np.log2(size) / 4))
-        most_leaves = int(n_rows // shape.min_samples_leaf) + 1
-        self._max_depth = shape.max_depth
+        least = max(shape.min_samples_leaf, n_rows * _LEAST_LEAF_SHARE)
+        self._max_depth, self._bins = shape.max_depth, bins
         self._work = make_workspace(
-            bins, binner.n_bins, binner.is_category, shape.max_depth, most_leaves, n_lanes
+            np.empty((0, n_features), np.uint8) if is_blocked else bins,
+            binner.n_bins,
+            binner.is_category,
+            shape.max_depth,
+            int(n_rows // least) + 1,
+            n_lanes,
         )
-        least, tried = shape.min_samples_leaf, shape.features_to_try(n_features)
+        self._lists = lists_in_blocks(bins, self._work) if is_blocked else None
+        tried = shape.features_to_try(n_features)
         self._work.rule[:] = CRITERIA.index(criterion), least, ridge, shape.min_gain, 1, tried
         self.node = self._work.node
 
     def grow(self, terms: Array, is_active: Array, noise: float, seed: int) -> Tree:
         """Grow a tree on the active rows' ``terms`` (n, 4), whose variance is ``noise``."""
-        from halfseen.trees.kernels.team import IS_GROWN, grow_tree
-
         # A board of its own, so that a helper that comes after the end finds nothing to do.
-        work = self._work._replace(
-            terms=terms, is_active=is_active, board=np.zeros_like(self._work.board)
-        )
+        work = self._work._replace(board=new_board())
         work.rule[4], work.seed[0] = noise, seed
-        try:
-            start_helpers(
-                lambda: grow_tree(work, self._max_depth, False), len(work.lane_histograms) - 1
-            )
-            n_nodes, depth = grow_tree(work, self._max_depth, True)
-        finally:  # also after Ctrl-C, or the helpers would wait for ever
-            work.board[IS_GROWN] = 1
+        if self._lists is None:
+            _grow_together(work._replace(terms=terms, is_active=is_active), self._max_depth)
+        else:
+            del self.node  # or it would be worked out, before its lists are used again
+            rows = self._bins, terms, is_active, self._lists
+            self.node = grow_in_blocks(work, self._max_depth, *rows)
+        n_nodes, depth = work.board[[LEVEL_STOP, DEPTH]].tolist()
         feature, left, mask, sums = (
             a[:n_nodes].copy() for a in (work.feature, work.left, work.mask, work.sums)
         )
         return Tree(feature, left, mask, sums, depth)
+
+
+def _grow_together(work: Workspace, max_depth: int) -> None:
+    from halfseen.trees.kernels.team import grow_tree
+
+    try:
+        start_helpers(lambda: grow_tree(work, max_depth, HELP), len(work.lane_histograms) - 1)
+        grow_tree(work, max_depth, LEAD)
+    finally:  # also after Ctrl-C, or the helpers would wait for ever
+        work.board[IS_GROWN] = 1

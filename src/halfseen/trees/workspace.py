@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
+from halfseen.trees.board import new_board
 
 NARROW_STRIDE = 68
 """The room for a feature with up to 64 bins. A power of two would crowd a few cache sets."""
@@ -69,6 +70,20 @@ def mask_words(n_bins: Array) -> int:
     return -(-int(n_bins.max()) // 64)
 
 
+def row_lists(bins: Array, n_nodes: int, n_lanes: int) -> dict[str, Any]:
+    """The part of a workspace that lists these rows by node."""
+    n_rows, width = bins.shape
+    block = max(512, min(16_384, _BLOCK_BYTES // (width + 16)))
+    n_blocks = n_lanes * max(1, -(-n_rows // (block * n_lanes)))
+    return {
+        "order": np.empty(n_rows, np.uint16),
+        "spans": np.empty((n_blocks, n_nodes, 4), np.uint16),
+        "block_starts": np.arange(n_blocks + 1) * n_rows // n_blocks,
+        "lane_blocks": np.arange(n_lanes + 1) * (n_blocks // n_lanes),
+        "spare": np.empty((n_lanes, block + 64), np.uint16),
+    }
+
+
 def make_workspace(
     bins: Array, n_bins: Array, is_category: Array, max_depth: int, most_leaves: int, n_lanes: int
 ) -> Workspace:
@@ -76,8 +91,6 @@ def make_workspace(
     stride = 20 if most <= 16 else NARROW_STRIDE if most <= 64 else most + 4
     n_nodes = 2 * min(2**max_depth, most_leaves + 1) - 1
     n_slots = max(1, min(2**max_depth // 4, most_leaves // 2))
-    block = max(512, min(16_384, _BLOCK_BYTES // (width + 16)))
-    n_blocks = n_lanes * -(-n_rows // (block * n_lanes))
     if (size := (4 + n_lanes) * n_slots * width * stride * 16) > MOST_HISTOGRAM_BYTES:
         raise InputError(
             f"Such trees could need {size / 2**30:.0f} GiB of histograms; the limit is "
@@ -90,11 +103,7 @@ def make_workspace(
         terms=np.empty((0, 4), np.float32),
         is_active=np.empty(0, np.uint8),
         node=np.zeros(n_rows, np.uint16),
-        order=np.empty(n_rows, np.uint16),
-        spans=np.empty((n_blocks, n_nodes, 4), np.uint16),
-        block_starts=np.arange(n_blocks + 1) * n_rows // n_blocks,
-        lane_blocks=np.arange(n_lanes + 1) * (n_blocks // n_lanes),
-        spare=np.empty((n_lanes, block + 64), np.uint16),
+        **row_lists(bins, n_nodes, n_lanes),
         n_bins=n_bins,
         is_category=is_category,
         rule=np.zeros(6),
@@ -113,5 +122,5 @@ def make_workspace(
         level_cells=np.empty((MOST_SHARES, 256, 4), np.float32),
         level_order=np.empty((MOST_SHARES, 256), np.int64),
         level_keys=np.empty((MOST_SHARES, 256)),
-        board=np.zeros(16, np.int64),
+        board=new_board(),
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import constant_like, look_up, rowwise
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, effective_size, from_influence, variance_of_sum
 from halfseen.objectives import Logistic, Objective, Squared
@@ -97,14 +98,14 @@ class Trial:
     def share(self) -> Array:
         """Each row's share of its arm, once the arm is weighted to resemble everyone."""
         if self.propensity is None:
-            return self.weight * (1 / self.sizes).take(self.arm)
-        inverse = self.weight / self.propensity[np.arange(len(self)), self.arm]
-        return inverse / self.arm_totals(inverse).take(self.arm)
+            return self.weight * look_up(1 / self.sizes, self.arm)
+        inverse = self.weight / in_own_arm(self.propensity, self.arm)
+        return inverse / look_up(self.arm_totals(inverse), self.arm)
 
     def chance(self, arm: int) -> Array:
         """Each row's chance of being in this arm."""
         if self.propensity is None:
-            return np.broadcast_to(self.sizes[arm] / self.sizes.sum(), len(self))
+            return constant_like(self.arm, self.sizes[arm] / self.sizes.sum())
         return self.propensity[:, arm]
 
     def arm_totals(self, per_row: Array) -> Array:
@@ -195,11 +196,11 @@ class Trial:
         """Every row's doubly robust score for this arm; see :meth:`contrast`."""
         if expected is None:
             means = self.arm_totals(self.share * self.outcome)
-            modelled, own = means[arm] - means[0], means.take(self.arm)
+            modelled, own = means[arm] - means[0], look_up(means, self.arm)
         else:
             modelled, own = (
                 expected[:, arm] - expected[:, 0],
-                expected[np.arange(len(self)), self.arm],
+                in_own_arm(expected, self.arm),
             )
         effect = self.signed_share(arm) * (self.outcome - own)
         np.divide(effect, self.weight / self.sizes.sum(), out=effect, where=self.weight > 0)
@@ -217,6 +218,12 @@ class Trial:
         return Contrast(
             rows, effect, weight, treated, pair.groups, effective_size(pair.share), pair
         )
+
+
+@rowwise
+def in_own_arm(by_arm: Array, arm: Array) -> Array:
+    """From (n, arms), each row's entry for the arm that it is in."""
+    return by_arm[np.arange(len(arm)), arm]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def expected_outcomes(design: Design, trial: Trial, learner: Learner, folds: Arr
     """(n, arms), with a model for each arm and fold."""
 
     def fit_predict(training: Array, held_out: Array) -> Array:
-        weight = np.zeros(len(trial))
+        weight = np.zeros_like(trial.weight)
         weight[training] = trial.weight[training]
         seen, unseen = replace(trial, weight=weight), design.take(held_out)
         objectives = map(seen.arm_objective, range(len(seen.sizes)))

@@ -9,8 +9,9 @@ import narwhals as nw
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import aligned
 from halfseen.errors import InputError, listed, row_name
-from halfseen.folds import cross_fit
+from halfseen.folds import blank_rows, cross_fit
 from halfseen.learners import LinearLearner
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic
@@ -24,11 +25,13 @@ _SURPRISING_Z = 5.0
 def read_propensity(propensity: Any, trial: Trial) -> Array:
     """Each row's chance of each arm, (n, arms) with the control first."""
     given = [
-        None if part is None else read_probabilities(part, len(trial), "propensity")
+        None
+        if part is None
+        else aligned(read_probabilities(part, len(trial), "propensity"), trial.arm)
         for part in _by_arm(propensity, trial.arms)
     ]
     known = [part for part in given if part is not None]
-    total = np.sum(known, axis=0)
+    total = np.stack(known).sum(axis=0)
     if len(known) == len(given) and (off := np.abs(total - 1) > 0.02).any():
         raise InputError(
             f"The arms' propensities add up to {total[off.argmax()]:g} in "
@@ -52,9 +55,9 @@ def estimate_propensity(design: Design, trial: Trial, folds: Array) -> Array:
     """Cross-fitted chances, from a logistic model of each arm against the control."""
 
     def fit_predict(training: Array, held_out: Array) -> Array:
-        in_training, unseen = np.zeros(len(trial), bool), design.take(held_out)
+        in_training, unseen = np.zeros_like(trial.arm, bool), design.take(held_out)
         in_training[training] = True
-        margins = np.zeros((len(held_out), len(trial.arms)))
+        margins = blank_rows(held_out, (len(trial.arms),))
         for arm in trial.treated_arms:
             in_pair = in_training & ((trial.arm == arm) | (trial.arm == 0))
             objective = Logistic((trial.arm == arm).astype(float), trial.weight * in_pair)
@@ -76,7 +79,7 @@ def _by_arm(propensity: Any, arms: list[Any]) -> list[Any]:
         if not by_key and sum(part is None for part in parts) <= 1:
             return parts
     elif np.ndim(propensity) == 2 and np.shape(propensity)[1] == len(arms):
-        return list(np.asarray(propensity).T)
+        return list(np.transpose(propensity))
     elif len(arms) == 2:
         return [None, propensity]
     raise InputError(

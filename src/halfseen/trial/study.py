@@ -10,6 +10,7 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import aligned
 from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
 from halfseen.folds import N_FOLDS, random_folds
@@ -162,7 +163,7 @@ def _read_trial(y: Any, treatment: Any, options: StudyOptions) -> Trial:
     arms = read_arms(treatment, options.get("control"))
     n_rows = len(outcome.values)
     require_length(len(arms.codes), n_rows, "treatment")
-    weight = read_weights(options.get("sample_weight"), n_rows)
+    weight = aligned(read_weights(options.get("sample_weight"), n_rows), arms.codes)
     groups = read_groups(options.get("groups"), n_rows)
     return Trial(outcome.values, outcome.positive, arms.codes, arms.values, weight, groups)
 

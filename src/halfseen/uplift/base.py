@@ -13,6 +13,8 @@ from halfseen.estimator import Estimator
 from halfseen.learners import Learner, make_learner, models_from_state
 from halfseen.linear.design import Design
 from halfseen.metrics import qini_scorer
+from halfseen.scale import row_by_row, scalable_fit
+from halfseen.tables.text import level_text
 from halfseen.trial.data import Measure, Trial
 from halfseen.trial.overlap import Overlap, overlap_of
 from halfseen.trial.study import Study, StudyOptions, read_study
@@ -69,6 +71,7 @@ class UpliftEstimator(Estimator):
         self.penalty = penalty
         self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
 
+    @scalable_fit
     def fit(
         self,
         X: Any,
@@ -92,6 +95,7 @@ class UpliftEstimator(Estimator):
             self._fit_study(self._read_study(X, y, treatment, sample_weight, groups, propensity))
         return self
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         """The effect on the chance of ``pos_label_``, or on the amount, be that good or bad.
 
@@ -127,6 +131,14 @@ class UpliftEstimator(Estimator):
         self.baseline = baseline
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def _score_columns(self, X: Any) -> dict[str, Array]:
+        return self._named(self.predict(X))
+
+    def _named(self, effects: Array) -> dict[str, Array]:
+        if effects.ndim == 1:
+            return {"uplift": effects}
+        return {f"uplift_{level_text(arm)}": effects[:, i] for i, arm in enumerate(self.arms_)}
 
     def _shaped(self, effects: Array) -> Array:
         return effects[:, 0] if len(self.arms_) == 1 else effects

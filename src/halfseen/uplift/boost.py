@@ -28,6 +28,7 @@ class UpliftBoost(ModelPerArm):
     """
 
     _rows_for_one_split = 10_000
+    _runs_in_blocks = True
 
     def __init__(
         self,

@@ -20,6 +20,8 @@ class ClassTransform(ModelPerArm):
     The parameters and attributes are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
     """
 
+    _runs_in_blocks = True
+
     def _fit(self, design: Design, trial: Trial) -> None:
         learner = self._learner(balances=True)
         objectives = (transformed_objective(trial, arm) for arm in trial.treated_arms)

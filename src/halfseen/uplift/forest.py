@@ -10,6 +10,7 @@ from halfseen.arrays import Array, State
 from halfseen.folds import generator
 from halfseen.inference import critical_value
 from halfseen.linear.design import Design
+from halfseen.scale import row_by_row
 from halfseen.settings import require_count
 from halfseen.trees.ensemble import Ensemble
 from halfseen.trees.forest import grow_forest, mean_and_variance
@@ -47,10 +48,11 @@ class UpliftForest(UpliftEstimator):
     ----------
     oob_prediction_ : array shaped like ``predict``
         For each training row, the effect by the trees that did not see it. It describes training
-        rows, so model files leave it out.
+        rows, so model files leave it out, as do large fits from a file or on a cluster.
     """
 
     _rows_for_one_split = 10_000
+    _runs_in_blocks = True
 
     def __init__(
         self,
@@ -79,13 +81,18 @@ class UpliftForest(UpliftEstimator):
         They allow for the noise of the sample and of the trees, but not for the smoothing: where
         the effect peaks or jumps, they cover less often than ``level``.
         """
+        ends = self._interval(X, level)
+        return ends[..., 0], ends[..., 1]
+
+    @row_by_row
+    def _interval(self, X: Any, level: float) -> Array:
         with self._reading(X) as design:
             found = [forest.summarise(design, mean_and_variance) for forest in self._forests]
         plain, variance = np.transpose(found, (1, 2, 0))
         stretched = self._stretched(plain)
         reach = critical_value(level) * np.sqrt(variance) * np.maximum(self._stretch[:, 2], 1)
         ends = np.minimum(plain, stretched) - reach, np.maximum(plain, stretched) + reach
-        return self._shaped(self._possible(ends[0])), self._shaped(self._possible(ends[1]))
+        return np.stack([self._shaped(self._possible(end)) for end in ends], axis=-1)
 
     def _fit(self, design: Design, trial: Trial) -> None:
         require_count("n_estimators", self.n_estimators, 1)
@@ -105,7 +112,8 @@ class UpliftForest(UpliftEstimator):
             stretches.append(stretch_of(each, unseen))
             is_whole = len(unseen) == len(trial)  # rows of other arms were seen by no tree
             out_of_bag.append(unseen if is_whole else forest.total(design) / len(forest))
-            out_of_bag[-1][trial.pair_rows(arm)] = unseen
+            if not is_whole:
+                out_of_bag[-1][trial.pair_rows(arm)] = unseen
         self._stretch = np.array(stretches)
         self.oob_prediction_ = self._shaped(self._stretched(np.column_stack(out_of_bag)))
 

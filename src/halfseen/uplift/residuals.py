@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import rowwise
 from halfseen.folds import shared_draws, spread_rows
 from halfseen.learners.boosted import BoostedLearner, Boosting
 from halfseen.linear.design import Design
@@ -54,11 +55,10 @@ class Residuals:
         ``encodes`` marks the rows whose outcomes may shape the bins of large categories.
         """
         pair, outcome = self.pair, self.residual if outcome is None else outcome
-        terms = np.zeros((len(pair), 4), np.float32)
-        for column, inside in ((0, pair.arm == 1), (2, pair.arm == 0)):
-            weight = pair.weight * np.abs(self.surprise) * inside
-            weight *= inside.sum() / weight.sum()
-            terms[:, column], terms[:, column + 1] = weight, weight * outcome
+        weight = pair.weight * np.abs(self.surprise)
+        terms = _arm_terms(
+            weight, pair.arm, outcome, np.bincount(pair.arm) / pair.arm_totals(weight)
+        )
         signed = (terms[:, 0] - terms[:, 2]) * (outcome - outcome.mean(dtype=float))
         noise = float(signed @ signed)
         if pair.groups is not None:
@@ -72,10 +72,19 @@ class Residuals:
             return (
                 objective.target,
                 objective.weight * encodes,
-                shared_draws(len(pair), pair.groups, random),
+                shared_draws(pair.arm, pair.groups, random),
             )
 
         return ArmTerms(*learn_bins(self.design, max_bins, signal), terms, noise, pair.groups)
+
+
+@rowwise
+def _arm_terms(weight: Array, arm: Array, outcome: Array, factors: Array) -> Array:
+    terms = np.zeros((len(arm), 4), np.float32)
+    for column, code in ((0, 1), (2, 0)):
+        own = weight * (arm == code) * factors[code]
+        terms[:, column], terms[:, column + 1] = own, own * outcome
+    return terms
 
 
 def residuals_by_arm(
@@ -91,24 +100,30 @@ def residuals_by_arm(
 def _residual(design: Design, pair: Trial, random: np.random.Generator) -> Array:
     """The outcome minus its prediction from the other folds: linear, then a few trees."""
     n_folds = 2 if len(pair) >= _ROWS_FOR_TWO_FOLDS else 5
-    folds = (shared_draws(len(pair), pair.groups, random) * n_folds).astype(np.int8)
+    folds = (shared_draws(pair.arm, pair.groups, random) * n_folds).astype(np.int8)
     objective = (Logistic if pair.is_binary else Squared)(pair.outcome, pair.weight)
     require_storable(objective)
     learner = BoostedLearner(_BASELINE, random, is_linear_start=True)
-    residual = (pair.outcome - objective.mean_target()).astype(np.float32)
-    lowest, highest = pair.outcome.min(), pair.outcome.max()  # a wild feature extrapolates wildly
+    models = {}
     for fold in range(n_folds):
         training = np.flatnonzero(folds != fold)
         if len(training) > _MOST_BASELINE_ROWS:
             training = training[spread_rows(len(training), _MOST_BASELINE_ROWS)]
-        if len(training) < 2:
-            continue
-        groups = None if pair.groups is None else pair.groups[training]
-        model = learner.fit(design.take(training), objective.take(training), groups)
+        if len(training) >= 2:
+            groups = None if pair.groups is None else pair.groups[training]
+            models[fold] = learner.fit(design.take(training), objective.take(training), groups)
+    limits = pair.outcome.min(), pair.outcome.max()  # a wild feature extrapolates wildly
+    return _less_baseline(pair.outcome, design, folds, models, objective.mean_target(), limits)
+
+
+@rowwise
+def _less_baseline(
+    outcome: Array, design: Design, folds: Array, models: dict[int, Any], mean: float, limits: Any
+) -> Array:
+    residual = (outcome - mean).astype(np.float32)
+    for fold, model in models.items():
         held_out = np.flatnonzero(folds == fold)
         for first in range(0, len(held_out), _MOST_BASELINE_ROWS):
             rows = held_out[first : first + _MOST_BASELINE_ROWS]
-            residual[rows] = pair.outcome[rows] - model.predict(design.take(rows)).clip(
-                lowest, highest
-            )
+            residual[rows] = outcome[rows] - model.predict(design.take(rows)).clip(*limits)
     return residual

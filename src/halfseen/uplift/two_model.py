@@ -18,6 +18,7 @@ class TwoModel(ModelPerArm):
     """
 
     _n_control_models = 1
+    _runs_in_blocks = True
 
     def _fit(self, design: Design, trial: Trial) -> None:
         learner = self._learner()

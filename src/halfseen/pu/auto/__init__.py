@@ -24,6 +24,7 @@ from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.auto.prior import is_narrow, prior_of
 from halfseen.pu.base import ModelPair
 from halfseen.results import ResultTable
+from halfseen.scale import scalable_fit
 
 FOOTINGS = ("form", "prior", "propensity", "audit")
 
@@ -55,6 +56,7 @@ class AutoPU(ModelPair):
         the ``prior`` that it implies.
     """
 
+    _runs_in_blocks = True
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ("propensity", "audited", "sample_weight", "groups"), True
     )
@@ -73,6 +75,7 @@ class AutoPU(ModelPair):
         self.prior = prior
         self._keep_shared(pos_label, baseline, random_state, n_jobs)
 
+    @scalable_fit
     def fit(
         self,
         X: Any,

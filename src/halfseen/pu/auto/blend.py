@@ -9,10 +9,11 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import summed
 from halfseen.learners import Boosting, LinearModel, models_from_state
 from halfseen.learners.boosted import BoostedModel, boosting_plan
 from halfseen.linear.design import Design, Layout
-from halfseen.objectives import sigmoid
+from halfseen.objectives import Objective, sigmoid
 from halfseen.pu.auto.candidates import Candidate, Candidates
 from halfseen.stacking import weights_by_loss
 from halfseen.terms.model import TermSum
@@ -66,7 +67,7 @@ def fit_blend(maker: Candidates) -> Blend:
     candidates, objective = maker.fit_all(), maker.objective
     weights = weights_by_loss([each.loss / objective.weight_noise() for each in candidates])
     fitted, held_out = (
-        np.tensordot(weights, [getattr(each, name) for each in candidates], 1)
+        np.tensordot(weights, np.stack([getattr(each, name) for each in candidates]), 1)
         for name in ("fitted", "held_out")
     )
     shift, stretch = _recalibration(maker, held_out)
@@ -101,15 +102,22 @@ def _recalibration(maker: Candidates, held_out: Array) -> tuple[float, float]:
     centre = maker.mean(held_out[0])
 
     def loss(change: Array) -> tuple[float, Array]:
-        margins = [held_out[0] + change[0] + change[1] * (held_out[0] - centre), *held_out[1:]]
-        value, slopes = maker.objective.terms(margins)
+        value, slope = _recalibrated(maker.objective, held_out, centre, change)
         pull = _RECALIBRATION_PENALTY * change
-        return value + pull @ change / 2, pull + np.array(
-            [slopes[0].sum(), slopes[0] @ (held_out[0] - centre)]
-        )
+        return value + pull @ change / 2, pull + slope
 
     shift, more = minimize(loss, np.zeros(2), jac=True, bounds=[(-5, 5), (-0.5, 1)]).x
     return shift - more * centre, 1 + more
+
+
+@summed
+def _recalibrated(
+    objective: Objective, held_out: Array, centre: float, change: Array
+) -> tuple[float, Array]:
+    """The loss after a shift and a stretch of the class's logit, and its gradient by those."""
+    centred = held_out[0] - centre
+    value, slopes = objective.terms([held_out[0] + change[0] + change[1] * centred, *held_out[1:]])
+    return value, np.array([slopes[0].sum(), slopes[0] @ centred])
 
 
 def _blended(candidates: list[Candidate], weights: Array, margin: int) -> Margin:

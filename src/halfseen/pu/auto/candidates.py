@@ -16,7 +16,7 @@ from halfseen.learners.terms import TermsLearner
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
 from halfseen.linear.problem import Problem
-from halfseen.objectives import KnownLabelling, Objective, Shares, logit, sigmoid
+from halfseen.objectives import KnownLabelling, Objective, Shares, logit, loss_at, sigmoid
 from halfseen.pu.auto.level import MODERATE, Levels
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import Hold, fit_terms
@@ -146,13 +146,13 @@ class Candidates:
             if self.prior is None:
                 start[level] = self.levels.held_out(held_out_margins(problem, fit, self.folds))
             else:
-                start[level] = self.levels.for_prior(np.array(problem.margins(start)), self.prior)
+                start[level] = self.levels.for_prior(np.stack(problem.margins(start)), self.prior)
             if abs(start[level] - fit.parameters[level]) < _SETTLED:
                 break
         fit, held_out = sparse_fit(problem, fit, self.folds, groups)
         models = [LinearModel(fit.parameters[s], 0 * fit.penalty[s], True) for s in problem.spans]
         fitted = problem.margins(fit.parameters)
-        return self._candidate(name, models, np.array(fitted), held_out)
+        return self._candidate(name, models, np.stack(fitted), held_out)
 
     def _terms(self, name: str, basis: Basis, level: float | None = None) -> Candidate:
         """``level`` pins the propensity's mean logit."""
@@ -170,12 +170,12 @@ class Candidates:
         fit = fit_terms(
             basis, self.objective, priors, self.random, _ROUNDS, start, None if self.known else hold
         )
-        fitted = np.array([model.margins(self.design) for model in fit.models])
+        fitted = np.stack([model.margins(self.design) for model in fit.models])
         return self._candidate(name, fit.models, fitted, fit.held_out())
 
     def _candidate(
         self, name: str, models: list[LinearModel] | list[TermSum], fitted: Array, held_out: Array
     ) -> Candidate:
         # A fit that had to be damped can be worse than its folds.
-        loss = max(self.objective.terms(list(each))[0] for each in (held_out, fitted))
+        loss = max(loss_at(self.objective, each) for each in (held_out, fitted))
         return Candidate(name, models, fitted, held_out, loss, self.mean(sigmoid(fitted[0])))

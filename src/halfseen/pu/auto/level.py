@@ -54,7 +54,7 @@ class Levels:
         return problem, min(fits, key=lambda fit: fit.loss)
 
     def _means(self, lines: list[Array]) -> Array:
-        return np.average(lines, axis=1, weights=self.objective.weight)
+        return np.array([np.average(line, weights=self.objective.weight) for line in lines])
 
     def _standardised(self, values: Array) -> Array:
         centred = less_fold_means(values, self.objective.weight, self.folds)  # folds disagree

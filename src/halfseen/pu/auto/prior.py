@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import constant_like
 from halfseen.inference import Estimate, critical_value, from_influence, from_std_error
 from halfseen.labelled import Labelled
 from halfseen.linear.penalty import design_effect
-from halfseen.objectives import hidden_probability, sigmoid
+from halfseen.objectives import hidden_probability, loss_at, sigmoid
 from halfseen.pu.auto.blend import Blend
 from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.likelihood import LEVEL, bounded_prior, plausible_priors
@@ -68,9 +69,8 @@ def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
     if rows.groups is not None:
         noise *= design_effect(problem, fit.parameters, rows.groups)
     best = min(candidate.loss for candidate in blend.candidates)
-    constant = maker.objective.terms([np.full(len(rows), c) for c in maker.objective.intercepts()])[
-        0
-    ]
+    levels = [constant_like(rows.labelled, level) for level in maker.objective.intercepts()]
+    constant = loss_at(maker.objective, levels)
     allowed = best + noise * _AS_GOOD + _ROUGHNESS * max(constant - best, 0)
     priors = [c.prior for c in blend.candidates if c.loss <= allowed]
     prior = max(map(maker.mean, (blend.models[0].predict(maker.design), rows.labelled)))

@@ -12,19 +12,33 @@ from typing import Any
 import numba
 import numpy as np
 
+from halfseen.trees.board import (
+    BASE,
+    CLAIMED,
+    DEPTH,
+    DONE,
+    FILL,
+    FIRST,
+    HELP,
+    IS_GROWN,
+    IS_LAST,
+    KIND,
+    LEVEL_STOP,
+    NAME,
+    POSTED,
+    SEARCH,
+    SLOTS,
+    STEER,
+    STOP,
+)
 from halfseen.trees.kernels import compiled, kernel
 from halfseen.trees.kernels.machine import atomic_add, atomic_claim, atomic_read, yield_thread
 from halfseen.trees.kernels.rows import fill_lane, name_leaves
 from halfseen.trees.kernels.splits import open_children, open_node, split_siblings
 from halfseen.trees.workspace import MOST_SHARES, make_workspace
 
-# Places on the board: three running counts of tasks, then what the posted ones are.
-_CLAIMED, _POSTED, _DONE, IS_GROWN, _BASE, _KIND, _FIRST, _STOP, _SLOTS, _DEPTH, _IS_LAST = range(
-    11
-)
-_FILL, _SEARCH, _NAME = range(3)
 _SPINS_TO_YIELD = 2000
-_EXAMPLE = make_workspace(
+BLANK_WORKSPACE = make_workspace(
     np.ones((1, 1), np.uint8), np.ones(1, np.int64), np.ones(1, bool), 1, 1, 1
 )
 
@@ -34,51 +48,51 @@ def _work(work: Any, is_leader: bool) -> None:
     """Do tasks until the posted ones are done or, for a helper, until the tree is grown."""
     board, idle = work.board, 0
     while True:
-        ticket = atomic_read(board, _CLAIMED)
-        if ticket < atomic_read(board, _POSTED):
-            if not atomic_claim(board, _CLAIMED, ticket):
+        ticket = atomic_read(board, CLAIMED)
+        if ticket < atomic_read(board, POSTED):
+            if not atomic_claim(board, CLAIMED, ticket):
                 continue
-            task, kind, idle = ticket - board[_BASE], board[_KIND], 0
-            if kind == _FILL:
-                fill_lane(work, task, board[_FIRST], board[_STOP], board[_SLOTS])
-            elif kind == _NAME:
-                name_leaves(work, task, board[_FIRST], board[_STOP])
+            task, kind, idle = ticket - board[BASE], board[KIND], 0
+            if kind == FILL:
+                fill_lane(work, task, board[FIRST], board[STOP], board[SLOTS])
+            elif kind == NAME:
+                name_leaves(work, task, board[FIRST], board[STOP])
             else:
-                for slot in range(task, board[_SLOTS], board[_POSTED] - board[_BASE]):
-                    split_siblings(work, slot, board[_DEPTH], board[_IS_LAST] == 1, task)
-            atomic_add(board, _DONE, 1)
+                for slot in range(task, board[SLOTS], board[POSTED] - board[BASE]):
+                    split_siblings(work, slot, board[DEPTH], board[IS_LAST] == 1, task)
+            atomic_add(board, DONE, 1)
         elif (
-            atomic_read(board, _DONE) == board[_POSTED]
-            if is_leader
-            else atomic_read(board, IS_GROWN)
+            atomic_read(board, DONE) == board[POSTED] if is_leader else atomic_read(board, IS_GROWN)
         ):
             return
         elif (idle := idle + 1) > _SPINS_TO_YIELD:
             yield_thread()
 
 
-@kernel(numba.types.UniTuple(numba.int64, 2)(numba.typeof(_EXAMPLE), numba.int64, numba.boolean))
-def grow_tree(work: Any, max_depth: int, is_leader: bool) -> tuple[int, int]:
-    """Lead the growth of a tree, and return its count of nodes and its depth; or help with it."""
+@kernel(numba.void(numba.typeof(BLANK_WORKSPACE), numba.int64, numba.int64))
+def grow_tree(work: Any, max_depth: int, role: int) -> None:
+    """Go on from where the board stands, in one of the roles of :mod:`halfseen.trees.board`."""
     board, n_lanes = work.board, len(work.lane_histograms)
-    parted, first, stop, n_slots, depth, kind = (0, 0), 0, 1, 1, 0, _FILL
-    if is_leader:
-        open_node(work, 0)
-        work.built[0, 0] = work.built[0, 1] = 0
     while True:
-        if is_leader:
-            board[_BASE], board[_KIND], board[_SLOTS] = board[_POSTED], kind, n_slots
-            board[_FIRST], board[_STOP] = parted
-            board[_DEPTH], board[_IS_LAST] = depth, depth + 1 == max_depth
-            shares = min(n_slots, 2 * n_lanes, MOST_SHARES)
-            atomic_add(board, _POSTED, shares if kind == _SEARCH else n_lanes)
-        _work(work, is_leader)
-        if not is_leader:
-            return 0, 0
-        if kind == _NAME:
+        kind = board[KIND]
+        if role != HELP and (role != STEER or kind == SEARCH):
+            board[BASE], board[IS_LAST] = board[POSTED], board[DEPTH] + 1 == max_depth
+            shares = min(board[SLOTS], 2 * n_lanes, MOST_SHARES)
+            atomic_add(board, POSTED, shares if kind == SEARCH else n_lanes)
+        _work(work, role != HELP)
+        if role >= HELP:
+            return
+        if kind == NAME:
             atomic_add(board, IS_GROWN, 1)
-            return stop, depth
-        if kind == _SEARCH:
-            n_nodes, n_slots = open_children(work, first, stop, depth + 1 == max_depth)
-            parted, first, stop, depth = (first, stop), stop, n_nodes, depth + (n_nodes > stop)
-        kind = _SEARCH if kind == _FILL else _FILL if n_slots else _NAME
+            return
+        if kind == SEARCH:
+            first, stop = board[STOP], board[LEVEL_STOP]
+            n_nodes, board[SLOTS] = open_children(work, first, stop, board[IS_LAST] == 1)
+            board[FIRST], board[STOP], board[LEVEL_STOP] = first, stop, n_nodes
+            board[DEPTH] += n_nodes > stop
+        elif board[STOP] == 0:
+            open_node(work, 0)
+            work.built[0, 0] = work.built[0, 1] = 0
+        board[KIND] = SEARCH if kind == FILL else FILL if board[SLOTS] else NAME
+        if role == STEER and kind == SEARCH:
+            return

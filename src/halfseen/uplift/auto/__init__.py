@@ -32,6 +32,7 @@ class AutoUplift(UpliftEstimator):
     """
 
     _rows_for_one_split = 1000
+    _runs_in_blocks = True
 
     def __init__(
         self,

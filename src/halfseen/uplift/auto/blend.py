@@ -9,8 +9,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import rowwise
 from halfseen.errors import warn
-from halfseen.folds import N_FOLDS, less_fold_means, random_folds
+from halfseen.folds import N_FOLDS, less_fold_means, random_folds, sampled
 from halfseen.inference import (
     Estimate,
     cluster_inflation,
@@ -46,6 +47,7 @@ class Blend:
     record: list[dict[str, Any]]
     """Each candidate's name, weight and gain."""
 
+    @rowwise
     def effect(self, design: Design) -> Array:
         total = np.full(len(design), self.constant)
         for weight, member in zip(self.weights, self.members, strict=True):
@@ -99,13 +101,13 @@ def fit_blend(design: Design, pair: Trial, random: np.random.Generator) -> Blend
     chance = pair.chance(1)
     baseline = expected[0] + chance * (expected[1] - expected[0])
     rows = Residuals(design, pair, pair.outcome - baseline, pair.arm - chance)
-    noise = pair.outcome - expected[pair.arm, np.arange(len(pair))]
+    noise = pair.outcome - np.where(pair.arm, expected[1], expected[0])
     weight = pair.weight * rows.surprise**2 * _precision(pair, expected, noise)
     loss = Squared(rows.residual / rows.surprise, weight / weight.mean())
     candidates += maker.of_effect(rows, loss, best)
-    effects = np.array([candidate.effect for candidate in candidates])
+    effects = np.stack([candidate.effect for candidate in candidates])
     # Each fold's level is taken out, since it errs the opposite way from the fold's own rows.
-    centred = np.array([less_fold_means(effect, loss.weight, folds) for effect in effects])
+    centred = np.stack([less_fold_means(effect, loss.weight, folds) for effect in effects])
     variance = _noise_variance(
         loss.weight * noise / rows.surprise, loss.weight, centred.var(axis=0), pair.groups
     )
@@ -151,23 +153,23 @@ def _standardised(pair: Trial) -> tuple[float, Trial, Setting]:
 
 def _can_hold_out(design: Design, pair: Trial) -> bool:
     """Whether something varies, with enough rows or groups in each arm for every fold."""
-    units = np.arange(len(pair)) if pair.groups is None else pair.groups
-    is_large = all(
-        np.count_nonzero(np.bincount(units[pair.arm == arm])) >= N_FOLDS for arm in (0, 1)
-    )
-    if not is_large and np.bincount(pair.arm).min() >= _ROWS_TO_EXPECT_MORE:
+    units = sizes = np.bincount(pair.arm)
+    if (groups := pair.groups) is not None:
+        units = np.array([np.count_nonzero(np.bincount(groups[pair.arm == arm])) for arm in (0, 1)])
+    is_large = units.min() >= N_FOLDS
+    if not is_large and sizes.min() >= _ROWS_TO_EXPECT_MORE:
         warn(
             f"An arm has under {N_FOLDS} groups, too few to hold some out, so the effect is fitted "
             "as a constant. If rows were randomised singly, use the groups as a feature instead."
         )
-    n_unusual = np.count_nonzero(pair.outcome != np.median(pair.outcome))
+    n_unusual = np.count_nonzero(pair.outcome != np.median(sampled(pair.outcome)))
     return bool(is_large and n_unusual >= N_FOLDS and design.layout.spread.any())
 
 
 def _expected_outcomes(candidates: list[Candidate], pair: Trial) -> tuple[Array, Candidate]:
     """The blend of the candidates' (2, n) outcomes, and the best that has a single factor."""
-    outcomes = np.array([candidate.outcomes for candidate in candidates])
-    own = outcomes[:, pair.arm, np.arange(len(pair))]
+    outcomes = np.stack([each.outcomes for each in candidates if each.outcomes is not None])
+    own = np.where(pair.arm, outcomes[:, 1], outcomes[:, 0])
     errors = np.square(own - pair.outcome) @ pair.weight
     losses = squared_losses(own, pair.outcome, pair.weight * len(pair) / (errors.min() + 1e-300))
     weights = posterior_weights(losses, np.ones(len(own)))
@@ -187,7 +189,7 @@ def _precision(pair: Trial, expected: Array, noise: Array) -> Array | float:
         variance = mean * (1 - mean)
     else:
         powers = np.vander(mean, 3)
-        variance = powers @ nnls(powers, noise**2)[0]
+        variance = powers @ nnls(sampled(powers), sampled(noise) ** 2)[0]
     return 1 / (variance / (variance.mean() + 1e-300) + _VARIANCE_FLOOR)
 
 

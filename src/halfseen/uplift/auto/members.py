@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import rowwise
 from halfseen.learners import models_from_state
 from halfseen.linear.design import Design, Layout, plain_design
 from halfseen.objectives import exponential, sigmoid
@@ -28,6 +29,7 @@ class Setting:
     lowest: float
     highest: float
 
+    @rowwise
     def outcomes(self, links: list[str], margins: Any) -> Array:
         """The mean outcome without treatment and with it, (2, n)."""
         contrast = np.array([[-self.share], [1 - self.share]])

@@ -1,0 +1,46 @@
+"""Arrays cut into blocks of rows, which may lie in memory, on disk or on a cluster.
+
+The algorithms are written once, for NumPy arrays. A :class:`Blocked` array stands in for one:
+arithmetic on it is recorded, and is carried out block by block when a sum is asked for. The
+blocks depend on the number of rows alone, and their sums are added in a fixed order, so the
+result does not depend on where they lie or how the data were partitioned.
+"""
+
+from halfseen.blocks import numpy_functions
+from halfseen.blocks.array import Blocked, in_block_order, needs_memory, record, split, total
+from halfseen.blocks.calls import (
+    aligned,
+    blockwise,
+    constant_like,
+    is_dask,
+    look_up,
+    mutable,
+    require_at_hand,
+    rowwise,
+    summed,
+)
+from halfseen.blocks.shelf import Shelf
+from halfseen.blocks.store import Store, block_lengths, is_large
+
+__all__ = [
+    "Blocked",
+    "Shelf",
+    "Store",
+    "aligned",
+    "block_lengths",
+    "blockwise",
+    "constant_like",
+    "in_block_order",
+    "is_dask",
+    "is_large",
+    "look_up",
+    "mutable",
+    "needs_memory",
+    "numpy_functions",
+    "record",
+    "require_at_hand",
+    "rowwise",
+    "split",
+    "summed",
+    "total",
+]

@@ -1,0 +1,160 @@
+"""A call on Dask tables, made on the workers. No row comes to the client."""
+
+from __future__ import annotations
+
+import pickle
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import distributed
+import numpy as np
+
+from halfseen.blocks import Store, block_lengths, is_dask
+from halfseen.blocks.plan import replaced
+from halfseen.errors import InputError, warn
+from halfseen.partitions import use_threads
+from halfseen.scale.inputs import PER_ROW
+from halfseen.scale.workers import Workers, despite_losses, hosts_for, results_of, shelves
+from halfseen.tables.columns import read_column
+from halfseen.tables.staging import Keys, agreed_column, as_stored, new_keys
+from halfseen.tables.table import read_table
+from halfseen.tables.vectors import require_length, require_same_index
+
+
+@dataclass(frozen=True)
+class _Staged:
+    """Stands for one of the call's Dask inputs, once its columns are in the blocks."""
+
+    name: str
+    keys: dict[Any, Keys]
+    is_table: bool
+    is_matrix: bool
+
+
+def call_on_cluster(function: Any, given: dict[str, Any], inputs: dict[str, Any]) -> Any:
+    """``function(**given)``; a function given by name is a method of ``given["self"]``."""
+    try:
+        client = distributed.get_client()
+    except ValueError:
+        cause = "Dask tables are worked on by the current client, and there is none."
+        raise InputError(cause, "Start one with dask.distributed.Client().") from None
+    lazy = {
+        (name, arm): part
+        for name, value in inputs.items()
+        for arm, part in (value.items() if isinstance(value, Mapping) else [(None, value)])
+        if is_dask(part)
+    }
+    parts = {place: client.compute(_partitions(each)) for place, each in lazy.items()}
+    sizes = {place: client.gather(client.map(len, each)) for place, each in parts.items()}
+    n_rows = sum(next(iter(sizes.values())))
+    for (name, _), each in sizes.items():
+        require_length(sum(each), n_rows, name)
+    if n_rows == 0:
+        raise InputError("The table has no rows.", "Give at least a few rows.")
+    lengths, numbers = block_lengths(n_rows), Store([])
+    staged = {place: _staged(place[0], each, numbers) for place, each in lazy.items()}
+    for (name, arm), each in staged.items():
+        given = given | {name: each if arm is None else {**given[name], arm: each}}
+    call = cloudpickle.dumps((function, given, numbers.next_number()))
+
+    def attempt() -> Any:
+        with hosts_for(client, len(lengths)) as workers:
+            tasks: list[Any] = []
+            try:
+                for block, end in enumerate(np.cumsum(lengths).tolist()):
+                    span = end - lengths[block], end
+                    pieces = [_pieces(parts[place], sizes[place], *span) for place in staged]
+                    host = workers.owner[block]
+                    shelf = workers.names[host], block, pickle.dumps(list(staged.values()))
+                    on_host = {"workers": [workers.addresses[host]], "pure": False}
+                    tasks.append(client.submit(_stage, *shelf, pieces, **on_host))
+                results_of(client, tasks, workers.addresses)
+                arguments = call, pickle.dumps(workers), lengths
+                tasks = [
+                    client.submit(_steer, *arguments, workers=workers.addresses[:1], pure=False)
+                ]
+                return results_of(client, tasks, workers.addresses)[0]
+            finally:
+                client.cancel(tasks)
+
+    result, notes = pickle.loads(despite_losses(attempt))
+    for message, category in notes:
+        warn(message, category)
+    return result
+
+
+def _partitions(lazy: Any) -> list[Any]:
+    if getattr(lazy, "chunks", None) is None:
+        return lazy.to_delayed()
+    return (lazy if lazy.ndim == 1 else lazy.rechunk({1: -1})).to_delayed().ravel().tolist()
+
+
+def _staged(name: str, lazy: Any, store: Store) -> _Staged:
+    labels = list(getattr(lazy, "columns", range(lazy.shape[1]) if lazy.ndim > 1 else [name]))
+    if len(set(map(str, labels))) < len(labels):
+        read_table(lazy._meta)  # for its message
+    is_table = hasattr(lazy, "columns") and (name == "X" or len(labels) > 1)
+    is_matrix = not is_table and lazy.ndim > 1 and (name == "X" or len(labels) > 1)
+    return _Staged(name, {label: new_keys(store) for label in labels}, is_table, is_matrix)
+
+
+def _pieces(partitions: list[Any], sizes: list[int], start: int, stop: int) -> list[list[Any]]:
+    """The partitions that hold these rows, each with where they start and stop in it."""
+    ends = np.cumsum(sizes).tolist()
+    return [
+        [partition, max(start - end + size, 0), min(stop - end + size, size)]
+        for partition, size, end in zip(partitions, sizes, ends, strict=True)
+        if max(start, end - size) < min(stop, end)
+    ]
+
+
+def _stage(shelf: str, block: int, staged: bytes, pieces: list[Any]) -> None:
+    inputs, blocks = pickle.loads(staged), list(map(_joined, pieces))
+    require_same_index(**{each.name: rows for each, rows in zip(inputs, blocks, strict=True)})
+    for each, rows in zip(inputs, blocks, strict=True):
+        if each.is_table or each.is_matrix:
+            columns = map(read_table(rows).column, range(len(each.keys)))
+        else:
+            columns = map(read_column, [rows], [PER_ROW[each.name]])
+        for column, keys in zip(columns, each.keys.values(), strict=True):
+            shelves[shelf].put(block, as_stored(column, keys))
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if isinstance(pieces[0][0], np.ndarray):
+        return np.concatenate([rows[start:stop] for rows, start, stop in pieces])
+    import pandas
+
+    tables = [rows.iloc[start:stop] for rows, start, stop in pieces]
+    return _with_categories(pandas.concat(tables), tables[0])
+
+
+def _with_categories(joined: Any, first: Any) -> Any:
+    """Partitions whose categories differ are joined as plain values."""
+    if first.ndim == 1:
+        return joined.astype("category") if first.dtype == "category" else joined
+    return joined.astype(dict.fromkeys(first.select_dtypes("category").columns, "category"))
+
+
+def _steer(call: bytes, workers: bytes, lengths: list[int]) -> bytes:
+    """Make the call. It waits on the other workers for most of the time."""
+    distributed.secede()
+    (function, given, first_number), executor = pickle.loads(call), pickle.loads(workers)
+    assert isinstance(executor, Workers)
+    store = Store(lengths, executor=executor, first_number=first_number)
+
+    def agreed(each: _Staged) -> Any:
+        columns = {label: agreed_column(store, keys) for label, keys in each.keys.items()}
+        if each.is_matrix:
+            return np.column_stack([column.values for column in columns.values()])
+        return columns if each.is_table else columns.popitem()[1]
+
+    with warnings.catch_warnings(record=True) as caught, use_threads(1):
+        warnings.simplefilter("always", UserWarning)
+        given = replaced(given, _Staged, agreed)
+        result = (getattr(given.pop("self"), function) if "self" in given else function)(**given)
+    notes = [(str(w.message), w.category) for w in caught if issubclass(w.category, UserWarning)]
+    return cloudpickle.dumps((result, notes))

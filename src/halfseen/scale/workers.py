@@ -1,0 +1,135 @@
+"""Blocks that lie on a Dask cluster's workers, each of which holds a run of them on a shelf."""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import cloudpickle
+import distributed
+import numpy as np
+
+from halfseen.blocks import Shelf
+from halfseen.blocks.plan import Partial, Plan
+from halfseen.errors import InputError, warn
+from halfseen.partitions import use_threads
+
+Result = TypeVar("Result")
+MOST_ATTEMPTS = 3
+SECONDS_BETWEEN_CHECKS = 0.5
+_SECONDS_FOR_A_WORKER = 60
+# Dask itself starts to spill, and then to pause a worker, above 60% of its limit.
+_MEMORY_SHARE = 0.35
+
+shelves: weakref.WeakValueDictionary[str, Shelf] = weakref.WeakValueDictionary()
+"""This process's shelves, by the name of their host."""
+
+
+class WorkerLost(Exception):
+    """A worker has gone, and its blocks with it."""
+
+
+class Host:
+    """A Dask actor. Calls reach it without passing the scheduler, and it keeps its state."""
+
+    def __init__(self, name: str, blocks: list[int], memory_limit: int, n_threads: int) -> None:
+        self._shelf = shelves[name] = Shelf(blocks, _MEMORY_SHARE * memory_limit or np.inf)
+        self._n_threads = n_threads
+
+    def put(self, block: int, values: bytes) -> None:
+        self._shelf.put(block, pickle.loads(values))
+
+    def run(self, plan: bytes) -> bytes:
+        """Errors are returned, so that any that is raised is a failure to get through."""
+        try:
+            with use_threads(self._n_threads):
+                return pickle.dumps(self._shelf.run(pickle.loads(plan)), protocol=5)
+        except Exception as error:
+            return cloudpickle.dumps(error)
+
+
+@dataclass
+class Workers:
+    """The executor. ``owner`` is each block's place in the other lists."""
+
+    addresses: list[str]
+    names: list[str]
+    hosts: list[Any]
+    owner: list[int]
+
+    def put(self, block: int, values: dict[int, Any]) -> None:
+        with _reaching():
+            self.hosts[self.owner[block]].put(block, pickle.dumps(values, protocol=5)).result()
+
+    def run(self, plan: Plan) -> list[Partial]:
+        sent = cloudpickle.dumps(plan)
+        with _reaching():
+            replies = [reply.result() for reply in [host.run(sent) for host in self.hosts]]
+        found = list(map(pickle.loads, replies))
+        for each in found:
+            if isinstance(each, Exception):
+                raise each
+        return [partial for each in found for partial in each]
+
+
+@contextmanager
+def hosts_for(client: Any, n_blocks: int) -> Iterator[Workers]:
+    """Shelves on the present workers, which are cleared when the block ends."""
+    present = workers_of(client)
+    addresses = sorted(present)[:n_blocks]
+    threads = np.cumsum([present[address]["nthreads"] for address in addresses])
+    owner = np.searchsorted(threads / threads[-1], (np.arange(n_blocks) + 0.5) / n_blocks)
+    names, futures = [f"halfseen-{uuid.uuid4().hex}" for _ in addresses], []
+    try:
+        for place, (name, address) in enumerate(zip(names, addresses, strict=True)):
+            limits = present[address]["memory_limit"] or 0, present[address]["nthreads"]
+            arguments = name, np.flatnonzero(owner == place).tolist(), *limits
+            futures.append(client.submit(Host, *arguments, actor=True, key=name, workers=[address]))
+        yield Workers(addresses, names, results_of(client, futures, addresses), owner.tolist())
+    finally:
+        client.cancel(futures, force=True)
+
+
+def workers_of(client: Any) -> dict[str, Any]:
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+    except TimeoutError:
+        raise InputError("The Dask cluster has no workers.", "Start some.") from None
+    return client.scheduler_info(n_workers=-1)["workers"]
+
+
+def results_of(client: Any, futures: list[Any], addresses: list[str]) -> list[Any]:
+    """Wait for tasks, which would wait for ever for a worker that has gone."""
+    while True:
+        with suppress(TimeoutError):
+            distributed.wait(futures, timeout=SECONDS_BETWEEN_CHECKS)
+            with suppress(distributed.KilledWorker):
+                return client.gather(futures)
+            raise WorkerLost
+        if not set(addresses) <= set(client.nthreads()):
+            raise WorkerLost
+
+
+def despite_losses(attempt: Callable[[], Result]) -> Result:
+    """Start again when a worker is lost. The same rows and seed give the same result."""
+    for _ in range(MOST_ATTEMPTS):
+        with suppress(WorkerLost):
+            return attempt()
+        warn("A worker was lost, and the work starts again on the others.", UserWarning)
+    raise InputError(
+        f"A worker was lost in each of {MOST_ATTEMPTS} attempts.",
+        "See the workers' logs; they may need more memory.",
+    )
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise WorkerLost from error

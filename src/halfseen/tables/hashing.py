@@ -1,0 +1,61 @@
+"""Hashes in place of texts and numbers that are too many to list, such as people's ids."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.blocks import rowwise
+from halfseen.errors import InputError
+from halfseen.tables.columns import Column, recode
+from halfseen.tables.text import is_missing, level_text
+
+MOST_LEVELS = 1_000_000
+N_HASHED_GROUPS = 2**16
+
+
+def hashes(column: Column) -> Array:
+    """For each row a number below 2**32 that depends on its value alone; -1 where missing."""
+    if column.is_hashed:
+        return column.values
+    if column.levels is None:
+        return _of_numbers(column.values)
+    texts = map(level_text, column.levels)
+    found = [
+        -1 if is_missing(text) else zlib.crc32(text.encode(errors="replace")) for text in texts
+    ]
+    return recode(column.values, found)
+
+
+def hashed_groups(column: Column) -> Array:
+    """Groups merged at random into few enough to sum by; the merged ones are independent too."""
+    found = hashes(column)
+    # A checksum's bits are too regular for ids that count up.
+    mixed = hashes(replace(column, values=found, levels=None, is_hashed=False))
+    return np.where(found < 0, -1, mixed % N_HASHED_GROUPS)
+
+
+def too_many_levels(name: str) -> InputError:
+    return InputError(
+        f"Column {name!r} has over {MOST_LEVELS:,} different values, the limit for a category.",
+        "Leave it out, or merge its values into fewer.",
+    )
+
+
+@rowwise
+def _of_numbers(values: Array) -> Array:
+    """SplitMix64's finaliser. Whole numbers hash alike whether or not they are stored as such."""
+    is_gap = np.isnan(values)
+    if values.dtype.kind == "f":
+        exact = np.where(is_gap, 0, values).astype(float)
+        is_whole = (exact == np.floor(exact)) & (np.abs(exact) < 2.0**62)
+        values = np.where(
+            is_whole, np.where(is_whole, exact, 0).astype(np.int64), exact.view(np.int64)
+        )
+    bits = values.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> shift)) * np.uint64(factor)
+    return np.where(is_gap, -1, (bits >> 32).astype(np.int64))

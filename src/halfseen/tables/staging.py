@@ -1,0 +1,108 @@
+"""Putting a column into blocks piece by piece, and agreeing on its kind and levels across them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.blocks import Blocked, Store, in_block_order, record, total
+from halfseen.blocks.array import Extent
+from halfseen.blocks.store import Value
+from halfseen.errors import InputError
+from halfseen.tables import hashing
+from halfseen.tables.columns import Column, recode
+from halfseen.tables.text import as_numbers, holds_dates, holds_numbers
+
+Keys = tuple[int, int]
+"""Where the blocks keep a column's values, and the rest of it."""
+
+
+def new_keys(store: Store) -> Keys:
+    return store.next_number(), store.next_number()
+
+
+def as_stored(column: Column, keys: Keys) -> dict[int, Any]:
+    """One block of a column, ready to be put on a shelf."""
+    return dict(zip(keys, (column.values, replace(column, values=np.empty(0))), strict=True))
+
+
+def agreed_column(store: Store, keys: Keys) -> Column:
+    """The whole column, from blocks that each have their own levels and type of number."""
+    extent = Extent(store.lengths)
+    values, rest = (Blocked(Value(store, key=key), None, extent) for key in keys)
+    forms = in_block_order(_form, values, rest)
+    form, codes = next((each for each in forms if each.levels is not None), forms[0]), np.int32
+    form = replace(form, is_category=any(each.is_category for each in forms))
+
+    def converted(function: Any, argument: Any, dtype: Any) -> Any:
+        return record(function, [values, rest, argument], example=np.empty(0, dtype))
+
+    if form.levels is None:
+        dtype = np.result_type(*(each.values for each in forms))
+        if all(each.values.dtype == dtype for each in forms):
+            values.example = np.empty(0, dtype)
+            return replace(form, values=values)  # type: ignore[arg-type]
+        return replace(form, values=converted(_cast, dtype, dtype))
+    if (levels := total(_levels, [values, rest], combine=_union)) is not False:
+        code_of = {level: code for code, level in enumerate(levels)}
+        return replace(form, values=converted(_recoded, code_of.get, codes), levels=list(levels))
+    kinds = in_block_order(_kind, values, rest)
+    if all(is_numeric for is_numeric, _ in kinds):
+        numbers = converted(_numbers, store.by_block(store.starts), float)
+        return Column(form.name, numbers, is_date=any(is_date for _, is_date in kinds))
+    return Column(form.name, converted(_hashed, None, np.int64), is_hashed=True)
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """Make an error about some block's row findable in the whole."""
+    try:
+        yield
+    except InputError as error:
+        note = f" Rows are counted from row {first_row + 1:,} of the data." * bool(first_row)
+        moved = InputError(f"{error}{note}")
+        moved.command_message = error.command_message + note
+        raise moved from None
+
+
+def _form(values: Array, rest: Column) -> Column:
+    return replace(rest, values=values[:0].copy(), levels=None if rest.levels is None else [])
+
+
+def _cast(values: Array, _: Column, dtype: Any) -> Array:
+    return values.astype(dtype)
+
+
+def _levels(values: Array, rest: Column) -> dict[Any, None]:
+    return dict.fromkeys(replace(rest, values=values).coded()[1])
+
+
+def _union(first: Any, second: Any) -> Any:
+    """False once there are too many."""
+    if first is False or second is False:
+        return False
+    return union if len(union := first | second) <= hashing.MOST_LEVELS else False
+
+
+def _recoded(values: Array, rest: Column, code_of: Any) -> Array:
+    codes, levels = replace(rest, values=values).coded()
+    return recode(codes, list(map(code_of, levels))).astype(np.int32)
+
+
+def _kind(values: Array, rest: Column) -> tuple[bool, bool]:
+    column = replace(rest, values=values)
+    return holds_numbers(column), holds_dates(column)
+
+
+def _numbers(values: Array, rest: Column, first_row: int) -> Array:
+    with counting_from(first_row):
+        return as_numbers(replace(rest, values=values)).astype(float)
+
+
+def _hashed(values: Array, rest: Column, _: None) -> Array:
+    return hashing.hashes(replace(rest, values=values))
