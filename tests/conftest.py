@@ -75,3 +75,12 @@ def run(tmp_path, capsys, monkeypatch):
 def summary(folder="out"):
     with open(f"{folder}/summary.json", encoding="utf-8") as file:
         return json.load(file)
+
+
+@pytest.fixture
+def low_limits(monkeypatch):
+    """A few thousand rows then lie in several blocks and, if they come from a file, on disk."""
+    from large import LIMITS
+
+    for name, value in LIMITS.items():
+        monkeypatch.setattr(f"halfseen.blocks.store.{name}", value)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from halfseen.version import VERSION
 
 __version__ = VERSION
-__all__ = ["__version__", "load"]
+__all__ = ["__version__", "load", "open_table"]
 
 _MODULES = (
     "datasets",
@@ -23,6 +24,7 @@ _MODULES = (
     "plot",
     "policy",
     "pu",
+    "spark",
     "survival",
     "underreported",
     "uplift",
@@ -40,6 +42,26 @@ def load(path: str | os.PathLike[str]) -> Any:
     from halfseen.loading import load_model
 
     return load_model(path)
+
+
+def open_table(path: str | os.PathLike[str], categorical: Iterable[str] = (), **form: Any) -> Any:
+    """A Parquet file or folder, a CSV or any other file of the command, read in bounded memory.
+
+    Its columns go to ``fit``, ``predict`` and the metrics in place of arrays and data frames.
+
+    Parameters
+    ----------
+    categorical : columns to read as categories, not numbers
+    **form : ``encoding``, ``decimal``, ``dates``, ``missing``, ``header_row``, ``sheet``, ``codes``
+        As the command's options of these names.
+
+    Returns
+    -------
+    halfseen.files.table.FileTable
+    """
+    from halfseen.files.table import FileTable
+
+    return FileTable(path, categorical, **form)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import os
+import tempfile
 import warnings
 from collections.abc import Iterable
 
@@ -27,6 +29,12 @@ class ModelFileError(InputError):
 
 class DataWarning(UserWarning):
     """Something in the data that the user should know of, such as a column left out."""
+
+
+def full_disk(code: int | None = errno.ENOSPC) -> OSError:
+    """The error for temporary data that could not be written."""
+    cause = f"{os.strerror(code or errno.EIO)}. Set TMPDIR to a folder with room for temporary data"
+    return OSError(code, cause, tempfile.gettempdir())
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:

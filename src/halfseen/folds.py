@@ -13,7 +13,13 @@ from halfseen.errors import InputError
 from halfseen.progress import with_progress
 
 N_FOLDS = 5
-_SAMPLE_ROWS = 200_000
+_ROWS_FOR_TWO_FOLDS = 5_000_000
+SAMPLE_ROWS = 400_000
+
+
+def folds_for_scores(n_rows: int) -> int:
+    """With very many rows, half of them teach a model nearly all, at a quarter of the work."""
+    return 2 if n_rows > _ROWS_FOR_TWO_FOLDS else N_FOLDS
 
 
 def assign_folds(strata: Array, groups: Array | None, n_folds: int, order: Array) -> Array:
@@ -87,9 +93,14 @@ def spread_rows(n_rows: int, count: int) -> Array:
 
 def sampled(values: Array) -> Array:
     """The values or, where they lie in blocks, an even sample: for medians and the like."""
+    return values[sample_of(values)]
+
+
+def sample_of(values: Array) -> Any:
+    """The rows that :func:`sampled` takes."""
     if not isinstance(values, Blocked):
-        return values
-    return values[spread_rows(len(values), min(len(values), _SAMPLE_ROWS))]
+        return slice(None)
+    return spread_rows(len(values), min(len(values), SAMPLE_ROWS))
 
 
 def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Array:

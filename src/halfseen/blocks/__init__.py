@@ -17,10 +17,11 @@ from halfseen.blocks.calls import (
     mutable,
     require_at_hand,
     rowwise,
+    stored,
     summed,
 )
 from halfseen.blocks.shelf import Shelf
-from halfseen.blocks.store import Store, block_lengths, is_large
+from halfseen.blocks.store import Store, block_lengths, is_large, local_store
 
 __all__ = [
     "Blocked",
@@ -33,6 +34,7 @@ __all__ = [
     "in_block_order",
     "is_dask",
     "is_large",
+    "local_store",
     "look_up",
     "mutable",
     "needs_memory",
@@ -41,6 +43,7 @@ __all__ = [
     "require_at_hand",
     "rowwise",
     "split",
+    "stored",
     "summed",
     "total",
 ]

@@ -192,7 +192,7 @@ def needs_memory(what: str) -> InputError:
     )
 
 
-def split(array: Any, store: Store, lengths: list[int] | None = None) -> Blocked:
+def split(array: Any, store: Store, lengths: list[int] | None = None) -> Any:
     """An ordinary array as a blocked one; its blocks are views."""
     value, start, lengths = Value(store), 0, lengths or store.lengths
     for block, length in enumerate(lengths):
@@ -214,25 +214,19 @@ def record(
     """
     arguments = tuple(args), keywords or {}
     template, found = _with_slots(arguments)
-    is_opaque, store = example is None, found[0].value.store
-    example = _on_no_rows(function, arguments) if example is ... else example
-    step = Step(store.next_number(), function, template, [each.value for each in found], [])
-    for value in step.inputs:
-        value.consumers.add(step)
+    step = Step(found[0].value.store, function, template, [each.value for each in found])
     is_cheap = is_cheap and all(value.is_passing or not value.step for value in step.inputs)
+    if example is None:
+        return Blocked(step.new_output(is_cheap), None, found[0].extent)
+    example = _on_no_rows(function, arguments) if example is ... else example
+    return _stand_ins(example, step, found[0].extent, is_cheap)
 
-    def stand_in(part: Any) -> Any:
-        if type(part) in (tuple, list):
-            return type(part)(map(stand_in, part))
-        if part is None and not is_opaque:
-            step.outputs.append(None)
-            return None
-        value = Value(store, step)
-        value.is_passing = is_cheap
-        step.outputs.append(weakref.ref(value))
-        return Blocked(value, part, found[0].extent)
 
-    return stand_in(example)
+def _stand_ins(example: Any, step: Step, extent: Extent, is_cheap: bool) -> Any:
+    if type(example) in (tuple, list):
+        return type(example)(_stand_ins(part, step, extent, is_cheap) for part in example)
+    output = step.new_output(is_cheap)
+    return None if example is None else Blocked(output, example, extent)
 
 
 def cheaply(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:

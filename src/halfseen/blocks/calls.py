@@ -56,6 +56,15 @@ def mutable(array: Any) -> Any:
     return array
 
 
+def stored(arrays: list[Any]) -> list[Any]:
+    """Work out any blocked arrays now and in one pass, before they are read piece by piece."""
+    if found := blocked_in(arrays):
+        for each in found:
+            each.value.is_passing = False
+        total(_nothing, found)
+    return arrays
+
+
 def aligned(array: Any, rows: Any) -> Any:
     """An array with as many rows, cut into the same blocks as ``rows`` if that has any."""
     if isinstance(rows, Blocked) and isinstance(array, np.ndarray):
@@ -75,6 +84,10 @@ def constant_like(rows: Any, value: Any) -> Array:
 def look_up(table: Any, codes: Any) -> Array:
     """Each row's entry of a small table."""
     return cheaply(np.take, table, codes) if isinstance(codes, Blocked) else table.take(codes)
+
+
+def _nothing(*_: Any) -> None:
+    pass
 
 
 def _on_blocks(function: Any, how: Callable[..., Any]) -> Any:

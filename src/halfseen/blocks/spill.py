@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from halfseen.errors import full_disk
+
 _ALIGNMENT = 64
 
 
@@ -61,8 +63,7 @@ class Spilled:
                     while len(part):
                         part = part[spill.file.write(part) :]
         except OSError as error:
-            cause = f"{error.strerror}, for temporary data. Set TMPDIR to a folder with more room"
-            raise OSError(error.errno, cause, tempfile.gettempdir()) from None
+            raise full_disk(error.errno) from None
 
     def load(self) -> Any:
         file = self._spill.file

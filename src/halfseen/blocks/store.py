@@ -6,7 +6,6 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +15,7 @@ from halfseen.blocks.shelf import Shelf
 
 MOST_WHOLE_ROWS = 1_000_000
 MOST_BLOCK_ROWS = 400_000
+MOST_HELD_BYTES = 2**30
 
 
 def is_large(n_rows: int) -> bool:
@@ -37,24 +37,30 @@ class Executor(Protocol):
     def run(self, plan: Plan) -> list[Partial]: ...
 
 
-@dataclass(eq=False)
 class Step:
     """A call that has been recorded, and lives for as long as some output of it is not stored."""
 
-    number: int
-    function: Callable[..., Any]
-    arguments: Any
-    inputs: list[Value]
-    outputs: list[weakref.ref[Value] | None]
+    def __init__(self, store: Store, function: Any, arguments: Any, inputs: list[Value]) -> None:
+        self._store, self._function, self._arguments = store, function, arguments
+        self.number, self.inputs = store.next_number(), inputs
+        self._outputs: list[weakref.ref[Value]] = []
+        for value in inputs:
+            value.consumers.add(self)
+
+    def new_output(self, is_cheap: bool) -> Value:
+        value = Value(self._store, self)
+        value.is_passing = is_cheap
+        self._outputs.append(weakref.ref(value))
+        return value
 
     def pending(self) -> list[Value]:
-        found = (output and output() for output in self.outputs)
-        return [value for value in found if value and value.step]
+        return [value for output in self._outputs if (value := output()) and value.step]
 
     def call(self) -> Call:
-        found = (output and output() for output in self.outputs)
-        outputs = [value.key if value and value.step else None for value in found]
-        return Call(self.function, self.arguments, [value.key for value in self.inputs], outputs)
+        keys = [
+            value.key if (value := output()) and value.step else None for output in self._outputs
+        ]
+        return Call(self._function, self._arguments, [value.key for value in self.inputs], keys)
 
 
 class Value:
@@ -129,6 +135,11 @@ class Store:
             for value in inputs:
                 value.is_passing = False
             return result
+
+
+def local_store(n_rows: int) -> Store:
+    """For rows from a file: what is past ``MOST_HELD_BYTES`` goes to disk."""
+    return Store(block_lengths(n_rows), MOST_HELD_BYTES)
 
 
 def _steps_behind(values: Iterable[Value]) -> set[Step]:

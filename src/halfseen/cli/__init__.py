@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import io
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and collecting the libraries' objects is slow
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # Being told to stop must remove temporary files too, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # users' names may not fit the console's encoding
             stream.reconfigure(errors="backslashreplace")

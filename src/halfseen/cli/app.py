@@ -9,8 +9,9 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import halfseen
 from halfseen.cli import options as o
-from halfseen.cli.file_form import FileForm, with_file_options
+from halfseen.cli.file_options import with_file_options
 from halfseen.cli.options import ColumnChoice, Run, TrialChoice, text
+from halfseen.files.form import FileForm
 
 app = Typer(
     add_completion=False,
@@ -100,6 +101,7 @@ def uplift(
         ),
     ] = None,
     seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Find out whether a treatment helps, and whom.
@@ -115,7 +117,7 @@ def uplift(
         underreported, recording_features, audited, recording_rate, recording_ratio, recorded
     )
     run_uplift(
-        Run(file, out, overwrite, context.obj, seed, form),
+        Run(file, out, overwrite, context.obj, seed, form, scheduler),
         TrialChoice(
             treatment, control, outcome, good, propensity, observational, follow_up, recording
         ),
@@ -164,6 +166,7 @@ def pu(
         ),
     ] = None,
     seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Find the positives that were never labelled.
@@ -175,7 +178,7 @@ def pu(
     from halfseen.cli.pu import LabelChoice, run_pu
 
     run_pu(
-        Run(file, out, overwrite, context.obj, seed, form),
+        Run(file, out, overwrite, context.obj, seed, form, scheduler),
         LabelChoice(
             label, positive, propensity_features, propensity, scar, prior, audited, case_control
         ),
@@ -193,6 +196,7 @@ def score(
     form: FileForm,
     out: o.OutFile,
     id_: o.Id = None,
+    scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Score new rows with a saved model.
@@ -202,7 +206,7 @@ def score(
     """
     from halfseen.cli.score import run_score
 
-    run_score(Run(file, out, overwrite, context.obj, form=form), model, id_)
+    run_score(Run(file, out, overwrite, context.obj, form=form, scheduler=scheduler), model, id_)
 
 
 @app.command()
@@ -233,6 +237,7 @@ def evaluate(
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
     seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Judge anyone's scores, on a trial or on labels.
@@ -245,7 +250,7 @@ def evaluate(
     from halfseen.cli.evaluate import evaluate_pu, evaluate_uplift
     from halfseen.cli.pu import LabelChoice
 
-    run = Run(file, out, overwrite, context.obj, seed, form)
+    run = Run(file, out, overwrite, context.obj, seed, form, scheduler)
     columns = ColumnChoice(features, None, False, baseline, categorical, None, groups, weight)
     if label is None:
         trial = TrialChoice(treatment, control, outcome, good, propensity, observational)

@@ -11,6 +11,7 @@ from halfseen import datasets
 from halfseen.arrays import Array
 from halfseen.cli import results
 from halfseen.cli.options import Run
+from halfseen.files.writing import write_table
 from halfseen.settings import require_choice
 
 _ROWS = 20_000
@@ -24,7 +25,7 @@ def prepare_demo(kind: str, out: Path | None) -> list[str]:
     file = out / f"simulated-{kind}.csv"
     if not file.exists():  # a demo may replace an earlier demo, and nothing else
         results.check_outputs(Run(file, out, False, []), results.FIT_FILES)
-    results.publish_table(file, {"id": np.arange(1, _ROWS + 1)} | columns)
+    write_table(file, {"id": np.arange(1, _ROWS + 1)} | columns)
     words = [
         "pu" if kind == "pu" else "uplift",
         str(file),

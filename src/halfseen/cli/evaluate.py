@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from halfseen import metrics
 from halfseen.cli import results
-from halfseen.cli.datafile import DataFile
 from halfseen.cli.options import ColumnChoice, Run, TrialChoice
+from halfseen.cli.places import may_use_cluster, opened, worked_out
 from halfseen.cli.pu import LabelChoice, read_label_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
@@ -24,6 +25,7 @@ from halfseen.trial.study import read_study
 _FILES = (results.REPORT, results.SUMMARY)
 
 
+@may_use_cluster
 @use_threads(-1)
 def evaluate_uplift(
     run: Run,
@@ -38,8 +40,8 @@ def evaluate_uplift(
             "--observational needs the columns that decided the arm.", "Give --features."
         )
     results.check_outputs(run, _FILES)
-    with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file, run.form), choice)
+    with results.collected_notes() as notes, opened(run) as data:
+        selection = Selection(data, choice)
         columns = TrialColumns(selection, trial)
         given = [
             selection.numbers(score, "--score"),
@@ -58,7 +60,7 @@ def evaluate_uplift(
         if choice.features is not None:
             inputs |= {"X": columns.features(), "baseline": selection.baseline}
         study = read_study(inputs.pop("y"), inputs.pop("treatment"), inputs)
-        evidence = UpliftEvidence.of(columns.goal, study, *scores)
+        evidence = worked_out(run, data, partial(UpliftEvidence.of, columns.goal, study, *scores))
         summary = {
             "rows": len(study.trial),
             "rows_left_out": columns.left_out(),
@@ -73,6 +75,7 @@ def evaluate_uplift(
         results.publish(run, evidence.report(basis), summary, notes())
 
 
+@may_use_cluster
 def evaluate_pu(
     run: Run, labels: LabelChoice, choice: ColumnChoice, score: str, uplift_options: tuple[Any, ...]
 ) -> None:
@@ -84,8 +87,8 @@ def evaluate_pu(
             "Give --propensity as a column or a number; halfseen pu estimates it.",
         )
     results.check_outputs(run, _FILES)
-    with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file, run.form), choice)
+    with results.collected_notes() as notes, opened(run, "Judging scores by --label") as data:
+        selection = Selection(data, choice)
         given = selection.numbers(score, "--score")
         _, s, known = read_label_columns(selection, labels)
         values, options = selection.kept(given), selection.per_row

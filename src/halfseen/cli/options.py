@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from halfseen.cli.file_form import FileForm
+from halfseen.files.form import FileForm
 
 
 def text(description: str, metavar: str = "COL") -> Any:
@@ -16,13 +16,18 @@ def text(description: str, metavar: str = "COL") -> Any:
 
 
 File = Annotated[
-    Path, Argument(metavar="FILE", help="A CSV, TSV, Parquet, Excel, Stata, SAS or SPSS file.")
+    Path,
+    Argument(
+        metavar="FILE",
+        help="A CSV, TSV, Parquet, Excel, Stata, SAS or SPSS file, or a folder of Parquet files.",
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model.halfseen file.")]
 Folder = Annotated[Path, text("The folder for the results.", "DIR")]
-OutFile = Annotated[Path, text("The CSV file to write.", "FILE")]
+OutFile = Annotated[Path, text("The CSV or Parquet file to write.", "FILE")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Seed = Annotated[int, Option(min=0, help="Seeds the splits into folds.")]
+Scheduler = Annotated[str | None, text("Work on the Dask cluster there.", "ADDRESS")]
 
 Features = Annotated[str | None, text("The columns that were known beforehand.", "A,B")]
 Exclude = Annotated[str | None, text("Use every other column but these.", "A,B")]
@@ -127,3 +132,6 @@ class Run:
     words: list[str]
     seed: int = 0
     form: FileForm = field(default_factory=FileForm)
+    scheduler: str | None = None
+    client: Any = None
+    """The connection to the scheduler, once it is made."""

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.cli.datafile import split_list
 from halfseen.cli.options import FollowUpChoice, RecordingChoice, TrialChoice
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, nearest, warn
+from halfseen.files.datafile import split_list
 from halfseen.report.uplift import Goal
 from halfseen.settings import require_choice
 from halfseen.survival import Censored

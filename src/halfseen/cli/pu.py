@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from sklearn.base import clone
 from halfseen import metrics, pu
 from halfseen.arrays import Array
 from halfseen.cli import results
-from halfseen.cli.datafile import DataFile
 from halfseen.cli.options import ColumnChoice, Run
+from halfseen.cli.places import may_use_cluster, opened, worked_out
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, warn
-from halfseen.folds import N_FOLDS, cross_fit, random_folds
+from halfseen.folds import N_FOLDS, cross_fit, folds_for_scores, random_folds
 from halfseen.labelled import read_audit, read_labelling
 from halfseen.objectives import hidden_probability
+from halfseen.partitions import use_threads
 from halfseen.pu.auto.prior import is_narrow
 from halfseen.report.pu import PUEvidence
 from halfseen.settings import require_choice
@@ -70,7 +72,7 @@ def read_label_columns(selection: Selection, choice: LabelChoice) -> tuple[str, 
         known = selection.numbers(choice.propensity, "--propensity", may_be_missing=True)
     labelled = read_labelled(column.take(selection.rows), choice.positive)
     if known is not None:  # on the whole file, so that a message names the file's own row
-        everywhere = np.zeros(selection.data.n_rows)
+        everywhere = selection.data.constant(0.0).copy()
         everywhere[selection.rows] = labelled.values
         known = selection.kept(read_label_propensity(known, everywhere))
     if note := selection.left_out_note():
@@ -78,6 +80,8 @@ def read_label_columns(selection: Selection, choice: LabelChoice) -> tuple[str, 
     return f"{name} = {level_text(labelled.positive)}", labelled.values, known
 
 
+@may_use_cluster
+@use_threads(-1)
 def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | None) -> None:
     if sum([bool(labels.propensity_features), labels.propensity is not None, labels.scar]) != 1:
         raise InputError(
@@ -87,8 +91,8 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
         )
     method, kind = _method_for(labels, method)
     results.check_outputs(run, results.FIT_FILES)
-    with results.collected_notes() as notes:
-        selection = Selection(DataFile(run.file, run.form), choice)
+    with results.collected_notes() as notes, opened(run, kind()._needing_memory()) as data:
+        selection = Selection(data, choice)
         label, s, known = read_label_columns(selection, labels)
         audit = _read_audit_column(selection, labels, s)
         drivers = selection.data.find_all(labels.propensity_features, "--propensity-features")
@@ -107,13 +111,10 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
         model.set_params(
             **{k: v for k, v in settings.items() if v is not None and hasattr(model, k)}
         )
-        model.fit(X, s, **per_row).notes_["id"] = choice.id
-        X = {
-            name: column
-            for name, column in X.items()
-            if name not in model.identifiers_ or name in drivers
-        }
-        probability, positive, chance = _out_of_sample(model, X, s, per_row)
+        model, X, (probability, positive, chance) = worked_out(
+            run, data, partial(_fit_and_score, model, X, s, per_row)
+        )
+        model.notes_["id"] = choice.id
         chance = chance if known is None else np.where(np.isnan(known), chance, known)
         is_anchored = not (known is None and audit is None and labels.prior is None)
         sensitivity = None if is_anchored or labels.case_control else pu.prior_sensitivity(model)
@@ -133,7 +134,9 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "features": list(X),
         }
         rows = read_labelling(s, None, per_row["sample_weight"], per_row["groups"])
-        evidence = PUEvidence(label, model, model._encoder.design(X), rows, positive, chance, audit)
+        evidence = PUEvidence.of(
+            label, model, model._encoder.design(X), rows, positive, chance, audit
+        )
         report = evidence.report(assumption, sensitivity)
         hidden = hidden_probability(positive, chance, s)
         scores = selection.identity() | {
@@ -167,10 +170,20 @@ def _read_audit_column(selection: Selection, labels: LabelChoice, s: Array) -> A
     """The used rows' checked classes as 0 and 1, read on the whole file for its row numbers."""
     if labels.audited is None:
         return None
-    everywhere = np.zeros(selection.data.n_rows)
+    everywhere = selection.data.constant(0.0).copy()
     everywhere[selection.rows] = s
     column = selection.data.column(selection.claim(labels.audited, "--audited"))
     return selection.kept(read_audit(column, everywhere, labels.positive or 1))
+
+
+def _fit_and_score(
+    model: Any, X: dict[str, Column], s: Array, per_row: dict[str, Any]
+) -> tuple[Any, dict[str, Column], Array]:
+    """The fitted model, the features that it uses, and the rows' scores out of sample."""
+    model.fit(X, s, **per_row)
+    unused = set(model.identifiers_) - set(getattr(model, "propensity_features", ()))
+    X = {name: column for name, column in X.items() if name not in unused}
+    return model, X, _out_of_sample(model, X, s, per_row)
 
 
 def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str, Any]) -> Array:
@@ -197,7 +210,8 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
             parts = fitted._class_probability, fitted._positive, fitted._propensity
             return np.column_stack([part(design) for part in parts])
 
-    return cross_fit(random_folds(s, per_row["groups"], N_FOLDS, model.random_state), fit_predict).T
+    folds = random_folds(s, per_row["groups"], folds_for_scores(len(s)), model.random_state)
+    return cross_fit(folds, fit_predict).T
 
 
 def _assumption(labels: LabelChoice, drivers: list[str]) -> str:

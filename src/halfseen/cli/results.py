@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -18,9 +16,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import halfseen
-from halfseen.arrays import Array, State
+from halfseen.arrays import State
 from halfseen.cli.options import Run
 from halfseen.errors import InputError
+from halfseen.files.writing import write_csv
 from halfseen.outputs import atomic_path
 from halfseen.progress import line_cleared, stage
 
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
 
 REPORT, SUMMARY, MODEL, SCORES = "report.html", "summary.json", "model.halfseen", "scores.csv"
 FIT_FILES = (REPORT, SUMMARY, MODEL, SCORES)
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
 def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[Path] = ()) -> None:
@@ -39,6 +36,8 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[Pa
         return
     if run.out.exists() and run.out.is_dir() != bool(names):
         raise InputError(f"{run.out} is {'not ' * bool(names)}a folder.", "Give another --out.")
+    if run.file.is_dir() and run.out.resolve().is_relative_to(run.file.resolve()):
+        raise InputError(f"{run.out} is inside the input folder.", "Give another --out.")
     folder = run.out if names else run.out.parent
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
@@ -101,24 +100,6 @@ def publish(run: Run, report: Report, summary: State, notes: list[str], **files:
         say(f"The report is {run.out / REPORT}")
 
 
-def publish_table(path: Path, columns: dict[str, Array]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as temporary:
-        write_csv(temporary, columns)
-
-
-def write_csv(path: Path, columns: dict[str, Array]) -> None:
-    def cells(values: Array) -> Any:
-        if values.dtype.kind == "f":
-            return map("{:.9g}".format, values.tolist())
-        return values.tolist() if values.dtype.kind in "iu" else map(_inert, values.tolist())
-
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows(zip(*map(cells, columns.values()), strict=True))
-
-
 def say(text: str, stream: Any = None) -> None:
     """Print a paragraph, wrapped on a terminal, with no control characters from users' text."""
     stream = stream or sys.stdout
@@ -128,9 +109,3 @@ def say(text: str, stream: Any = None) -> None:
         plain = textwrap.fill(plain, width, break_long_words=False, break_on_hyphens=False)
     with line_cleared():
         print(plain + "\n" * text.endswith("\n"), file=stream)
-
-
-def _inert(value: Any) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    text = str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text

@@ -2,44 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import halfseen
-from halfseen.arrays import Array
 from halfseen.cli import results
-from halfseen.cli.datafile import DataFile
 from halfseen.cli.options import ColumnChoice, Run
+from halfseen.cli.places import may_use_cluster, opened, worked_out
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError
+from halfseen.files.datafile import DataFile
+from halfseen.files.writing import write_table
+from halfseen.partitions import use_threads
 from halfseen.tables.columns import Column
-from halfseen.tables.text import level_text
 
 
+@may_use_cluster
+@use_threads(-1)
 def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
     assert run.out is not None
     results.check_outputs(run, other_inputs=[model_path])
-    with results.collected_notes():
-        model = halfseen.load(model_path)
-        data = file_for(model, run)
+    model = halfseen.load(model_path)
+    with results.collected_notes(), file_for(model, run) as data:
         selection = Selection(data, ColumnChoice(id=id_for(model, data, id_column)))
-        X = features_for(model, data)
-        if hasattr(model, "arms_"):
-            scores = uplift_columns(model, model.predict(X))
-        else:
-            scores = {
-                "probability": model.predict_proba(X)[:, 1],
-                "propensity": model.predict_propensity(X),
-            }
-        results.publish_table(run.out, selection.identity() | scores)
+        scores = worked_out(run, data, partial(model._score_columns, features_for(model, data)))
+        write_table(run.out, selection.identity() | scores)
     results.say(f"Scored {data.n_rows:,} rows into {run.out}")
 
 
-def file_for(model: Any, run: Run) -> DataFile:
+@contextmanager
+def file_for(model: Any, run: Run, needing_memory: str | None = None) -> Iterator[DataFile]:
     """The run's file. A code that meant no value in training must not be a number now."""
-    data = DataFile(run.file, run.form)
-    data.adopt(*(str(model.notes_.get(option) or "") for option in ("missing", "codes")))
-    return data
+    with opened(run, needing_memory) as data:
+        data.adopt(*(str(model.notes_.get(option) or "") for option in ("missing", "codes")))
+        yield data
 
 
 def id_for(model: Any, data: DataFile, given: str | None) -> str | None:
@@ -64,9 +63,3 @@ def features_for(model: Any, data: DataFile) -> dict[str, Column]:
     }
     present = [name for name in used if name in data.names] or data.names[:1]
     return {name: data.as_trained(name, used.get(name, [])) for name in present}
-
-
-def uplift_columns(model: Any, effects: Array) -> dict[str, Array]:
-    if effects.ndim == 1:
-        return {"uplift": effects}
-    return {f"uplift_{level_text(arm)}": effects[:, i] for i, arm in enumerate(model.arms_)}

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.cli.datafile import DataFile, split_list
+from halfseen.blocks import Blocked
 from halfseen.cli.options import ColumnChoice
 from halfseen.cli.suspects import gives_away
 from halfseen.errors import DataWarning, InputError, listed, warn
+from halfseen.files.datafile import DataFile, split_list
 from halfseen.tables.columns import Column
+from halfseen.tables.hashing import N_HASHED_GROUPS, hashed_groups
 from halfseen.tables.labels import read_labels
 from halfseen.tables.schema import learn_schema
 from halfseen.tables.text import is_empty
@@ -43,21 +45,26 @@ class Selection:
 
     def __post_init__(self) -> None:
         self.roles: dict[str, str] = {}
-        self.is_complete = np.ones(self.data.n_rows, bool)
+        self.is_complete = self.data.constant(True)
         self._lacking: list[str] = []
         choice, self._groups, self._weight = self.choice, None, None
         if choice.id is not None:
             self.roles[self.data.find(choice.id, "--id")] = "--id"
         if choice.groups is not None:
             column = self.data.column(self.claim(choice.groups, "--groups"), is_category=True)
-            self._groups = read_labels(column, fold_case=False).codes
+            is_blocked = isinstance(column.values, Blocked)
+            self._groups = (
+                hashed_groups(column) if is_blocked else read_labels(column, fold_case=False).codes
+            )
             self.require(self._groups >= 0, column.name)
         if choice.weight is not None:
             self._weight = self.numbers(self.data.find(choice.weight, "--weight"), "--weight")
             read_weights(np.nan_to_num(self._weight), self.data.n_rows)
 
     @property
-    def rows(self) -> Array:
+    def rows(self) -> Any:
+        if not self._lacking:
+            return slice(None)
         if not self.is_complete.any():
             raise InputError(
                 f"No row has a value in all of {listed(self._lacking)}.", "Check the export."
@@ -86,7 +93,7 @@ class Selection:
 
     def require(self, is_present: Array, name: str) -> None:
         self._lacking += [] if is_present.all() else [name]
-        self.is_complete &= is_present
+        self.is_complete = self.is_complete & is_present
 
     def numbers(self, given: str, option: str, may_be_missing: bool = False) -> Any:
         """What an option gives: a column of numbers, a number, or a dict of those by arm."""
@@ -107,7 +114,7 @@ class Selection:
         """The used rows of whatever :meth:`numbers` gave."""
         if isinstance(values, dict):
             return {arm: self.kept(each) for arm, each in values.items()}
-        return values[self.rows] if isinstance(values, np.ndarray) else values
+        return values[self.rows] if isinstance(values, np.ndarray | Blocked) else values
 
     def left_out_note(self, detail: str = "") -> str | None:
         if not (count := int((~self.is_complete).sum())):
@@ -165,13 +172,22 @@ class Selection:
         """Rows of one person are not independent, and would score each other."""
         if self.choice.id is None or self._groups is not None:
             return
-        ids = self.data.text(self.choice.id.strip())
-        codes = np.unique(ids, return_inverse=True)[1]
-        codes = np.where(ids == "", len(ids) + np.arange(len(ids)), codes)
-        if (count := len(np.unique(codes[self.rows]))) < len(self.rows):
+        name = self.choice.id.strip()
+        count, n_rows = self.data.count_distinct(name)
+        if count == n_rows:
+            return
+        if isinstance(self.is_complete, Blocked):
+            codes = hashed_groups(self.data.column(name, is_category=True))
+            codes = np.where(codes < 0, self.data.row_numbers % N_HASHED_GROUPS, codes)
+        else:
+            ids = self.data.text(name)
+            codes = np.unique(ids, return_inverse=True)[1]
+            codes = np.where(ids == "", len(ids) + np.arange(len(ids)), codes)
+            count, n_rows = len(np.unique(codes[self.rows])), len(codes[self.rows])
+        if count < n_rows:
             self._groups = codes
             warn(
-                f"The {len(self.rows):,} rows have only {count:,} different values of "
+                f"The {n_rows:,} rows have only {count:,} different values of "
                 f"{self.choice.id!r}, so rows that share one are treated as one group."
             )
 

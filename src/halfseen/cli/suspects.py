@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.folds import sampled
 from halfseen.tables.columns import Column
 
 # The share of the outcome's variance that no feature known beforehand explains alone.
@@ -15,6 +18,7 @@ _MOST_BINS = 64
 
 def gives_away(feature: Column, outcome: Array) -> bool:
     """Whether the feature alone all but fixes the outcome: by value, by range, or at a cut."""
+    feature, outcome = replace(feature, values=sampled(feature.values)), sampled(outcome)
     centred = outcome - outcome.mean()
     total = centred @ centred
     if len(outcome) < _FEWEST_ROWS or np.count_nonzero(outcome != np.median(outcome)) < 5:

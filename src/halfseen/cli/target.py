@@ -13,10 +13,11 @@ from halfseen import policy
 from halfseen.arrays import Array
 from halfseen.cli import results
 from halfseen.cli.options import ColumnChoice, FollowUpChoice, RecordingChoice, Run, TrialChoice
-from halfseen.cli.score import features_for, file_for, id_for, uplift_columns
+from halfseen.cli.score import features_for, file_for, id_for
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
 from halfseen.errors import InputError, ModelFileError, listed, warn
+from halfseen.files.writing import write_table
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import by_arm
 from halfseen.report.uplift import Goal
@@ -54,8 +55,7 @@ def run_target(
             "Give --value, in the money of --cost"
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
-    with results.collected_notes():
-        data = file_for(model, run)
+    with results.collected_notes(), file_for(model, run, "Ranking for a budget") as data:
         if not getattr(model, "is_identified_", True):
             warn("The trial left the recording rates wide open, and these decisions rest on them.")
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
@@ -64,18 +64,18 @@ def run_target(
         trial = _new_trial(selection, model, goal, treatment, propensity)
         rows, arms = selection.rows, model.arms_.tolist()
         effects = model.predict(features_for(model, data))[rows]
-        values = np.column_stack(by_arm(selection.kept(value), len(rows), arms, "value"))
+        values = np.column_stack(by_arm(selection.kept(value), len(effects), arms, "value"))
         if goal is not None:
             if values.max() <= 0:
                 cause = f"--value is not positive, but the model knows that {goal} is good."
                 raise InputError(cause, "Give what that is worth, as a positive number.")
             values *= goal.sign
         plan = policy.target(
-            effects.reshape(len(rows), -1),
+            effects.reshape(len(effects), -1),
             value=values,
             cost=selection.kept(cost),
             budget=money.budget,
-            max_treated=_headcount(money.max_treated, len(rows)),
+            max_treated=_headcount(money.max_treated, len(effects)),
             arms=arms,
             control=model.control_,
             random_state=run.seed,
@@ -86,9 +86,7 @@ def run_target(
                 "treat": plan.treat.astype(int),
                 "arm": np.array([*map(level_text, plan.arm)]),
             }
-            results.publish_table(
-                run.out, selection.identity() | decisions | uplift_columns(model, effects)
-            )
+            write_table(run.out, selection.identity() | decisions | model._named(effects))
     gain = plan.gain or _calibrated_gain(plan, arms, effects, values, calibration)
     unit = "" if money.value is not None or goal is None else f" in {goal}"
     for sentence in _in_words(plan, arms, gain, unit):

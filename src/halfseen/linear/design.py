@@ -110,7 +110,11 @@ class Design:
     def take(self, rows: Rows) -> Design:
         """These rows; a slice shares the dense memory."""
         is_blocked = isinstance(self.dense, Blocked)
-        if isinstance(rows, slice) and not is_blocked and rows.indices(len(self)) == (0, len(self), 1):
+        if (
+            isinstance(rows, slice)
+            and not is_blocked
+            and rows.indices(len(self)) == (0, len(self), 1)
+        ):
             return self
         is_plain = isinstance(rows, slice) or is_blocked
         dense = self.dense[rows] if is_plain else _gather_rows(self.dense, rows)  # type: ignore[arg-type]

@@ -46,6 +46,10 @@ class CrossFitted:
         """Each row's out-of-fold score, averaged over the splits."""
         return np.stack([score for score, _ in self.splits], dtype=float).mean(axis=0)
 
+    def take(self, rows: Any) -> CrossFitted:
+        first, *repeats = [(score[rows], folds[rows]) for score, folds in self.splits]
+        return CrossFitted(*first, tuple(repeats), self.instability)
+
     @property
     def splits(self) -> list[tuple[Any, Any]]:
         return [(self.score, self.folds), *self.repeats]

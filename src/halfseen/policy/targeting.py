@@ -49,6 +49,14 @@ class ProfitCurve(Result):
     high: Array | None = None
     best_gain: Estimate | None = None
 
+    def times(self, factor: float) -> ProfitCurve:
+        """The curve of so many times these rows."""
+        names = ("budget", "predicted", "best_budget", "gain", "low", "high")
+        totals = {
+            name: factor * value for name in names if (value := getattr(self, name)) is not None
+        }
+        return replace(self, **totals, best_gain=self.best_gain and self.best_gain.times(factor))
+
 
 @dataclass(frozen=True)
 class Targeting(Result):

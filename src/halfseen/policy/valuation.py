@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import aligned
 from halfseen.errors import InputError, listed
 from halfseen.inference import Estimate, effective_size, from_influence
 from halfseen.metrics.scores import CrossFitted, by_arm, indexed_parts, read_scores
@@ -134,17 +135,25 @@ def policy_value(
     **options : see :class:`halfseen.trial.study.StudyOptions`
     """
     study = read_study(y, treatment, options, policy=indexed_parts(policy), value=value, cost=cost)
+    return decide_and_value(study, policy, value, cost, level)[1]
+
+
+def decide_and_value(
+    study: Study, policy: Any, value: Any, cost: Any, level: float = 0.95
+) -> tuple[Array, PolicyValue]:
+    """The code of each row's arm under the policy, and what that is worth."""
     trial = study.trial
-    values, costs = read_money(value, cost, len(trial), trial.arms[1:])
+    money = read_money(value, cost, len(trial), trial.arms[1:])
+    values, costs = ([aligned(each, trial.arm) for each in kind] for kind in money)
     if isinstance(policy, CrossFitted):
         scores = read_scores(policy, len(trial), trial.arms[1:])
         net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
-        decided = np.argmax([np.zeros(len(trial)), *net], axis=0)
+        decided = np.stack([np.zeros_like(net[0]), *net]).argmax(axis=0)
         instability = max(each.instability or 0 for each in scores)
     else:
         decided, instability = _read_decisions(policy, trial), 0.0
     ledger = ledger_of(study, values, costs, level, instability)
-    return ledger.value_of([(decided == arm).astype(float) for arm in trial.treated_arms])
+    return decided, ledger.value_of([(decided == arm).astype(float) for arm in trial.treated_arms])
 
 
 def read_money(

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+
+import numpy as np
 
 from halfseen import plot
-from halfseen.arrays import State
+from halfseen.arrays import Array, State
+from halfseen.blocks import constant_like, look_up
+from halfseen.folds import sample_of
 from halfseen.inference import Estimate
 from halfseen.metrics import CrossFitted
-from halfseen.policy import PolicyValue, Targeting
-from halfseen.policy.targeting import target_of
+from halfseen.policy import PolicyValue
+from halfseen.policy.targeting import ProfitCurve, target_of
+from halfseen.policy.valuation import decide_and_value
 from halfseen.report import Section
 from halfseen.report.uplift import UpliftEvidence
 from halfseen.report.wording import amount, arm_name, count, in_sentence, signed, with_interval
@@ -24,7 +28,10 @@ class Decision:
     """``value`` is the worth of one good outcome, or None to count the outcomes themselves."""
 
     evidence: UpliftEvidence
-    plan: Targeting
+    chosen: Array
+    """The code of each row's best arm by its scores."""
+    targeted: PolicyValue
+    curve: ProfitCurve
     value: float | None
     cost: float
 
@@ -39,12 +46,11 @@ class Decision:
     ) -> Decision:
         """``benefit`` is higher for those who gain more."""
         study = study.times(evidence.goal.sign)
-        return cls(evidence, target_of(study, benefit, value or 1.0, cost), value, cost)
-
-    @property
-    def targeted(self) -> PolicyValue:
-        assert self.plan.per_person is not None
-        return self.plan.per_person
+        chosen, targeted = decide_and_value(study, benefit, value or 1.0, cost)
+        some = benefit.take(sample_of(chosen))
+        curve = target_of(study.sample, some, value or 1.0, cost).curve
+        scale = study.trial.sizes.sum() / study.sample.trial.sizes.sum()
+        return cls(evidence, chosen, targeted, curve.times(scale), value, cost)
 
     @property
     def everyone(self) -> dict[str, Estimate]:
@@ -77,18 +83,20 @@ class Decision:
             return "by score"
         return "everyone" if is_good_for_all else "no one"
 
-    def arms(self) -> list[Any]:
-        """Each row's arm under the advice."""
-        if self.choice == "by score":
-            return self.plan.arm.tolist()
-        given = self.best_arm if self.choice == "everyone" else self.evidence.overlap[0].arm
-        return [given] * len(self.plan.arm)
+    def arms(self) -> Array:
+        """The name of each row's arm under the advice."""
+        names, codes = self._arm_names, self.chosen
+        if self.choice != "by score":
+            codes = constant_like(codes, names.index(self.best_arm) * (self.choice == "everyone"))
+        return look_up(np.array(names), codes)
 
     def text(self) -> str:
-        best, plan = self.best_arm, self.plan
+        best = self.best_arm
         name, to_all = arm_name(best), self._gain(self.everyone[best])
         if self.choice == "by score":
-            arms = [level_text(arm) for arm in dict.fromkeys(plan.arm[plan.treat].tolist())]
+            arms = [
+                self._arm_names[code] for code in np.flatnonzero(np.bincount(self.chosen)) if code
+            ]
             given = arm_name(arms[0]) if len(arms) == 1 else "their best-scoring arm"
             return (
                 f"Give {given} to the {self.targeted.treated_share:.0%} predicted to gain"
@@ -124,9 +132,9 @@ class Decision:
             )
         return Section(
             "Whom to treat",
-            f"The total gain in these {count(len(self.plan.arm))} rows as more are treated, "
+            f"The total gain in these {count(len(self.chosen))} rows as more are treated, "
             f"best-ranked first. {money}",
-            partial(plot.profit_curve, self.plan.curve),
+            partial(plot.profit_curve, self.curve),
             [["Policy", f"Gain {self._per}"], *rows],
         )
 
@@ -139,6 +147,10 @@ class Decision:
             "by_score": self.targeted.to_dict() | {"treated_share": self.targeted.treated_share},
             "by_score_minus_everyone": self.lead.to_dict(),
         }
+
+    @property
+    def _arm_names(self) -> list[str]:
+        return [level_text(entry.arm) for entry in self.evidence.overlap]
 
     @property
     def _scale(self) -> int:

@@ -14,6 +14,7 @@ from halfseen.explain.curves import curve_of, label_evidence
 from halfseen.explain.segments import segments_of
 from halfseen.explain.shapley import importance_of
 from halfseen.explain.subject import subjects
+from halfseen.folds import sample_of
 from halfseen.inference import Estimate
 from halfseen.labelled import Labelled
 from halfseen.linear.design import Design
@@ -23,7 +24,7 @@ from halfseen.pu import HiddenPositives, hidden_positives
 from halfseen.pu.auto.prior import is_narrow
 from halfseen.report import Report, Section
 from halfseen.report.drivers import leading_features
-from halfseen.report.wording import count, in_sentence, percent, with_interval
+from halfseen.report.wording import count, in_sentence, percent, sample_note, with_interval
 from halfseen.results import ResultTable
 
 # Drivers that move a chance by less than this share of its mean are not worth a picture.
@@ -41,6 +42,25 @@ class PUEvidence:
     positive: Array
     chance: Array
     audit: Array | None
+    stands_for: float
+    """How many of the file's rows each of these is; above 1 where they are a sample."""
+
+    @classmethod
+    def of(
+        cls,
+        label: str,
+        model: Any,
+        design: Design,
+        rows: Labelled,
+        positive: Array,
+        chance: Array,
+        audit: Array | None,
+    ) -> PUEvidence:
+        some = sample_of(positive)
+        scores = positive[some], chance[some], None if audit is None else audit[some]
+        return cls(
+            label, model, design.take(some), rows.take(some), *scores, len(rows) / len(scores[0])
+        )
 
     def report(self, assumption: str, sensitivity: ResultTable | None) -> Report:
         """``sensitivity`` is None where the prior has an anchor, and ``assumption`` says so."""
@@ -49,16 +69,16 @@ class PUEvidence:
         known = np.where(np.isnan(audit), self.positive, audit)
         hidden = hidden_positives(self.rows.labelled, known, self.chance.clip(max=1 - 1e-12))
         top, (who, segments) = max(1, len(hidden.rows) // 10), self._segments(hidden)
-        found = f" should find about {count(hidden.expected[top - 1])}"
+        found = f" should find about {self._total(hidden.expected[top - 1])}"
         if not is_narrow(self.model.prior_estimate_):
             found = (
                 f" should find about {hidden.expected[top - 1] / hidden.expected[-1]:.0%} of them"
             )
         answers = [
-            f"{percent(self.rows.labelled.mean())} of the {count(len(self.rows))} rows are "
+            f"{percent(self.rows.labelled.mean())} of the {self._total(len(self.rows))} rows are "
             f"labelled ({self.label}). {assumption}",
-            f"{who}Checking the {count(top)} likeliest unlabelled rows{found}. To list them, sort "
-            "scores.csv by hidden, and keep the rows with labelled = 0."
+            f"{who}Checking the {self._total(top)} likeliest unlabelled rows{found}. To list them, "
+            "sort scores.csv by hidden, and keep the rows with labelled = 0."
             + (
                 " Those that the audit found positive come first." if self.audit is not None else ""
             ),
@@ -67,7 +87,8 @@ class PUEvidence:
             Section(
                 "Finding the hidden positives",
                 "Each row is scored by a model that did not see it. The points check that model "
-                "against the labelled rows, taking the propensities as right.",
+                "against the labelled rows, taking the propensities as right."
+                + sample_note(len(self.rows), self.stands_for > 1, "The plots and the segments"),
                 partial(plot.hidden_positives, hidden),
             ),
             *segments,
@@ -78,6 +99,9 @@ class PUEvidence:
         ]
         return Report(f"Hidden positives: {self.label}", answers, sections, decision=self._count())
 
+    def _total(self, rows: float) -> str:
+        return count(rows * self.stands_for)
+
     def _count(self) -> str:
         prior, rate = self.model.prior_estimate_, self.model.label_rate_
         is_apart = getattr(self.model, "case_control", False)  # the prior is then of the unlabelled
@@ -87,7 +111,7 @@ class PUEvidence:
         )
         scale = hidden.sum() / (np.average(hidden, weights=self.rows.weight) or 1)
         best, least, most = (
-            count(scale * (share * (1 - rate) if is_apart else max(share - rate, 0)))
+            self._total(scale * (share * (1 - rate) if is_apart else max(share - rate, 0)))
             for share in (prior.estimate, prior.low, prior.high)
         )
         share = "weighted share" if np.ptp(self.rows.weight) else "share"
@@ -113,7 +137,7 @@ class PUEvidence:
             return "", []
         held = [row["rows"] * row["predicted"] / hidden.expected[-1] for row in table]
         rows = [
-            [row["rule"], count(row["rows"]), percent(row["predicted"]), f"{share:.0%}"]
+            [row["rule"], self._total(row["rows"]), percent(row["predicted"]), f"{share:.0%}"]
             for row, share in zip(table, held, strict=True)
         ]
         who = (

@@ -40,3 +40,7 @@ def in_sentence(estimate: Estimate, write: Callable[[float], str] = amount, unit
 
 def chance(p_value: float) -> str:
     return "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
+
+
+def sample_note(n_rows: int, is_sample: bool, what: str) -> str:
+    return f" {what} rest on an even sample of {count(n_rows)} rows." * is_sample

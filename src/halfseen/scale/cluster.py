@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 import pickle
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import cloudpickle
 import distributed
 import numpy as np
 
 from halfseen.blocks import Store, block_lengths, is_dask
 from halfseen.blocks.plan import replaced
-from halfseen.errors import InputError, warn
-from halfseen.partitions import use_threads
+from halfseen.errors import InputError
 from halfseen.scale.inputs import PER_ROW
-from halfseen.scale.workers import Workers, despite_losses, hosts_for, results_of, shelves
+from halfseen.scale.workers import (
+    Workers,
+    despite_losses,
+    hosts_for,
+    on_worker,
+    results_of,
+    shelves,
+)
 from halfseen.tables.columns import read_column
 from halfseen.tables.staging import Keys, agreed_column, as_stored, new_keys
 from halfseen.tables.table import read_table
@@ -58,7 +64,6 @@ def call_on_cluster(function: Any, given: dict[str, Any], inputs: dict[str, Any]
     staged = {place: _staged(place[0], each, numbers) for place, each in lazy.items()}
     for (name, arm), each in staged.items():
         given = given | {name: each if arm is None else {**given[name], arm: each}}
-    call = cloudpickle.dumps((function, given, numbers.next_number()))
 
     def attempt() -> Any:
         with hosts_for(client, len(lengths)) as workers:
@@ -72,18 +77,12 @@ def call_on_cluster(function: Any, given: dict[str, Any], inputs: dict[str, Any]
                     on_host = {"workers": [workers.addresses[host]], "pure": False}
                     tasks.append(client.submit(_stage, *shelf, pieces, **on_host))
                 results_of(client, tasks, workers.addresses)
-                arguments = call, pickle.dumps(workers), lengths
-                tasks = [
-                    client.submit(_steer, *arguments, workers=workers.addresses[:1], pure=False)
-                ]
-                return results_of(client, tasks, workers.addresses)[0]
             finally:
                 client.cancel(tasks)
+            job = partial(_steer, function, given, workers, lengths, numbers.next_number())
+            return on_worker(client, job, workers.addresses)
 
-    result, notes = pickle.loads(despite_losses(attempt))
-    for message, category in notes:
-        warn(message, category)
-    return result
+    return despite_losses(attempt, logging.getLogger("halfseen").warning)
 
 
 def _partitions(lazy: Any) -> list[Any]:
@@ -139,12 +138,8 @@ def _with_categories(joined: Any, first: Any) -> Any:
     return joined.astype(dict.fromkeys(first.select_dtypes("category").columns, "category"))
 
 
-def _steer(call: bytes, workers: bytes, lengths: list[int]) -> bytes:
-    """Make the call. It waits on the other workers for most of the time."""
-    distributed.secede()
-    (function, given, first_number), executor = pickle.loads(call), pickle.loads(workers)
-    assert isinstance(executor, Workers)
-    store = Store(lengths, executor=executor, first_number=first_number)
+def _steer(function: Any, given: Any, workers: Workers, lengths: list[int], first_key: int) -> Any:
+    store = Store(lengths, executor=workers, first_number=first_key)
 
     def agreed(each: _Staged) -> Any:
         columns = {label: agreed_column(store, keys) for label, keys in each.keys.items()}
@@ -152,9 +147,5 @@ def _steer(call: bytes, workers: bytes, lengths: list[int]) -> bytes:
             return np.column_stack([column.values for column in columns.values()])
         return columns if each.is_table else columns.popitem()[1]
 
-    with warnings.catch_warnings(record=True) as caught, use_threads(1):
-        warnings.simplefilter("always", UserWarning)
-        given = replaced(given, _Staged, agreed)
-        result = (getattr(given.pop("self"), function) if "self" in given else function)(**given)
-    notes = [(str(w.message), w.category) for w in caught if issubclass(w.category, UserWarning)]
-    return cloudpickle.dumps((result, notes))
+    given = replaced(given, _Staged, agreed)
+    return (getattr(given.pop("self"), function) if "self" in given else function)(**given)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import pickle
 import uuid
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,8 +23,8 @@ from halfseen.partitions import use_threads
 
 Result = TypeVar("Result")
 MOST_ATTEMPTS = 3
-SECONDS_BETWEEN_CHECKS = 0.5
-_SECONDS_FOR_A_WORKER = 60
+_SECONDS_BETWEEN_CHECKS = 0.5
+_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 10, 60
 # Dask itself starts to spill, and then to pause a worker, above 60% of its limit.
 _MEMORY_SHARE = 0.35
 
@@ -41,14 +43,17 @@ class Host:
         self._shelf = shelves[name] = Shelf(blocks, _MEMORY_SHARE * memory_limit or np.inf)
         self._n_threads = n_threads
 
-    def put(self, block: int, values: bytes) -> None:
-        self._shelf.put(block, pickle.loads(values))
+    def put(self, block: int, values: bytes) -> bytes:
+        return self._reply(lambda: self._shelf.put(block, pickle.loads(values)))
 
     def run(self, plan: bytes) -> bytes:
+        return self._reply(lambda: self._shelf.run(pickle.loads(plan)))
+
+    def _reply(self, work: Callable[[], Any]) -> bytes:
         """Errors are returned, so that any that is raised is a failure to get through."""
         try:
             with use_threads(self._n_threads):
-                return pickle.dumps(self._shelf.run(pickle.loads(plan)), protocol=5)
+                return pickle.dumps(work(), protocol=5)
         except Exception as error:
             return cloudpickle.dumps(error)
 
@@ -64,17 +69,26 @@ class Workers:
 
     def put(self, block: int, values: dict[int, Any]) -> None:
         with _reaching():
-            self.hosts[self.owner[block]].put(block, pickle.dumps(values, protocol=5)).result()
+            reply = self.hosts[self.owner[block]].put(block, pickle.dumps(values, protocol=5))
+        self._awaited(reply)
 
     def run(self, plan: Plan) -> list[Partial]:
         sent = cloudpickle.dumps(plan)
         with _reaching():
-            replies = [reply.result() for reply in [host.run(sent) for host in self.hosts]]
-        found = list(map(pickle.loads, replies))
-        for each in found:
-            if isinstance(each, Exception):
-                raise each
-        return [partial for each in found for partial in each]
+            replies = [host.run(sent) for host in self.hosts]
+        return [partial for reply in replies for partial in self._awaited(reply)]
+
+    def _awaited(self, reply: Any) -> Any:
+        with _reaching():
+            while not reply.done():
+                with suppress(TimeoutError):
+                    reply.result(timeout=_SECONDS_BETWEEN_CHECKS)
+                    break
+                _require_present(distributed.get_client(), self.addresses)
+            content = reply.result()
+        if isinstance(found := pickle.loads(content), Exception):
+            raise found
+        return found
 
 
 @contextmanager
@@ -107,20 +121,55 @@ def results_of(client: Any, futures: list[Any], addresses: list[str]) -> list[An
     """Wait for tasks, which would wait for ever for a worker that has gone."""
     while True:
         with suppress(TimeoutError):
-            distributed.wait(futures, timeout=SECONDS_BETWEEN_CHECKS)
-            with suppress(distributed.KilledWorker):
+            distributed.wait(futures, timeout=_SECONDS_BETWEEN_CHECKS)
+            with suppress(distributed.KilledWorker, CancelledError):
                 return client.gather(futures)
             raise WorkerLost
-        if not set(addresses) <= set(client.nthreads()):
-            raise WorkerLost
+        _require_present(client, addresses)
 
 
-def despite_losses(attempt: Callable[[], Result]) -> Result:
+def on_worker(client: Any, job: Callable[[], Result], addresses: list[str] | None = None) -> Result:
+    """The job's result and warnings, from the first of these workers, all of which it needs."""
+    addresses = addresses or sorted(workers_of(client))[:1]
+    sent = client.scatter(cloudpickle.dumps(job), workers=addresses[:1], hash=False)
+    task = client.submit(_with_warnings, sent, workers=addresses[:1], pure=False)
+    try:
+        result, notes = pickle.loads(results_of(client, [task], addresses)[0])
+    finally:
+        task.cancel()
+    for message, category in notes:
+        warn(message, category)
+    return result
+
+
+def _with_warnings(job: bytes) -> bytes:
+    distributed.secede()  # it may wait for long on the others
+    with warnings.catch_warnings(record=True) as caught, use_threads(-1):
+        warnings.simplefilter("always", UserWarning)
+        result = pickle.loads(job)()
+    notes = [(str(w.message), w.category) for w in caught if issubclass(w.category, UserWarning)]
+    return cloudpickle.dumps((result, notes))
+
+
+def _require_present(client: Any, addresses: list[str]) -> None:
+    if not set(addresses) <= set(client.nthreads()):
+        raise WorkerLost
+
+
+def connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError) as error:
+        cause = f"No Dask scheduler answers at {address}: {error}."
+        raise InputError(cause, "Give its address, such as tcp://host:8786.") from None
+
+
+def despite_losses(attempt: Callable[[], Result], tell: Callable[[str], Any]) -> Result:
     """Start again when a worker is lost. The same rows and seed give the same result."""
     for _ in range(MOST_ATTEMPTS):
         with suppress(WorkerLost):
             return attempt()
-        warn("A worker was lost, and the work starts again on the others.", UserWarning)
+        tell("A worker was lost, and the work starts again on the others.")
     raise InputError(
         f"A worker was lost in each of {MOST_ATTEMPTS} attempts.",
         "See the workers' logs; they may need more memory.",

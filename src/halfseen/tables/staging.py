@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -29,6 +29,14 @@ def new_keys(store: Store) -> Keys:
 def as_stored(column: Column, keys: Keys) -> dict[int, Any]:
     """One block of a column, ready to be put on a shelf."""
     return dict(zip(keys, (column.values, replace(column, values=np.empty(0))), strict=True))
+
+
+def staged_column(store: Store, blocks: Iterable[Column]) -> Column:
+    """The whole column, from each of its blocks in turn."""
+    keys = new_keys(store)
+    for block, column in enumerate(blocks):
+        store.executor.put(block, as_stored(column, keys))
+    return agreed_column(store, keys)
 
 
 def agreed_column(store: Store, keys: Keys) -> Column:

@@ -80,6 +80,8 @@ def holds_dates(column: Column) -> bool:
 
 def as_numbers(column: Column) -> Array:
     """The column's numbers, NaN where missing. Dates count days from 1970."""
+    if column.is_hashed:
+        raise InputError(f"Column {column.name!r} should hold numbers.", "It holds mostly text.")
     if column.levels is None:
         return column.values
     used = np.bincount(column.values[column.values >= 0], minlength=len(column.levels)) > 0

@@ -13,7 +13,7 @@ from halfseen.arrays import Array
 from halfseen.blocks import aligned
 from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
-from halfseen.folds import N_FOLDS, random_folds
+from halfseen.folds import N_FOLDS, random_folds, sample_of
 from halfseen.learners import make_learner
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder, learn_encoder
@@ -98,6 +98,15 @@ class Study:
     def take(self, rows: Array) -> Study:
         design = None if self.design is None else self.design.take(rows)
         return replace(self, trial=self.trial.take(rows), design=design)
+
+    @cached_property
+    def sample(self) -> Study:
+        """The study itself or, where its rows lie in blocks, an even sample of them in memory."""
+        if isinstance(rows := sample_of(self.trial.arm), slice):
+            return self
+        study = self.take(rows)
+        vars(study)["expected"] = None if self.expected is None else self.expected[rows]
+        return study
 
     def chosen_arms(self, arm: Any) -> list[int]:
         """The code of this treated arm, or of all where it is None."""

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from halfseen import folds as folding
 from halfseen.arrays import Array
+from halfseen.blocks import is_large
 from halfseen.errors import InputError
 from halfseen.metrics.scores import CrossFitted, ranks_within
 from halfseen.partitions import run_all, use_threads
@@ -82,17 +83,19 @@ def cross_fit_study(
 
     parts = [folds == fold for folds in dealt for fold in range(n_folds)]
     # Whole fits share the threads best, but each needs its own memory.
-    is_light = len(design) * design.cells_per_row <= _CELLS_FOR_FITS_AT_ONCE
-    may_overlap = is_light and not any(
-        hasattr(value, "fit") for value in model.get_params().values()
+    is_light = (
+        not is_large(len(design)) and len(design) * design.cells_per_row <= _CELLS_FOR_FITS_AT_ONCE
     )
+    may_overlap = is_light and not model._foreign_learners()
     jobs: list[Any] = [*also, *(partial(fit_predict, part) for part in parts)]
     found = run_all(lambda job: job(), jobs) if may_overlap else [job() for job in jobs]
     del found[: len(also)]
-    scores = np.empty((n_repeats, len(trial), len(trial.arms) - 1))
+    scores = [folding.blank_rows(trial.arm, (len(trial.arms) - 1,)) for _ in dealt]
     for place, (is_held_out, (predicted, _)) in enumerate(zip(parts, found, strict=True)):
-        scores[place // n_folds, is_held_out] = predicted
-    splits = list(zip(scores[..., 0] if len(trial.arms) == 2 else scores, dealt, strict=True))
+        scores[place // n_folds][is_held_out] = predicted
+    splits = list(
+        zip([each[:, 0] if len(trial.arms) == 2 else each for each in scores], dealt, strict=True)
+    )
     probed = [each for _, each in found]
     return CrossFitted(*splits[0], tuple(splits[1:]), _instability(probed, n_folds))
 

@@ -6,9 +6,9 @@ import csv
 from itertools import islice
 from pathlib import Path
 
-from halfseen.cli.file_form import FileForm
-from halfseen.cli.readers.grid import Grid
 from halfseen.errors import InputError
+from halfseen.files.form import FileForm
+from halfseen.files.readers.grid import Grid
 
 # The header is read as a row, or DuckDB would rename columns that repeat.
 _OPTIONS = "header = false, all_varchar = true, comment = ''"

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import csv
+import re
 import shlex
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.cli.file_form import FileForm
-from halfseen.cli.readers import load_grid
-from halfseen.cli.value_labels import LabelledCodes
+from halfseen.blocks import Store, split
 from halfseen.errors import InputError, listed, nearest, row_name
+from halfseen.files.form import FileForm
+from halfseen.files.readers import load_grid
+from halfseen.files.value_labels import LabelledCodes
 from halfseen.progress import stage
 from halfseen.settings import require_choice
 from halfseen.tables.columns import Column, read_column
 from halfseen.tables.dates import ORDERS
+from halfseen.tables.staging import staged_column
 from halfseen.tables.text import MISSING, as_numbers, holds_dates, holds_numbers
 from halfseen.tables.vectors import require_finite
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 _FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+_STORED_NUMBER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DOUBLE|DECIMAL\(.*\)")
 _PLAIN_MARKERS = ", ".join(f"'{marker}'" for marker in MISSING)
 
 
@@ -39,7 +44,17 @@ class DataFile:
         require_choice("--dates", form.dates or "ymd", ORDERS)
         with stage(f"Reading {path.name}"):
             self.path, self._form, self._grid = path, form, load_grid(path, form)
-        self.n_rows = int(self._grid.fetch("count(*)")[0])
+        self.close, self._store = self._grid.close, None
+        try:
+            self._read_header()
+        except BaseException:
+            self.close()
+            raise
+
+    _store: Store | None
+
+    def _read_header(self) -> None:
+        form, self.n_rows = self._form, int(self._grid.fetch("count(*)")[0])
         if self.n_rows == 0:
             cause = f"{self._grid.title} has no rows below its header."
             raise InputError(cause, "Check the export.")
@@ -64,7 +79,20 @@ class DataFile:
     @property
     def row_numbers(self) -> Array:
         """From 1, below the header. A row of empty cells is skipped but keeps its number."""
-        return np.asarray(self._grid.fetch("line")) - self._grid.header_line
+        return self._values("line") - self._grid.header_line
+
+    def read_into(self, store: Store) -> None:
+        """From now on, hand out columns in the store's blocks."""
+        self._store = store
+
+    def constant(self, value: Any) -> Array:
+        """The same value for each row, in the form that the columns have."""
+        values: Any = np.broadcast_to(value, self.n_rows)
+        return values if self._store is None else split(values, self._store)
+
+    def is_source(self, path: Path) -> bool:
+        """Whether writing there would change the file, or add to the folder."""
+        return path.resolve().is_relative_to(self.path.resolve())
 
     def adopt(self, missing: str, codes: str) -> None:
         """Take on another file's --missing and --codes, for the columns that this one has."""
@@ -87,7 +115,23 @@ class DataFile:
 
     def text(self, name: str) -> Array:
         """The cells as written, "" where empty."""
-        return np.asarray(self._grid.fetch(f"coalesce(c{self._places[name]}, '')"))
+        return self._values(f"coalesce(c{self._places[name]}, '')")
+
+    def as_stored(self, name: str) -> Array:
+        """The same, or the numbers where the file stores them as such and none is missing."""
+        place = self._places[name]
+        is_whole = self._grid.kinds[place].endswith(("INT", "INTEGER"))
+        if is_whole and not self._grid.has_row(f"r{place} IS NULL"):
+            return self._values(f"r{place}")
+        return self.text(name)
+
+    def count_distinct(self, name: str) -> tuple[int, int]:
+        """How many different values the column has, and how many cells that are not empty."""
+        place = self._places[name]
+        cell = f"nullif(c{place}, '')" if self._grid.kinds[place] == "VARCHAR" else f"r{place}"
+        return int(self._grid.fetch(f"count(DISTINCT {cell})")[0]), int(
+            self._grid.fetch(f"count({cell})")[0]
+        )
 
     def column(self, name: str, is_category: bool = False) -> Column:
         """Numbers where every cell plainly is one or is missing; text otherwise."""
@@ -108,12 +152,16 @@ class DataFile:
         """The column as a model knows it: a category with these levels, or numbers."""
         labelled = self._labelled(name, levels is not None)
         if labelled is None:
-            return self.column(name, levels is not None)
+            return (levels is None and self._stored_feature(name)) or self.column(
+                name, levels is not None
+            )
         return labelled.as_numbers() if levels is None else labelled.holding(levels)
 
     def feature(self, name: str, is_category: bool = False) -> Column:
         """The column as a model will take it; a bad cell is named by its row in the file."""
-        column = self.column(name, is_category)
+        column = (not is_category and self._stored_feature(name)) or self.column(name, is_category)
+        if column.is_hashed:
+            return column
         if not holds_numbers(column):
             return Column(name, column.values, column.levels, is_category=True)
         return Column(name, _finite(column), is_date=holds_dates(column))
@@ -131,6 +179,11 @@ class DataFile:
     def _plain_numbers(self, name: str) -> Array | None:
         """The quick way, which takes only what can have no other meaning."""
         cell, markers = self._cell(name)
+        value, kind = f"r{self._places[name]}", self._grid.kinds[self._places[name]]
+        if not markers and (kind == "FLOAT" or _STORED_NUMBER.fullmatch(kind)):
+            return self._values(
+                f"coalesce({value}::{'FLOAT' if kind == 'FLOAT' else 'DOUBLE'}, 'nan')"
+            )
         is_text = (
             f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL "
             f"THEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) "
@@ -140,14 +193,37 @@ class DataFile:
             return None
         if self._form.decimal == "comma" or self._may_group_by_points(name):
             return None
-        return np.asarray(
-            self._grid.fetch(f"coalesce(try_cast({cell} AS DOUBLE), 'nan')", **markers)
-        )
+        return self._values(f"coalesce(try_cast({cell} AS DOUBLE), 'nan')", **markers)
+
+    def _stored_feature(self, name: str) -> Column | None:
+        """Flags and times that are stored as such count as numbers, as they do in a data frame."""
+        value, kind = f"r{self._places[name]}", self._grid.kinds[self._places[name]]
+        is_date = kind.startswith(("DATE", "TIMESTAMP")) and not kind.endswith("]")
+        if self._cell(name)[1] or not (is_date or kind == "BOOLEAN"):
+            return None
+        number = f"epoch_us({value}) / 86400e6" if is_date else f"{value}::FLOAT"
+        return Column(name, self._values(f"coalesce({number}, 'nan')"), is_date=is_date)
+
+    def _values(self, expression: str, **parameters: Any) -> Array:
+        if self._store is None:
+            return np.asarray(self._grid.fetch(expression, **parameters))
+        blocks = self._grid.stream(expression, self._store.lengths, **parameters)
+        arrays = (block.to_numpy(zero_copy_only=False, writable=True) for block in blocks)
+        return staged_column(self._store, (Column("", each) for each in arrays)).values
 
     def _text_column(self, name: str, is_category: bool) -> Column:
         cell, markers = self._cell(name)
-        texts = self._grid.fetch(f"coalesce(replace({cell}, chr(160), ' '), '')", **markers)
-        found = read_column(np.asarray(texts), name)
+        marks = _DECIMAL_MARKS.get(self._form.decimal or "")
+        marks = marks or (".," if self._may_group_by_points(name) else None)
+        form = partial(
+            replace, is_category=is_category, decimal_marks=marks, date_order=self._form.dates
+        )
+        texts = f"coalesce(replace({cell}, chr(160), ' '), '')"
+        if self._store is None:
+            found = form(read_column(self._values(texts, **markers), name))
+        else:
+            blocks = self._grid.stream(texts, self._store.lengths, **markers)
+            found = staged_column(self._store, (form(read_column(each, name)) for each in blocks))
         levels = found.levels or []
         if failed := next((level for level in levels if level in _FORMULA_ERRORS), None):
             row = row_name(int((found.values == levels.index(failed)).argmax()))
@@ -155,11 +231,7 @@ class DataFile:
                 f"Column {name!r} has the spreadsheet error {failed} in {row}.",
                 f"Repair its formula or, if it means no value, add --missing {shlex.quote(failed)}",
             )
-        marks = _DECIMAL_MARKS.get(self._form.decimal or "")
-        marks = marks or (".," if self._may_group_by_points(name) else None)
-        return replace(
-            found, is_category=is_category, decimal_marks=marks, date_order=self._form.dates
-        )
+        return found
 
     def _cell(self, name: str) -> tuple[str, dict[str, list[str]]]:
         """SQL for the column's cell, NULL where --missing says so, and that SQL's parameters."""
@@ -177,7 +249,7 @@ class DataFile:
 
     def _may_group_by_points(self, name: str) -> bool:
         """Whether 1.234 could be a thousand and more: the column and the file leave it open."""
-        if self._form.decimal is not None:
+        if self._form.decimal is not None or self._grid.kinds[self._places[name]] != "VARCHAR":
             return False
         cell = f"c{self._places[name]}"
         is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
@@ -215,5 +287,6 @@ def _marker(given: str) -> tuple[str | None, str]:
 
 def _finite(column: Column) -> Array:
     numbers = as_numbers(column)
-    require_finite(np.where(np.isnan(numbers), 0, numbers), f"column {column.name!r}")
+    if np.isinf(numbers).any():
+        require_finite(np.where(np.isnan(numbers), 0, numbers), f"column {column.name!r}")
     return numbers

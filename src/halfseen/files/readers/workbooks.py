@@ -7,9 +7,9 @@ from typing import Any
 
 import python_calamine as calamine
 
-from halfseen.cli.file_form import FileForm
-from halfseen.cli.readers.grid import Grid
 from halfseen.errors import InputError, nearest
+from halfseen.files.form import FileForm
+from halfseen.files.readers.grid import Grid
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 

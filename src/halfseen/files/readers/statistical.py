@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from halfseen.cli.file_form import FileForm
-from halfseen.cli.readers.grid import Grid
 from halfseen.errors import InputError
+from halfseen.files.form import FileForm
+from halfseen.files.readers.grid import Grid
 
 READERS = {
     ".dta": "read_dta",

@@ -1,0 +1,51 @@
+"""The options that say how a file is written, which every command that reads one takes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Option
+
+from halfseen.files.form import FileForm
+
+_HELP = {
+    "sheet": ("NAME", "A workbook's sheet."),
+    "header_row": ("N", "The row with the columns' names."),
+    "encoding": ("NAME", "Unless UTF-8: cp1252, utf-16 and so on."),
+    "decimal": ("MARK", "point or comma."),
+    "dates": ("ORDER", "dmy, mdy or ymd."),
+    "missing": ("A,COL=B", "More ways that the file writes no value."),
+    "codes": ("A,B", "Columns to read by codes, not value labels."),
+}
+
+
+def _option(name: str, kind: Any) -> Any:
+    (metavar, description), least = _HELP[name], 1 if name == "header_row" else None
+    flag = f"--{name.replace('_', '-')}"
+    return Annotated[
+        kind, Option(flag, metavar=metavar, help=description, show_default=False, min=least)
+    ]
+
+
+def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the command's ``form`` parameter to Typer as one option for each field."""
+    own = inspect.signature(command, eval_str=True).parameters
+    fields = inspect.get_annotations(FileForm, eval_str=True)
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        form = FileForm(**{name: given.pop(name) for name in fields})
+        command(form=form, **given)
+
+    parameters = [each for each in own.values() if each.name != "form"] + [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name, kind)
+        )
+        for name, kind in fields.items()
+    ]
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering

@@ -1,0 +1,1 @@
+"""Users' files: reading their columns, whole or in blocks, and writing tables."""

@@ -1,0 +1,58 @@
+"""From a file of any known format to a grid of text cells."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from halfseen.errors import InputError
+from halfseen.files.form import FileForm
+from halfseen.files.readers import statistical, workbooks
+from halfseen.files.readers.delimited import load_delimited
+from halfseen.files.readers.grid import Grid
+from halfseen.files.readers.parquet import SUFFIXES as _PARQUET
+from halfseen.files.readers.parquet import parquet_files
+from halfseen.files.readers.unpacking import inner_suffix, unpacked
+
+_TYPED = {*_PARQUET, *workbooks.SUFFIXES, *statistical.READERS}
+_UNSUPPORTED = {
+    *(".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf", ".docx", ".numbers", ".feather"),
+    *(".arrow", ".rds", ".rda", ".rdata", ".pkl", ".db", ".sqlite", ".7z", ".rar", ".tar", ".tgz"),
+}
+
+
+def load_grid(path: Path, form: FileForm) -> Grid:
+    """The file's cells below its header. The name's ending tells the format."""
+    grid = Grid(str(path), "," if form.decimal == "comma" else ".")
+    try:
+        _load(grid, path, form)
+    except BaseException:
+        grid.close()
+        raise
+    return grid
+
+
+def _load(grid: Grid, path: Path, form: FileForm) -> None:
+    source, suffix = path, _PARQUET[0]
+    if not path.is_dir():
+        path.open("rb").close()  # for the system's own message where the file cannot be read
+        if path.suffix == ".zst" and (
+            inner_suffix(path) in _TYPED or form.encoding or form.header_row
+        ):
+            raise InputError(f"{path} can be read only as a plain table in UTF-8.", "Unpack it.")
+        source = unpacked(path, grid.scratch)
+        suffix = inner_suffix(source)
+    if suffix in _UNSUPPORTED:
+        raise InputError(f"{suffix} files cannot be read.", "Save it as CSV or Parquet.")
+    if form.sheet is not None and suffix not in workbooks.SUFFIXES:
+        raise InputError(f"{path} is not a workbook.", "Leave out --sheet.")
+    if form.header_row is not None and suffix in (*_PARQUET, *statistical.READERS):
+        raise InputError(f"{path} holds its columns' names itself.", "Leave out --header-row.")
+    if suffix in _PARQUET:
+        grid.header = grid.view_parquet(parquet_files(source), is_partitioned=path.is_dir())
+    elif suffix in statistical.READERS:
+        statistical.load_statistical(grid, source, form)
+    else:
+        load = workbooks.load_sheet if suffix in workbooks.SUFFIXES else load_delimited
+        load(grid, source, form)
+        grid.take_header(is_first_row=form.header_row is not None)
+        grid.drop_totals()

@@ -1,0 +1,95 @@
+"""A file as a table for the library, read in blocks and never held whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from halfseen.blocks import Blocked, blockwise, local_store, look_up
+from halfseen.errors import InputError
+from halfseen.files.datafile import DataFile
+from halfseen.files.form import FileForm
+from halfseen.files.writing import write_table
+from halfseen.partitions import use_threads
+from halfseen.tables.columns import Column
+from halfseen.tables.vectors import require_length
+
+
+class FileTable:
+    """The columns of a file or of a folder of Parquet files; see :func:`halfseen.open_table`.
+
+    ``table["name"]`` is one column, such as the outcome, and ``table[["a", "b"]]`` is features.
+
+    Attributes
+    ----------
+    columns : list of str
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], categorical: Iterable[str] = (), **form: Any
+    ) -> None:
+        self._data = DataFile(Path(path), FileForm(**form))
+        self._data.read_into(local_store(self._data.n_rows))
+        self.columns = list(self._data.names)
+        names = [categorical] if isinstance(categorical, str) else categorical
+        self._categorical = {self._data.find(name, "categorical") for name in names}
+
+    def __len__(self) -> int:
+        return self._data.n_rows
+
+    def __repr__(self) -> str:
+        return f"<{self._data.path.name}: {len(self):,} rows, {len(self.columns)} columns>"
+
+    @use_threads(-1)
+    @blockwise()
+    def __getitem__(self, names: str | Iterable[str]) -> Any:
+        data = self._data
+        if isinstance(names, str):
+            column = data.column(data.find(names, "The key"), names in self._categorical)
+            return column.values if column.levels is None and not column.is_hashed else column
+        found = (data.find(name, "The key") for name in names)
+        return {name: data.feature(name, name in self._categorical) for name in found}
+
+    def drop(self, columns: str | Iterable[str]) -> Any:
+        """All the other columns, as features."""
+        names = [columns] if isinstance(columns, str) else columns
+        dropped = {self._data.find(name, "drop") for name in names}
+        return self[[name for name in self.columns if name not in dropped]]
+
+    @use_threads(-1)
+    def write(
+        self, path: str | os.PathLike[str], columns: Mapping[str, Any], keep: Iterable[str] = ()
+    ) -> None:
+        """Write these ``columns``, such as predictions, after the file's own that are in ``keep``.
+
+        The format is Parquet if the name ends so, and otherwise CSV. The file appears whole or
+        not at all.
+        """
+        if self._data.is_source(Path(path)):
+            raise InputError(f"{path} is the table's own file, or in its folder.", "Give another.")
+        names = [
+            self._data.find(name, "keep") for name in ([keep] if isinstance(keep, str) else keep)
+        ]
+        table: dict[str, Any] = {name: self._data.as_stored(name) for name in names}
+        for name, values in columns.items():
+            if isinstance(values, Column):
+                values = look_up(np.array([*(values.levels or []), ""], object), values.values)
+            if np.ndim(values) != 1:
+                raise InputError(f"{name!r} is not one column.", "Give each apart, as [:, 1].")
+            require_length(len(values), len(self), name)
+            table[name] = values if isinstance(values, Blocked) else np.asarray(values)
+        write_table(path, table)
+
+    def close(self) -> None:
+        """Remove the temporary files now, rather than when the table is no longer referred to."""
+        self._data.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

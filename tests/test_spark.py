@@ -1,0 +1,58 @@
+"""Scoring on a local Spark."""
+
+import os
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from large import FEATURES, awkward_table
+from numpy.testing import assert_allclose
+from pyspark.sql import SparkSession
+
+from halfseen import pu, spark, uplift
+from halfseen.errors import InputError
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("java") or os.environ.get("JAVA_HOME")), reason="Spark needs Java"
+)
+
+
+@pytest.fixture
+def session(monkeypatch, tmp_path):
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.local.dir": str(tmp_path),
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "700",
+    }
+    with SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as started:
+        yield started
+
+
+def test_spark_gives_the_predictions_of_memory(session, tmp_path):
+    table = awkward_table().assign(
+        row=lambda t: t.index, day=lambda t: np.datetime64("2024") + t.b.to_numpy().astype("m8[D]")
+    )
+    X, arms = table[[*FEATURES, "day"]], np.where(table.t, np.where(table.row % 2, "a", "b"), "c")
+    table.astype({"day": "M8[us]"}).to_parquet(tmp_path / "t.parquet")
+    frame = session.read.parquet(str(tmp_path / "t.parquet"))
+    model = uplift.TwoModel(control="c").fit(X, table.y, arms)
+    model.save(tmp_path / "model")
+    found = spark.score(tmp_path / "model", frame).toArrow().to_pandas()
+    assert list(found) == [*table, "uplift_a", "uplift_b"]
+    assert_allclose(
+        found.sort_values("row")[["uplift_a", "uplift_b"]], model.predict(X), atol=1e-12
+    )
+    labels = pu.LinearSAR(["a"]).fit(X, table.s)
+    sparse_parts = frame.where("row < 3").repartition(5)
+    found = spark.score(labels, sparse_parts, keep=["row"]).toArrow().to_pandas().sort_values("row")
+    assert_allclose(found.probability, labels.predict_proba(X[:3])[:, 1])
+    assert_allclose(found.propensity, labels.predict_propensity(X[:3]))
+    with pytest.raises(InputError, match="columns that the data lack: 'region'"):
+        spark.score(model, frame.drop("region"))
+    with pytest.raises(InputError, match="already has 'probability'"):
+        spark.score(labels, spark.score(labels, frame))
