@@ -7,7 +7,7 @@ from conftest import mixed_frame
 from halfseen import datasets, pu, uplift
 
 N_ROWS = 4000
-LIMITS = {"MOST_WHOLE_ROWS": 1000, "MOST_BLOCK_ROWS": 800, "MOST_HELD_BYTES": 30_000}
+LIMITS = {"MOST_WHOLE_ROWS": 1000, "MOST_BLOCK_ROWS": 1200, "MOST_HELD_BYTES": 30_000}
 FEATURES = ["a", "b", "region", "d", "shop", "is_new"]
 
 MODELS = {

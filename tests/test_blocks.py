@@ -167,13 +167,15 @@ def test_blocks_cost_no_accuracy(kind, request):
     assert error() < min(1.4 * whole, 0.2 * trial.uplift.var())
 
 
-def test_hashed_groups_keep_the_interval_honest(low_limits):
+def test_hashed_groups_keep_the_interval_honest(low_limits, monkeypatch):
+    monkeypatch.setattr("halfseen.tables.hashing.N_HASHED_GROUPS", 512)
     random, store = np.random.default_rng(0), Store([3000, 3000])
     group = np.repeat(np.arange(600), 10)
     y, t = random.standard_normal(600)[group] + random.standard_normal(6000), group % 2
     expected = effects.average_effect(y, t, groups=group)
     found = effects.average_effect(split(y, store), t, groups=group)
-    assert found.std_error == pytest.approx(expected.std_error, rel=0.02)
+    assert found.std_error == pytest.approx(expected.std_error, rel=0.1)
+    assert found.std_error != expected.std_error
     assert found.std_error > 2 * effects.average_effect(y, t).std_error
 
 

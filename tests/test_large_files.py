@@ -156,7 +156,8 @@ def test_the_command_in_blocks_agrees_with_the_command_on_whole_rows(run, table,
     monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 10**6)
     for name, words in commands.items():
         run(name, *shared, f"{name}-whole", *words)
-        assert summary(name)["notes"] == summary(f"{name}-whole")["notes"]
+        assert summary(name)["notes"][1:] == summary(f"{name}-whole")["notes"][1:]
+        assert "treated as one group" in summary(name)["notes"][0]
         found, expected = (pd.read_csv(f"{each}/scores.csv") for each in (name, f"{name}-whole"))
         pd.testing.assert_frame_equal(found.iloc[:, :2], expected.iloc[:, :2])
         assert found.iloc[:, 3].corr(expected.iloc[:, 3]) > 0.85

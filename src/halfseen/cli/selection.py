@@ -17,7 +17,7 @@ from halfseen.cli.suspects import gives_away
 from halfseen.errors import DataWarning, InputError, listed, warn
 from halfseen.files.datafile import DataFile, split_list
 from halfseen.tables.columns import Column
-from halfseen.tables.hashing import N_HASHED_GROUPS, hashed_groups
+from halfseen.tables.hashing import hashes
 from halfseen.tables.labels import read_labels
 from halfseen.tables.schema import learn_schema
 from halfseen.tables.text import is_empty
@@ -52,10 +52,7 @@ class Selection:
             self.roles[self.data.find(choice.id, "--id")] = "--id"
         if choice.groups is not None:
             column = self.data.column(self.claim(choice.groups, "--groups"), is_category=True)
-            is_blocked = isinstance(column.values, Blocked)
-            self._groups = (
-                hashed_groups(column) if is_blocked else read_labels(column, fold_case=False).codes
-            )
+            self._groups = _group_codes(column)
             self.require(self._groups >= 0, column.name)
         if choice.weight is not None:
             self._weight = self.numbers(self.data.find(choice.weight, "--weight"), "--weight")
@@ -177,8 +174,8 @@ class Selection:
         if count == n_rows:
             return
         if isinstance(self.is_complete, Blocked):
-            codes = hashed_groups(self.data.column(name, is_category=True))
-            codes = np.where(codes < 0, self.data.row_numbers % N_HASHED_GROUPS, codes)
+            codes = _group_codes(self.data.column(name, is_category=True))
+            codes = np.where(codes < 0, -1 - self.data.row_numbers, codes)
         else:
             ids = self.data.text(name)
             codes = np.unique(ids, return_inverse=True)[1]
@@ -228,6 +225,11 @@ class Selection:
             f"\nName them with --features A,B or, if {which} were, add: "
             + (_exclusion(suspects) if suspects else "--all-features"),
         )
+
+
+def _group_codes(column: Column) -> Array:
+    """-1 where missing."""
+    return hashes(column) if column.is_hashed else read_labels(column, fold_case=False).codes
 
 
 def _exclusion(names: list[str]) -> str:

@@ -120,8 +120,9 @@ def workers_of(client: Any) -> dict[str, Any]:
 def results_of(client: Any, futures: list[Any], addresses: list[str]) -> list[Any]:
     """Wait for tasks, which would wait for ever for a worker that has gone."""
     while True:
-        with suppress(TimeoutError):
+        with _reaching(), suppress(TimeoutError):
             distributed.wait(futures, timeout=_SECONDS_BETWEEN_CHECKS)
+        if all(future.done() for future in futures):
             with suppress(distributed.KilledWorker, CancelledError):
                 return client.gather(futures)
             raise WorkerLost
@@ -131,7 +132,9 @@ def results_of(client: Any, futures: list[Any], addresses: list[str]) -> list[An
 def on_worker(client: Any, job: Callable[[], Result], addresses: list[str] | None = None) -> Result:
     """The job's result and warnings, from the first of these workers, all of which it needs."""
     addresses = addresses or sorted(workers_of(client))[:1]
-    sent = client.scatter(cloudpickle.dumps(job), workers=addresses[:1], hash=False)
+    content = cloudpickle.dumps(job)
+    with _reaching():
+        sent = client.scatter(content, workers=addresses[:1], hash=False)
     task = client.submit(_with_warnings, sent, workers=addresses[:1], pure=False)
     try:
         result, notes = pickle.loads(results_of(client, [task], addresses)[0])

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import replace
 
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.blocks import rowwise
+from halfseen.blocks import Blocked, rowwise
 from halfseen.errors import InputError
 from halfseen.tables.columns import Column, recode
 from halfseen.tables.text import is_missing, level_text
@@ -30,12 +29,18 @@ def hashes(column: Column) -> Array:
     return recode(column.values, found)
 
 
-def hashed_groups(column: Column) -> Array:
-    """Groups merged at random into few enough to sum by; the merged ones are independent too."""
+def hashed_groups(column: Column) -> Array | None:
+    """Many groups in blocks, merged at random into few enough to sum by; else None.
+
+    The merged groups are independent too, so intervals still hold.
+    """
+    if not isinstance(column.values, Blocked):
+        return None
     found = hashes(column)
     # A checksum's bits are too regular for ids that count up.
-    mixed = hashes(replace(column, values=found, levels=None, is_hashed=False))
-    return np.where(found < 0, -1, mixed % N_HASHED_GROUPS)
+    merged = np.where(found < 0, -1, _of_numbers(found) % N_HASHED_GROUPS)
+    is_many = np.count_nonzero(np.bincount(merged + 1)) > N_HASHED_GROUPS // 2
+    return merged if is_many or column.is_hashed else None
 
 
 def too_many_levels(name: str) -> InputError:

@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 from halfseen.arrays import Array
-from halfseen.blocks import Blocked, aligned
+from halfseen.blocks import aligned
 from halfseen.errors import InputError, row_name
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.hashing import hashed_groups
@@ -90,8 +90,8 @@ def read_groups(groups: Any, n_rows: int) -> Array | None:
         return None
     column = read_column(groups, "groups")
     require_length(len(column), n_rows, "groups")
-    is_blocked = isinstance(column.values, Blocked)
-    codes, values = (hashed_groups(column), []) if is_blocked else column.coded()
+    hashed = hashed_groups(column)
+    codes, values = column.coded() if hashed is None else (hashed, [])
     if values and column.levels is not None:
         texts = [level_text(value) for value in values]
         merged = np.unique(texts, return_inverse=True)[1]

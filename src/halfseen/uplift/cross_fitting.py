@@ -68,7 +68,8 @@ def cross_fit_study(
         raise InputError(cause, f"At least {2 * n_folds} are needed.")
     require_count("n_repeats", n_repeats, 1, "auto")
     if n_repeats == "auto":
-        n_repeats = min(_MOST_REPEATS, -(-model._rows_for_one_split // len(trial)))
+        most = 1 if is_large(len(trial)) else _MOST_REPEATS
+        n_repeats = min(most, -(-model._rows_for_one_split // len(trial)))
     probe = design.take(np.linspace(0, len(trial) - 1, min(_PROBE_ROWS, len(trial))).astype(int))
     random = folding.generator(model.random_state)
     dealt = [
