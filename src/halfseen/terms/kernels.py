@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import uint64
+from numba import types, uint64
 
 from halfseen.arrays import Array
-from halfseen.trees.kernels import kernel
+from halfseen.trees.kernels import fitted, kernel
 
 
 @kernel("void(u1[:, ::1], i8, i8[::1], f4[:, ::1], f4[:, :, ::1])")
@@ -37,7 +37,7 @@ def write_terms(
                 own[row] *= values[line[row]]
 
 
-@kernel("void(u1[:, ::1], i8[:, ::1], f8[:, :, ::1], f8[::1])")
+@kernel(types.void(types.u1[:, ::1], fitted("i8", 2), fitted("f8", 3), types.f8[::1]))
 def add_products(bins: Array, features: Array, tables: Array, out: Array) -> None:
     """Add to ``out`` the products of pairs of ``tables``, each read at its feature's bin."""
     for term in range(len(features)):

@@ -34,6 +34,11 @@ class _Notice(event.Listener):
         pass
 
 
+def fitted(kind: str, n_axes: int) -> Any:
+    """The type of a model's own array, which is read-only where joblib has memory-mapped it."""
+    return numba.types.Array(getattr(numba.types, kind), n_axes, "C", readonly=True)
+
+
 def kernel(*signatures: Any, allocates: bool = False) -> Callable[[Any], Any]:
     """Compile for exactly these argument types, and keep the result on disk where possible."""
 

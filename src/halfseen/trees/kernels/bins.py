@@ -6,7 +6,7 @@ import numpy as np
 from numba import types, uint64
 
 from halfseen.arrays import Array
-from halfseen.trees.kernels import kernel
+from halfseen.trees.kernels import fitted, kernel
 from halfseen.trees.kernels.machine import count_below
 
 _ROWS_AT_ONCE = 64
@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 64
 
 @kernel(
     *(
-        types.void(types.Array(kind, 2, "A", readonly=True), types.f8[:, ::1], types.u1[:, ::1])
+        types.void(types.Array(kind, 2, "A", readonly=True), fitted("f8", 2), types.u1[:, ::1])
         for kind in (types.f4, types.f8)
     ),
     allocates=True,
@@ -38,7 +38,7 @@ def bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
                 bins[row, column] = start + count_below(line, start, value) + uint64(1)
 
 
-@kernel("void(i8[::1], i8[::1], i8[::1], u1[::1], u1[:, ::1])")
+@kernel(types.void(*[types.i8[::1]] * 3, fitted("u1", 1), types.u1[:, ::1]))
 def bin_flags(starts: Array, columns: Array, feature: Array, bin_of: Array, bins: Array) -> None:
     """For each entry of a CSR matrix of levels and missing-value flags, set its feature's bin."""
     for row in range(len(bins)):

@@ -10,10 +10,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import types, uint64
 
 from halfseen.arrays import Array
-from halfseen.trees.kernels import inlined, kernel
+from halfseen.trees.kernels import fitted, inlined, kernel
 
 _PREDICTION_BLOCK = 512
 
@@ -35,7 +35,11 @@ def _narrow_child(
 
 
 @kernel(
-    "void(u1[:, ::1], u4[::1], u4[::1], u8[:, ::1], f8[::1], u4[::1], u4[::1], f8[:, ::1])",
+    types.void(
+        types.u1[:, ::1],
+        *map(fitted, ("u4", "u4", "u8", "f8", "u4", "u4"), (1, 1, 2, 1, 1, 1)),
+        types.f8[:, ::1],
+    ),
     allocates=True,
 )
 def add_leaves(
