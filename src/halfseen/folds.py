@@ -80,4 +80,8 @@ def generator(random_state: Any) -> np.random.Generator:
     """A generator from None, a seed, a ``RandomState`` or a generator."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
-    return np.random.default_rng(random_state)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        way_out = "Give a whole number from 0 up, a generator, or None."
+        raise InputError(f"random_state is {random_state!r}.", way_out) from None

@@ -25,6 +25,11 @@ def require_share(name: str, value: Any) -> None:
         raise InputError(f"{name} is {value!r}.", "Give a number above 0, up to 1.")
 
 
+def require_flag(name: str, value: Any) -> None:
+    if value not in (True, False):  # the text "False" would count as true
+        raise InputError(f"{name} is {value!r}.", "Give True or False.")
+
+
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
         raise InputError(f"There is no {name} {value!r}.", nearest(value, choices))

@@ -13,6 +13,7 @@ from halfseen.folds import generator
 from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
 from halfseen.linear.design import Design
 from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.settings import require_flag
 from halfseen.trees.boosting import Schedule, boost, refit_leaves
 from halfseen.trees.ensemble import Ensemble
 from halfseen.trees.growing import Shape
@@ -73,6 +74,7 @@ class Boosting(BaseEstimator):
 def boosting_plan(settings: Any) -> tuple[Shape, Schedule]:
     """The checked settings of anything that has the parameters of :class:`Boosting`."""
     s = settings
+    require_flag("early_stopping", s.early_stopping)
     return (
         Shape(s.max_depth, s.min_samples_leaf, s.max_features, s.max_bins, s.min_gain),
         Schedule(s.n_estimators, s.learning_rate, s.subsample, bool(s.early_stopping)),

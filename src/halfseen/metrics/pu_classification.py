@@ -101,7 +101,7 @@ def pu_precision(
 ) -> Estimate:
     """The share of true positives among rows scoring above ``threshold``; see :func:`pu_auc`."""
     scored = _Scored.read(s, score, propensity, **options)
-    flagged = scored.score > threshold
+    flagged = scored.above(threshold)
     if not scored.share @ flagged > 0:
         raise InputError(f"No score is above {threshold}, so there is no precision.", "Lower it.")
     return scored.ratio(scored.rows.positive * flagged, flagged)
@@ -112,7 +112,7 @@ def pu_recall(
 ) -> Estimate:
     """The share of true positives that score above ``threshold``; see :func:`pu_auc`."""
     scored = _Scored.read(s, score, propensity, **options)
-    return scored.ratio(scored.rows.positive * (scored.score > threshold), scored.rows.positive)
+    return scored.ratio(scored.rows.positive * scored.above(threshold), scored.rows.positive)
 
 
 def pu_f1(
@@ -120,7 +120,7 @@ def pu_f1(
 ) -> Estimate:
     """The harmonic mean of :func:`pu_precision` and :func:`pu_recall`."""
     scored = _Scored.read(s, score, propensity, **options)
-    positive, flagged = scored.rows.positive, scored.score > threshold
+    positive, flagged = scored.rows.positive, scored.above(threshold)
     return scored.ratio(2 * positive * flagged, positive + flagged)
 
 
@@ -200,6 +200,9 @@ class _Scored:
         rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups, score=score)
         values = read_numbers(positive_column(score), len(rows), "score")
         return cls(rows, values, rows.weight / rows.weight.sum(), level)
+
+    def above(self, threshold: float) -> Array:
+        return self.score > read_numbers(threshold, len(self.score), "threshold")
 
     def ratio(self, numerator: Array, denominator: Array) -> Estimate:
         total = self.share @ denominator

@@ -18,7 +18,7 @@ from halfseen.objectives import Logistic, hidden_probability, label_log_likeliho
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.pu.weighted import fit_weighted_risk
-from halfseen.settings import require_count
+from halfseen.settings import require_count, require_flag, require_share
 
 _WINDOW = 10
 # The refit divides by estimated propensities, and one near zero would swamp the other rows.
@@ -84,6 +84,9 @@ class SAREM(ModelPair):
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("max_iter", self.max_iter, 1)
+        require_flag("refit", self.refit)
+        if self.tol != 0:
+            require_share("tol", self.tol)
         columns = self._propensity_design(design, self.propensity_features)
         estimators = self.estimator, self.propensity_estimator if columns.width else None
         learners = [make_learner(each, self.penalty, self.random_state) for each in estimators]

@@ -20,7 +20,7 @@ from halfseen.objectives import hidden_probability
 from halfseen.partitions import use_threads
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.label_frequency import METHODS, held_out_chances, label_frequency
-from halfseen.settings import require_choice
+from halfseen.settings import require_choice, require_flag
 
 
 @use_threads(-1)
@@ -118,6 +118,7 @@ def _settle_prior(
     random_state: Any,
 ) -> tuple[Estimate, float]:
     """The prior, and the label frequency. Two samples together are one with a richer prior."""
+    require_flag("case_control", is_case_control)
     labelled = rows.mean(rows.labelled)
     rate = labelled.estimate
     if not isinstance(prior, str):

@@ -13,6 +13,7 @@ from halfseen.errors import InputError
 from halfseen.folds import spread_rows
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen.partitions import run_all
+from halfseen.settings import require_count
 
 _SAMPLE_ROWS = 50_000
 _ABOVE_ALL = np.finfo(float).max
@@ -102,6 +103,7 @@ def can_bin(design: Design) -> bool:
 
 def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, Array]:
     """The binner, and the training rows' bins."""
+    require_count("max_bins", max_bins, 3, most=256)
     layout = design.layout
     if not can_bin(design):
         raise InputError(

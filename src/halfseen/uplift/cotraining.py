@@ -13,7 +13,7 @@ from halfseen.folds import random_folds
 from halfseen.learners import Learner, LinearLearner
 from halfseen.linear.design import Design, plain_design
 from halfseen.objectives import Objective, sigmoid
-from halfseen.settings import require_count
+from halfseen.settings import require_count, require_flag
 from halfseen.trial.data import Trial
 from halfseen.uplift.base import ModelPerArm
 from halfseen.uplift.class_transform import transformed_objective
@@ -86,6 +86,7 @@ class CoTraining(ModelPerArm):
     def _fit(self, design: Design, trial: Trial) -> None:
         require_count("n_rounds", self.n_rounds, 0, "auto", None)
         require_count("batch_size", self.batch_size, 1, "auto")
+        require_flag("recalibrate", self.recalibrate)
         if not trial.is_binary:
             raise InputError(
                 "Co-training labels rows as 0 or 1, and this outcome is continuous.",
