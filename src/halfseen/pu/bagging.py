@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, State
+from halfseen.errors import InputError
 from halfseen.folds import N_FOLDS, generator, random_folds
 from halfseen.labelled import Labelled
 from halfseen.learners import flexible_learner
@@ -55,6 +56,8 @@ class BaggingPU(SCAREstimator):
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("n_estimators", self.n_estimators, N_FOLDS)
+        if len(rows) < N_FOLDS:
+            raise InputError(f"Bagging needs {N_FOLDS} rows, and has {len(rows)}.", "Give more.")
         random, self._models = generator(self.random_state), []
         folds = random_folds(rows.labelled, rows.groups, N_FOLDS, random)
         n_labelled = int(rows.labelled.sum())

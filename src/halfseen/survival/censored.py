@@ -111,7 +111,7 @@ class Censored(PartlySeen):
         try:
             return read_outcome(column, self.event_label, "event", True).values > 0
         except InputError:
-            if self.event_label is not None:
+            if self.event_label is not None or not labels.values:
                 raise
             raise InputError(
                 f"Which value marks an event? The values are {listed(labels.values)}.",
