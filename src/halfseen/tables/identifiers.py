@@ -21,7 +21,7 @@ def may_be_identifiers(matrix: Array) -> Array:
     """Which columns begin with whole numbers that mostly differ: a quick first look."""
     head = np.sort(matrix[:64], axis=0)
     whole = ~(head > np.floor(head)).any(axis=0)
-    return whole & ((np.diff(head, axis=0) > 0).sum(axis=0) >= len(head) // 8)
+    return whole & ((head[1:] > head[:-1]).sum(axis=0) >= len(head) // 8)
 
 
 def numbers_identify(name: str, values: Array) -> bool:

@@ -15,6 +15,7 @@ from halfseen.tables.text import as_numbers, holds_numbers, is_missing, level_te
 from halfseen.tables.vectors import require_finite
 
 MOST_ARMS = 100
+_WIDEST_SCALE = 1e100  # variances need the squares of amounts
 
 _TRUTH = {"false": "0", "true": "1"}
 _YES = frozenset({"1", "yes", "y"})
@@ -112,6 +113,11 @@ def read_outcome(
     if pos_label is None and is_continuous(column):
         amounts = as_numbers(column).astype(float, copy=False)
         require_finite(amounts, what)
+        if not 1 / _WIDEST_SCALE < (size := max(amounts.max(), -amounts.min())) < _WIDEST_SCALE:
+            raise InputError(
+                f"The largest {what} is {size:.1g} in size.",
+                "If it is a code for a missing value, leave those rows out; else change the units.",
+            )
         return Outcome(amounts, is_binary=False)
     labels = read_labels(column, pos_label)
     _require_complete(labels, what)
