@@ -178,6 +178,10 @@ def read_known_labelling(
             f"{share:.0%} of the rows have a propensity at or near 0, so the labels say nothing of "
             "them. Their classes can only be extrapolated from the others."
         )
+    return require_possible_propensities(rows)
+
+
+def require_possible_propensities(rows: Labelled) -> Labelled:
     prior = rows.mean(rows.positive)
     if prior.estimate - 4 * prior.std_error > 1:
         raise InputError(

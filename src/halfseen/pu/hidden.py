@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.display import Result
 from halfseen.inference import Estimate, from_std_error
-from halfseen.labelled import read_labelling
+from halfseen.labelled import read_labelling, require_possible_propensities
 from halfseen.objectives import hidden_probability
 from halfseen.settings import require_count
 from halfseen.tables.vectors import (
@@ -70,12 +70,12 @@ def hidden_positives(
     probability : (n,) P(y=1|x), or the (n, 2) result of ``predict_proba``
     propensity : number or (n,), each row's chance of a label if it is positive
     """
-    labelled = read_labelling(
-        s, pos_label, None, None, probability=probability, propensity=propensity
-    ).labelled
+    read = read_labelling(s, pos_label, None, None, probability=probability, propensity=propensity)
+    labelled = read.labelled
     positive = read_probabilities(positive_column(probability), len(labelled), "probability")
     chance = read_label_propensity(propensity, labelled)
     require_finite(chance, "propensity")
+    require_possible_propensities(replace(read, propensity=chance))
     score = hidden_probability(positive, chance, np.zeros(len(labelled)))
     unlabelled, is_labelled = np.flatnonzero(labelled == 0), labelled == 1
     rows = unlabelled[np.argsort(-score[unlabelled], kind="stable")]
