@@ -18,6 +18,7 @@ from halfseen.tables.labels import label_key
 from halfseen.tables.table import Table, read_table
 from halfseen.tables.text import as_numbers, holds_dates, holds_numbers, is_missing, level_text
 
+MOST_LEVELS = 5_000_000
 _ROWS_TO_NOTICE = 20
 
 
@@ -139,6 +140,11 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
         coded = _codes_in(column, levels)
         if position not in kept and categories_identify(coded, len(levels)):
             dropped.append(position)
+        elif len(levels) > MOST_LEVELS:
+            raise InputError(
+                f"Column {column.name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}.",
+                "Merge the rare ones, or leave it out.",
+            )
         else:
             categories[position] = levels
             codes.append(coded)

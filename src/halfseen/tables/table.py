@@ -15,6 +15,8 @@ from scipy import sparse
 from halfseen.errors import InputError, listed
 from halfseen.tables.columns import Column, read_column
 
+MOST_COLUMNS = 2**24
+
 
 @dataclass(frozen=True)
 class Table:
@@ -78,6 +80,11 @@ def _from_matrix(X: Any) -> Table:
         raise InputError(
             f"X has shape {array.shape}, but needs rows and columns.",
             "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row.",
+        )
+    if array.shape[1] > MOST_COLUMNS:  # a sparse matrix can be this wide at no cost, but no model
+        raise InputError(
+            f"X has {array.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}.",
+            "Drop the empty ones, or hash into fewer.",
         )
     names = [f"x{position}" for position in range(array.shape[1])]
     matrix = None

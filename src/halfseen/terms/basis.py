@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.errors import InputError
 from halfseen.folds import shared_draws
 from halfseen.linear.design import Design
 from halfseen.objectives import Objective
@@ -20,6 +21,8 @@ from halfseen.trees.binning import Binner, bin_contents, learn_bins
 _ROWS_FOR_FINE_BINS = 3000
 # Rows times this many terms stay in cache.
 _TERMS_PER_ROW = 250
+# The shapes of a feature take about 170 kB, however few the rows.
+MOST_FEATURES = 50_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ class Basis:
         random: np.random.Generator,
     ) -> Basis:
         """The objective's target orders the levels of categories too large for a bin each."""
+        if (count := len(np.unique(design.layout.source))) > MOST_FEATURES:
+            raise InputError(
+                f"There are {count:,} features; this model's limit is {MOST_FEATURES:,}.",
+                "Choose fewer, or use a linear model such as TwoModel or LinearSAR.",
+            )
 
         def signal() -> tuple[Array, Array, Array]:
             return objective.target, objective.weight, shared_draws(len(design), groups, random)
