@@ -111,6 +111,10 @@ class Encoder:
             or not (state["divisor"] > 0).all()
         ):
             raise ValueError("the encoder's arrays do not fit its schema")
+        with np.errstate(all="ignore"):
+            centre = (state["fill"].astype(float) - state["shift"]) / state["divisor"]
+        if not np.allclose(centre, state["centre"][:count]):
+            raise ValueError("the encoder's means disagree")
         parts = {name: state[name] for name in lengths}
         return cls(schema, flagged=flagged, is_sparse=bool(state["is_sparse"]), **parts)
 
