@@ -146,6 +146,7 @@ def fit_joint(design: Design, trial: Trial, footing: Footing, penalty: Any) -> J
 
 def models_of_rates(design: Design, trial: Trial, rate: Array) -> list[LinearModel]:
     """Parts that describe known rates, so that they can be predicted for new rows."""
+    trial = replace(trial, weight=trial.weight / trial.weight.mean())  # the penalty is fixed
     objectives = (Logistic(rate, trial.arm_objective(a).weight) for a in range(len(trial.arms)))
     fits = [LinearLearner(1e-3).fit(design, each).parameters for each in objectives]
     parts = np.linalg.solve(loadings(len(fits)), fits)
