@@ -1,11 +1,10 @@
-import contextlib
-import io
 import json
 import pickle
 import zipfile
 
 import numpy as np
 import pytest
+from damage import members_of, rewritten
 from make_fixtures import FIXTURES, ROWS, outputs
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import halfseen
 from halfseen import datasets, uplift
 from halfseen.archive import FORMAT_VERSION
-from halfseen.errors import InputError, ModelFileError
+from halfseen.errors import ModelFileError
 from halfseen.loading import KINDS
 
 SAVED = sorted(FIXTURES.glob("format-*/*.halfseen"))
@@ -22,24 +21,6 @@ EXAMPLE = NEWEST / "TwoModel.halfseen"
 every_fixture = pytest.mark.parametrize(
     "path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-
-
-def members_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def rewritten(folder, members):
-    with zipfile.ZipFile(folder / "changed", "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return folder / "changed"
-
-
-def npy(array):
-    buffer = io.BytesIO()
-    np.save(buffer, array)
-    return buffer.getvalue()
 
 
 @every_fixture
@@ -82,65 +63,26 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m", "old")]
 
 
+@pytest.mark.parametrize(
+    "note", [np.nan, np.array([np.nan]), np.array(["text"]), {"$array": "x"}, {(1, 2): 3}]
+)
+def test_a_file_that_would_not_open_is_never_written(note, tmp_path):
+    model = halfseen.load(EXAMPLE)
+    model.notes_["note"] = note
+    with pytest.raises(ModelFileError, match="cannot hold.*pickle"):
+        model.save(tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_model_past_the_limit_is_never_written(tmp_path, monkeypatch):
+    model = halfseen.load(EXAMPLE)
+    monkeypatch.setattr("halfseen.archive.MOST_BYTES", 1000)
+    with pytest.raises(ModelFileError, match="cannot hold.*limit"):
+        model.save(tmp_path / "m")
+
+
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     members = members_of(EXAMPLE)
     members["model.json"] = json.dumps({"format": "halfseen-model", "version": FORMAT_VERSION + 1})
     with pytest.raises(ModelFileError, match="newer halfseen.*Upgrade"):
         halfseen.load(rewritten(tmp_path, members))
-
-
-def test_cut_or_flipped_bytes_give_an_error_or_the_same_model(tmp_path):
-    content, random = EXAMPLE.read_bytes(), np.random.default_rng(0)
-    expected, refused = outputs(halfseen.load(EXAMPLE)), 0
-    for position in random.integers(0, len(content), 300):
-        flipped = content[:position] + bytes([content[position] ^ 0x55]) + content[position + 1 :]
-        for damaged in (flipped, content[:position]):
-            (tmp_path / "m").write_bytes(damaged)
-            try:
-                assert_allclose(outputs(halfseen.load(tmp_path / "m")), expected)
-            except ModelFileError:
-                refused += 1
-    assert refused > 400
-
-
-@every_fixture
-def test_a_wrong_array_is_refused(path, tmp_path):
-    members = members_of(path)
-    huge = npy(np.zeros(3)).replace(b"(3,), }" + b" " * 12, b"(3000000000000,), }")
-    for name in members.keys() - {"model.json"}:
-        array = np.load(io.BytesIO(members[name]))
-        for wrong in (
-            npy(np.array([print])),
-            npy(np.zeros((2, 3, 5))),
-            huge,
-            npy(np.append(array, np.nan)),
-        ):
-            with pytest.raises(ModelFileError, match="damaged"):
-                halfseen.load(rewritten(tmp_path, members | {name: wrong}))
-
-
-@every_fixture
-def test_a_wrong_value_is_refused_or_harmless(path, tmp_path):
-    members, refused = members_of(path), 0
-    document = json.loads(members["model.json"])
-
-    def places(node):
-        for key in list(node) if isinstance(node, dict) else range(len(node)):
-            yield node, key
-            if isinstance(node[key], dict | list):
-                yield from places(node[key])
-
-    for node, key in list(places(document)):
-        original = node[key]
-        for node[key] in (None, "x", -7, []):
-            try:
-                model = halfseen.load(
-                    rewritten(tmp_path, members | {"model.json": json.dumps(document)})
-                )
-            except ModelFileError:
-                refused += 1
-                continue
-            with contextlib.suppress(InputError):  # such as a renamed column
-                assert np.isfinite(outputs(model)).all()
-        node[key] = original
-    assert refused > 100

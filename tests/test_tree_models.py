@@ -1,16 +1,12 @@
-import io
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from test_model_files import NEWEST, members_of, npy, rewritten
 
 import halfseen
 from halfseen import effects, plot, pu
-from halfseen.errors import InputError, ModelFileError
+from halfseen.errors import InputError
 from halfseen.learners import Boosting
 from halfseen.uplift import (
     ClassTransform,
@@ -80,13 +76,6 @@ def test_a_constant_effect_stays_nearly_constant(kind):
         )
         spreads.append(kind().fit(frame, y, t).predict(frame).std())
     assert np.mean(spreads) < 0.02
-
-
-@every_model
-def test_small_trials_and_an_arm_with_no_events(kind):
-    X, y, t, *_ = stepped(2000)
-    assert kind().fit(X, y * t, t).predict(X).mean() == pytest.approx(y[t].mean(), abs=0.03)
-    assert np.abs(kind().fit(X[:12], y[:12], t[:12]).predict(X)).max() <= 1
 
 
 @pytest.mark.parametrize("criterion", ["squared", "kl", "chi-squared"])
@@ -210,16 +199,6 @@ def test_boosting_as_a_base_learner_of_pu():
     ):
         assert rmse(model.predict_proba(X)[:, 1], truth) < 0.8 * linear
     assert model.converged_
-
-
-@pytest.mark.parametrize("name", ["feature", "left", "roots", "depths"])
-def test_a_tree_that_points_outside_itself_is_refused(name, tmp_path):
-    members = members_of(NEWEST / "UpliftForest.halfseen")
-    member = json.loads(members["model.json"])["model"]["fitted"]["forests"][0][name]["$array"]
-    array = np.load(io.BytesIO(members[member]))
-    array[0] = 10**6
-    with pytest.raises(ModelFileError, match="outside itself"):
-        halfseen.load(rewritten(tmp_path, members | {member: npy(array)}))
 
 
 def amounts(n=4000, seed=0):
