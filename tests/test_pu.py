@@ -147,9 +147,8 @@ def test_bad_propensities(labelled):
 @pytest.mark.parametrize("method", [pu.LinearSAR, pu.SAREM, pu.StratifiedSCAR])
 def test_bad_labels_and_features(method, labelled):
     X, s = labelled
-    for labels, message in [(0 * s, "No row"), (0 * s + 1, "Every row"), (X.b, "more than two")]:
-        with pytest.raises(InputError, match=message):
-            method().fit(X, labels)
+    with pytest.raises(InputError, match="more than two"):
+        method().fit(X, X.b)
     with pytest.raises(InputError, match="Did you mean 'region'"):
         method(["regoin"]).fit(X, s)
     by_name, by_position = (

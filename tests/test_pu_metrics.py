@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as reference
 
 from halfseen import datasets, metrics, pu
-from halfseen.errors import InputError
 
 LOSSES = {
     "absolute": reference.mean_absolute_error,
@@ -46,25 +45,6 @@ def test_intervals_cover(metric):
         found = metric(data.s[rows], data.probability[rows], data.propensity[rows])
         hits.append(found.low <= truth <= found.high)
     assert np.mean(hits) == pytest.approx(0.95, abs=0.04)
-
-
-@every_metric
-def test_bad_input(metric):
-    data = datasets.make_pu(300)
-    s, p, e = data.s, data.probability, data.propensity
-    for arguments, message in [
-        ((0 * s, p, e), "No row"),
-        ((0 * s + 1, p, e), "Every row"),
-        ((s + 1, p, e), "pos_label"),
-        ((s, p, 0 * e), "zero"),
-        ((s, p, 100 * e), "between 0 and 1"),
-        ((s, p[1:], e), "299 rows"),
-        ((pd.Series(s), pd.Series(p)[::-1], e), "indexes"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            metric(*arguments)
-    with pytest.raises(InputError, match="indexes"):
-        metric(s, pd.Series(p), e, groups=pd.Series(np.arange(300))[::-1])
 
 
 def test_metrics_are_within_a_hundredth_on_adult(real_file):

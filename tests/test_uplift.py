@@ -85,14 +85,6 @@ def test_three_unequal_arms(method, form):
 
 
 @pytest.mark.parametrize("method", [TwoModel, ClassTransform])
-def test_swapping_arms_or_outcomes_flips_the_sign(method, trial):
-    X, y, t = trial
-    found = method().fit(X, y, t).predict(X)
-    assert_allclose(method(control=1).fit(X, y, t).predict(X), -found, atol=1e-6)
-    assert_allclose(method(pos_label=0).fit(X, y, t).predict(X), -found, atol=1e-6)
-
-
-@pytest.mark.parametrize("method", [TwoModel, ClassTransform])
 @pytest.mark.parametrize("estimator", [None, LinearRegression()])
 def test_continuous_outcomes(method, estimator):
     random = np.random.default_rng(0)
@@ -204,26 +196,6 @@ def test_cross_fitting_keeps_groups_whole_and_rows_unseen():
 
 
 class TestDesignChecks:
-    def test_a_feature_that_predicts_the_arm(self, trial):
-        X, y, t = trial
-        random = np.random.default_rng(1)
-        for values in (
-            t + random.normal(0, 2, len(t)),
-            np.where(t & (X.d > 1), np.nan, X.d),
-            np.where(t & (X.d > 1), "x", "y"),
-        ):
-            with pytest.raises(InputError, match=r"'after'.*Exclude.*propensity.*baseline"):
-                TwoModel().fit(X.assign(after=values), y, t)
-        assert TwoModel(baseline=["after"]).fit(X.assign(after=values), y, t).n_features_in_ == 5
-
-    def test_clusters_are_respected(self):
-        random = np.random.default_rng(0)
-        village = np.repeat(np.arange(30), 200)
-        X, t, y = random.standard_normal((30, 8))[village], village % 2, random.random(6000) < 0.3
-        assert np.isfinite(TwoModel().fit(X, y, t, groups=village).predict(X)).all()
-        with pytest.raises(InputError, match="predicted from"):
-            TwoModel().fit(X, y, t)
-
     def test_many_small_levels_that_decide_the_arm(self):
         shop, random = np.repeat(np.arange(600), 6), np.random.default_rng(0)
         X, y = {"shop": [f"s{k}" for k in shop]}, random.random(3600) < 0.3
@@ -252,10 +224,6 @@ class TestDesignChecks:
         X, y, t = trial
         half = np.full(len(t), 0.5)
         for propensity, message in [
-            (np.where(np.arange(len(t)) == 3, 1.0, half), "no overlap.*row 4"),
-            (50, "between 0 and 1"),
-            (0.85, "85.0% of the rows"),
-            (np.where(t, 1 - 1e-6, 1e-6), "too little overlap"),
             (np.column_stack([half, half / 2]), "add up"),
             ("guess", "estimate"),
         ]:

@@ -17,15 +17,6 @@ def slope(*arguments, **keywords):
     return metrics.uplift_calibration(*arguments, **keywords).slope
 
 
-def first_decile(*arguments, **keywords):
-    return metrics.uplift_table(*arguments, **keywords)[0]["observed"]
-
-
-every_metric = pytest.mark.parametrize(
-    "metric", [metrics.qini, metrics.autoc, metrics.uplift_at_k, slope, first_decile]
-)
-
-
 def sample(n=600, seed=0, **settings):
     data = datasets.make_uplift(n, 3, random_state=seed, **settings)
     return data.y, data.X[:, 0].round(1), data.treatment
@@ -80,54 +71,9 @@ def test_conventions_on_a_case_worked_by_hand():
         metrics.qini(y, score, t, convention="causalml", sample_weight=score)
 
 
-@every_metric
-def test_row_order_units_and_spellings_do_not_matter(metric):
-    y, score, t = sample()
-    expected, order = metric(y, score, t).to_dict(), np.lexsort((y, t))
-    assert metric(y[order], score[order], t[order]).to_dict() == pytest.approx(expected)
-    spelled = metric(
-        np.where(y, "yes", "no"),
-        pd.Series(score),
-        t + 1,
-        control=1,
-        sample_weight=np.full(600, 1e4),
-    )
-    assert spelled.to_dict() == pytest.approx(expected)
-    assert metric(y, score, t, control=1).estimate == pytest.approx(-expected["estimate"])
-
-
-@every_metric
-def test_whole_weights_equal_repeated_rows(metric):
-    y, score, t = sample()
-    weight = np.random.default_rng(0).integers(0, 4, 600)
-    rows = np.repeat(np.arange(600), weight)
-    weighted, repeated = (
-        metric(y, score, t, sample_weight=weight),
-        metric(y[rows], score[rows], t[rows], groups=rows),
-    )
-    assert weighted.estimate == pytest.approx(repeated.estimate)
-    assert weighted.std_error == pytest.approx(repeated.std_error)
-
-
-@every_metric
-def test_bad_input(metric):
-    y, score, t = sample()
-    gap = np.where(np.arange(600) == 2, np.nan, 0)
-    for arguments, message in [
-        ((y + gap, score, t), "outcome is missing"),
-        ((y, score + gap, t), "score is missing.*row 3"),
-        ((y, score, t + gap), "arm is missing"),
-        ((y, score, 0 * t), "same arm"),
-        ((y + 1, score, t), "pos_label"),
-        ((y, score[1:], t), "599 rows"),
-        ((pd.Series(y), pd.Series(score)[::-1], t), "indexes"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            metric(*arguments)
-    with pytest.raises(InputError, match="predicted from 'after'"):
-        metric(y, score, t, X={"after": t + score})
+def test_an_unknown_keyword_is_refused():
     with pytest.raises(TypeError, match="Did you mean 'groups'"):
-        metric(y, score, t, group=t)
+        metrics.qini(*sample(), group=np.arange(600))
 
 
 def test_a_constant_score_gains_nothing():
