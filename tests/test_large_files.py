@@ -68,6 +68,18 @@ def test_so_does_a_large_csv_with_weights_and_groups(name, table, tmp_path, monk
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+def test_so_do_files_of_numbers_alone(kind, table, tmp_path):
+    numbers = table[["a", "b", "d", "y", "t"]].astype(kind)
+    with halfseen.open_table(write_parts(numbers, tmp_path / "parts", [5, 3000])) as data:
+        model = uplift.UpliftBoost(12).fit(data.drop(["y", "t"]), data["y"], data["t"])
+        found = np.asarray(model.predict(data[["d", "b", "a"]]))
+    X = numbers[["a", "b", "d"]]
+    assert_allclose(
+        found, uplift.UpliftBoost(12).fit(X, numbers.y, numbers.t).predict(X), atol=1e-10
+    )
+
+
 def test_a_small_file_gives_the_result_of_whole_rows(table, folder, monkeypatch):
     monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 10**6)
     with halfseen.open_table(folder) as data:
@@ -123,8 +135,10 @@ def test_columns_with_too_many_values_to_list(table, tmp_path, monkeypatch):
 
 def test_a_bad_cell_is_named_by_its_row_in_the_whole(table, tmp_path):
     table.assign(a=table.a.mask(table.index == 2500, np.inf)).to_parquet(tmp_path / "t.parquet")
-    with pytest.raises(InputError, match="'a' is infinite in row 2501"):
-        halfseen.open_table(tmp_path / "t.parquet")[FEATURES]
+    data = halfseen.open_table(tmp_path / "t.parquet")
+    for features in (FEATURES, ["a", "b"]):
+        with pytest.raises(InputError, match="'a' is infinite in row 2501"):
+            uplift.TwoModel().fit(data[features], data["y"], data["t"])
 
 
 def test_the_uplift_command_gives_the_model_of_memory(run, table, folder, scratch):

@@ -9,14 +9,14 @@ from subjects import METRICS, MODELS, SUBJECTS, N, every
 
 from halfseen import archive, uplift
 from halfseen.errors import InputError
-from halfseen.tables import labels, schema, table
+from halfseen.tables import hashing, labels, table
 from halfseen.terms import basis
 
 
 def test_the_docs_state_the_limits():
     docs = Path(__file__).parents[1] / "docs"
     text = (docs / "input.md").read_text(encoding="utf-8")
-    for limit in (labels.MOST_ARMS, table.MOST_COLUMNS, schema.MOST_LEVELS, basis.MOST_FEATURES):
+    for limit in (labels.MOST_ARMS, table.MOST_COLUMNS, hashing.MOST_LEVELS, basis.MOST_FEATURES):
         assert f"| {limit:,} |" in text
     assert f"| {archive.MOST_BYTES >> 30} GiB |" in (docs / "model-files.md").read_text("utf-8")
 
@@ -41,7 +41,7 @@ def test_too_many_columns(subject):
 
 @every(SUBJECTS, "X")
 def test_too_many_levels(subject, monkeypatch):
-    monkeypatch.setattr(schema, "MOST_LEVELS", 2)
+    monkeypatch.setattr(hashing, "MOST_LEVELS", 2)
     with pytest.raises(InputError, match="'region' has 3 levels; the limit"):
         subject.result(X=subject.X)
 

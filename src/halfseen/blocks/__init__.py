@@ -7,7 +7,15 @@ result does not depend on where they lie or how the data were partitioned.
 """
 
 from halfseen.blocks import numpy_functions
-from halfseen.blocks.array import Blocked, in_block_order, needs_memory, record, split, total
+from halfseen.blocks.array import (
+    Blocked,
+    from_blocks,
+    in_block_order,
+    needs_memory,
+    record,
+    split,
+    total,
+)
 from halfseen.blocks.calls import (
     aligned,
     blockwise,
@@ -31,6 +39,7 @@ __all__ = [
     "block_lengths",
     "blockwise",
     "constant_like",
+    "from_blocks",
     "in_block_order",
     "is_dask",
     "is_large",

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -194,10 +195,17 @@ def needs_memory(what: str) -> InputError:
 
 def split(array: Any, store: Store, lengths: list[int] | None = None) -> Any:
     """An ordinary array as a blocked one; its blocks are views."""
-    value, start, lengths = Value(store), 0, lengths or store.lengths
-    for block, length in enumerate(lengths):
-        store.executor.put(block, {value.key: array[start : (start := start + length)]})
-    return Blocked(value, array[:0], Extent(lengths))
+    ends = pairwise(accumulate(lengths or store.lengths, initial=0))
+    return from_blocks((array[start:stop] for start, stop in ends), store)
+
+
+def from_blocks(blocks: Iterable[Array], store: Store) -> Any:
+    """The array of these blocks, which are taken one at a time."""
+    value, lengths = Value(store), []
+    for number, block in enumerate(blocks):
+        store.executor.put(number, {value.key: block})
+        lengths.append(len(block))
+    return Blocked(value, block[:0].copy(), Extent(lengths))
 
 
 def record(

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.blocks import Store, split
+from halfseen.blocks import Store, from_blocks, split
 from halfseen.errors import InputError, listed, nearest, row_name
 from halfseen.files.form import FileForm
 from halfseen.files.readers import load_grid
@@ -166,6 +166,14 @@ class DataFile:
             return Column(name, column.values, column.levels, is_category=True)
         return Column(name, _finite(column), is_date=holds_dates(column))
 
+    def matrix(self, names: list[str]) -> Array | None:
+        """The columns side by side in blocks, if all are stored numbers; that saves a copy."""
+        stored = [each for name in names if (each := self._stored_number(name))]
+        if self._store is None or not names or len(stored) < len(names):
+            return None
+        blocks = self._grid.stream(stored, self._store.lengths)
+        return from_blocks(map(_side_by_side, blocks), self._store)
+
     def numbers(self, name: str) -> Array:
         """A column that must hold numbers; NaN where missing."""
         return _finite(self.as_trained(name, None))
@@ -179,11 +187,8 @@ class DataFile:
     def _plain_numbers(self, name: str) -> Array | None:
         """The quick way, which takes only what can have no other meaning."""
         cell, markers = self._cell(name)
-        value, kind = f"r{self._places[name]}", self._grid.kinds[self._places[name]]
-        if not markers and (kind == "FLOAT" or _STORED_NUMBER.fullmatch(kind)):
-            return self._values(
-                f"coalesce({value}::{'FLOAT' if kind == 'FLOAT' else 'DOUBLE'}, 'nan')"
-            )
+        if stored := self._stored_number(name):
+            return self._values(stored)
         is_text = (
             f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL "
             f"THEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) "
@@ -194,6 +199,17 @@ class DataFile:
         if self._form.decimal == "comma" or self._may_group_by_points(name):
             return None
         return self._values(f"coalesce(try_cast({cell} AS DOUBLE), 'nan')", **markers)
+
+    def _stored_number(self, name: str) -> str | None:
+        """SQL for the column, if the file stores it as numbers and all are to be taken as such."""
+        place = self._places[name]
+        kind = (
+            "DOUBLE"
+            if _STORED_NUMBER.fullmatch(self._grid.kinds[place])
+            else self._grid.kinds[place]
+        )
+        is_plain = kind in ("FLOAT", "DOUBLE") and not self._cell(name)[1]
+        return f"coalesce(r{place}::{kind}, 'nan')" if is_plain else None
 
     def _stored_feature(self, name: str) -> Column | None:
         """Flags and times that are stored as such count as numbers, as they do in a data frame."""
@@ -207,9 +223,8 @@ class DataFile:
     def _values(self, expression: str, **parameters: Any) -> Array:
         if self._store is None:
             return np.asarray(self._grid.fetch(expression, **parameters))
-        blocks = self._grid.stream(expression, self._store.lengths, **parameters)
-        arrays = (block.to_numpy(zero_copy_only=False, writable=True) for block in blocks)
-        return staged_column(self._store, (Column("", each) for each in arrays)).values
+        blocks = self._grid.stream([expression], self._store.lengths, **parameters)
+        return from_blocks((np.array(column) for (column,) in blocks), self._store)
 
     def _text_column(self, name: str, is_category: bool) -> Column:
         cell, markers = self._cell(name)
@@ -222,8 +237,10 @@ class DataFile:
         if self._store is None:
             found = form(read_column(self._values(texts, **markers), name))
         else:
-            blocks = self._grid.stream(texts, self._store.lengths, **markers)
-            found = staged_column(self._store, (form(read_column(each, name)) for each in blocks))
+            blocks = self._grid.stream([texts], self._store.lengths, **markers)
+            found = staged_column(
+                self._store, (form(read_column(each, name)) for (each,) in blocks)
+            )
         levels = found.levels or []
         if failed := next((level for level in levels if level in _FORMULA_ERRORS), None):
             row = row_name(int((found.values == levels.index(failed)).argmax()))
@@ -283,6 +300,14 @@ def _marker(given: str) -> tuple[str | None, str]:
     """From one part of --missing: its column, or None for all, and the value."""
     name, equals, value = given.rpartition("=")
     return name.strip() if equals else None, value.strip()
+
+
+def _side_by_side(columns: list[Any]) -> Array:
+    kind = f"f{max(column.type.byte_width for column in columns)}"
+    matrix = np.empty((len(columns[0]), len(columns)), kind, order="F")
+    for column, out in zip(columns, matrix.T, strict=True):
+        np.concatenate([chunk.to_numpy() for chunk in column.chunks], out=out)
+    return matrix
 
 
 def _finite(column: Column) -> Array:

@@ -16,6 +16,7 @@ from halfseen.files.form import FileForm
 from halfseen.files.writing import write_table
 from halfseen.partitions import use_threads
 from halfseen.tables.columns import Column
+from halfseen.tables.table import NamedMatrix
 from halfseen.tables.vectors import require_length
 
 
@@ -51,7 +52,9 @@ class FileTable:
         if isinstance(names, str):
             column = data.column(data.find(names, "The key"), names in self._categorical)
             return column.values if column.levels is None and not column.is_hashed else column
-        found = (data.find(name, "The key") for name in names)
+        found = list(dict.fromkeys(data.find(name, "The key") for name in names))
+        if self._categorical.isdisjoint(found) and (matrix := data.matrix(found)) is not None:
+            return NamedMatrix(found, matrix)
         return {name: data.feature(name, name in self._categorical) for name in found}
 
     def drop(self, columns: str | Iterable[str]) -> Any:

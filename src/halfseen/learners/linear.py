@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, State
+from halfseen.blocks import Blocked
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import check_penalty, fit_linear, warn_if_unconverged
 from halfseen.linear.problem import Inverse, Problem
@@ -85,7 +86,11 @@ class LinearLearner:
             solution = minimise(problem, penalty, start, previous.inverse, self.warm_tolerance)
             warn_if_unconverged(solution)
         else:
-            if (rows := rows_in_use(objective)) is not None:
+            # In blocks the copy may go to disk, which costs more than a few passes.
+            if (
+                not isinstance(design.dense, Blocked)
+                and (rows := rows_in_use(objective)) is not None
+            ):
                 problem, groups = problem.take(rows), None if groups is None else groups[rows]
             solution = fit_linear(problem, self.penalty, groups)
         parameters = solution.parameters

@@ -12,7 +12,7 @@ import numpy as np
 from halfseen.blocks import Blocked, Store, block_lengths, is_large, split
 from halfseen.blocks.plan import replaced
 from halfseen.tables.columns import Column, read_column
-from halfseen.tables.table import Table, read_table
+from halfseen.tables.table import NamedMatrix, Table, read_table
 from halfseen.tables.vectors import require_length, require_same_index
 
 # The arguments that have a value for each row, and what messages call them.
@@ -30,7 +30,7 @@ def parts_of(inputs: Mapping[str, Any]) -> list[Any]:
     found = []
     for value in inputs.values():
         for part in value.values() if isinstance(value, Mapping) else [value]:
-            found.append(part.values if isinstance(part, Column) else part)
+            found.append(part.values if isinstance(part, Column | NamedMatrix) else part)
     return found
 
 
@@ -41,7 +41,7 @@ def first_blocked(inputs: Mapping[str, Any]) -> Blocked | None:
 def count_rows(X: Any) -> int:
     """Without reading it; 0 where that is unclear."""
     first = next(iter(X.values()), None) if isinstance(X, Mapping) else X
-    if isinstance(first, Column | list | tuple):
+    if isinstance(first, Column | NamedMatrix | list | tuple):
         return len(first)
     shape = getattr(first, "shape", None)
     return shape[0] if shape and isinstance(shape[0], int) else 0

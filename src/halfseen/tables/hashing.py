@@ -12,7 +12,7 @@ from halfseen.errors import InputError
 from halfseen.tables.columns import Column, recode
 from halfseen.tables.text import is_missing, level_text
 
-MOST_LEVELS = 1_000_000
+MOST_LEVELS = 2_000_000
 N_HASHED_GROUPS = 2**16
 
 

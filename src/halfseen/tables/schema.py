@@ -14,6 +14,7 @@ from halfseen.blocks import rowwise
 from halfseen.errors import InputError, listed, nearest, warn
 from halfseen.folds import sampled
 from halfseen.partitions import run_all
+from halfseen.tables import hashing
 from halfseen.tables.columns import Column, recode, used_codes
 from halfseen.tables.hashing import too_many_levels
 from halfseen.tables.identifiers import categories_identify, may_be_identifiers, numbers_identify
@@ -21,7 +22,6 @@ from halfseen.tables.labels import label_key
 from halfseen.tables.table import Table, read_table
 from halfseen.tables.text import as_numbers, holds_dates, holds_numbers, is_missing, level_text
 
-MOST_LEVELS = 5_000_000
 _ROWS_TO_NOTICE = 20
 
 
@@ -149,11 +149,8 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
         coded = _codes_in(column, levels)
         if position not in kept and categories_identify(coded, len(levels)):
             dropped.append(position)
-        elif len(levels) > MOST_LEVELS:
-            raise InputError(
-                f"Column {column.name!r} has {len(levels):,} levels; the limit is {MOST_LEVELS:,}.",
-                "Merge the rare ones, or leave it out.",
-            )
+        elif len(levels) > hashing.MOST_LEVELS:
+            raise too_many_levels(column.name)
         else:
             categories[position] = levels
             codes.append(coded)

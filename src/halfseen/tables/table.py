@@ -34,12 +34,26 @@ class Table:
     """The user's data frame, wrapped by narwhals."""
 
 
+@dataclass(frozen=True)
+class NamedMatrix:
+    """Columns of numbers that already lie side by side, as the design needs them."""
+
+    names: list[str]
+    values: Any
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
 def read_table(X: Any) -> Table:
     """Read an array, a sparse matrix, a data frame or a mapping of names to columns."""
     require_at_hand(X)
     if isinstance(X, Table):
         return X
-    if isinstance(X, Mapping) and not sparse.issparse(X):
+    if isinstance(X, NamedMatrix):
+        require_at_hand(X.values)
+        table = _from_matrix(X.values, X.names)
+    elif isinstance(X, Mapping) and not sparse.issparse(X):
         table = _from_mapping(X)
     elif sparse.issparse(X) or isinstance(X, np.ndarray | Blocked | list | tuple):
         table = _from_matrix(X)
@@ -78,7 +92,7 @@ def _from_frame(X: Any) -> Table:
     return Table(names, len(frame), column, True, X.to_numpy() if is_one_block else None, frame)
 
 
-def _from_matrix(X: Any) -> Table:
+def _from_matrix(X: Any, given_names: list[str] | None = None) -> Table:
     array = X if sparse.issparse(X) or isinstance(X, Blocked) else _as_array(X)
     if array.ndim != 2:
         raise InputError(
@@ -90,7 +104,7 @@ def _from_matrix(X: Any) -> Table:
             f"X has {array.shape[1]:,} columns; the limit is {MOST_COLUMNS:,}.",
             "Drop the empty ones, or hash into fewer.",
         )
-    names = [f"x{position}" for position in range(array.shape[1])]
+    names = given_names or [f"x{position}" for position in range(array.shape[1])]
     matrix = None
     if array.dtype.kind in "biuf":
         dtype = np.float32 if array.dtype.itemsize < 4 or array.dtype == np.float32 else np.float64
@@ -107,7 +121,7 @@ def _from_matrix(X: Any) -> Table:
         values = array[:, [position]].toarray() if sparse.issparse(array) else array[:, position]
         return read_column(values, names[position])
 
-    return Table(names, array.shape[0], column, False, matrix)
+    return Table(names, array.shape[0], column, given_names is not None, matrix)
 
 
 def _as_array(X: Any) -> Any:

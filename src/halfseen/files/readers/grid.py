@@ -61,15 +61,18 @@ class Grid:
             query = f"SELECT {expression} AS value FROM cells"
             return self._database.execute(query, parameters).fetchnumpy()["value"]
 
-    def stream(self, expression: str, lengths: list[int], **parameters: Any) -> Iterator[Any]:
-        """The same as Arrow arrays of these lengths, one at a time."""
+    def stream(
+        self, expressions: list[str], lengths: list[int], **parameters: Any
+    ) -> Iterator[Any]:
+        """For one block of rows after another, an Arrow array for each expression."""
         import pyarrow
 
+        expression = ", ".join(f"{each} AS v{place}" for place, each in enumerate(expressions))
         with self._reading():
             for name, value in parameters.items():  # a query with parameters would be run whole
                 self._database.execute(f"SET VARIABLE {name} = ?", [value])
                 expression = expression.replace(f"${name}", f"getvariable('{name}')")
-            relation = self._database.sql(f"SELECT {expression} AS value FROM cells")
+            relation = self._database.sql(f"SELECT {expression} FROM cells")
             batches = pyarrow.RecordBatchReader.from_stream(relation)
             waiting = batches.schema.empty_table()
             for length in lengths:
@@ -77,7 +80,7 @@ class Grid:
                     if (batch := next(batches, None)) is None:
                         raise InputError(f"{self.title} changed while it was read.", "Try again.")
                     waiting = pyarrow.concat_tables([waiting, pyarrow.table(batch)])
-                yield waiting["value"][:length].combine_chunks()
+                yield waiting[:length].columns
                 waiting = waiting[length:]
             batches.read_all()  # to the end, which frees the connection
 
