@@ -232,8 +232,8 @@ def amounts(n=4000, seed=0):
 def test_one_wild_cell_spoils_nothing(kind):
     X, y, t = amounts()
     X[0, 1] = 1e4
-    assert rmse(kind().fit(X, y, t).predict(X), 2 * (X[:, 0] > 0)) < 0.4
-    assert effects.average_effect(y, t, X=X).estimate == pytest.approx(1, abs=0.12)
+    assert rmse(kind(baseline=[1]).fit(X, y, t).predict(X), 2 * (X[:, 0] > 0)) < 0.4
+    assert effects.average_effect(y, t, X=X, baseline=[1]).estimate == pytest.approx(1, abs=0.12)
 
 
 @every_model

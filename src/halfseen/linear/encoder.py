@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from halfseen.arrays import Array, State
-from halfseen.errors import InputError, row_name
+from halfseen.errors import InputError, listed, row_name, warn
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen.linear.moments import dense_moments, sparse_moments
+from halfseen.linear.wild import Limits, find_limits
 from halfseen.partitions import add_up, split_rows
-from halfseen.tables.schema import Features, Schema, learn_schema
+from halfseen.tables.schema import Features, Schema, learn_schema, positions_of
 from halfseen.tables.vectors import require_length
 
 # Exact curvature costs rows x columns^2, so it is kept to so many columns of each kind.
@@ -44,6 +45,8 @@ class Encoder:
         See :class:`Layout`.
     is_sparse : bool
         Whether the numbers came as a sparse matrix.
+    limits : Limits or None
+        Beyond these a number counts as missing.
     """
 
     schema: Schema
@@ -55,10 +58,13 @@ class Encoder:
     scale: Array
     spread: Array
     is_sparse: bool
+    limits: Limits | None = None
 
     def design(self, X: Any) -> Design:
         """The design of new rows."""
         features = self.schema.read(X)
+        if self.limits is not None:
+            features = self.limits.applied(features)
         return self._build(features, _columns_with_gaps(features.numbers))
 
     @property
@@ -97,10 +103,15 @@ class Encoder:
 
     def state(self) -> State:
         parts = {name: getattr(self, name) for name in (*_PER_NUMBER, *_PER_COLUMN, "flagged")}
-        return {"schema": self.schema.state(), "is_sparse": self.is_sparse, **parts}
+        state = {"schema": self.schema.state(), "is_sparse": self.is_sparse, **parts}
+        # Nested, so that a release that knows no limits refuses the file and does not misread it.
+        return state if self.limits is None else {"limits": self.limits.state(), "within": state}
 
     @classmethod
     def from_state(cls, state: State) -> Encoder:
+        if "limits" in state:
+            plain = cls.from_state(state["within"])
+            return replace(plain, limits=Limits.from_state(state["limits"], len(plain.fill)))
         schema = Schema.from_state(state["schema"])
         count, flagged = len(schema.numeric), state["flagged"].astype(int, casting="safe")
         width = count + len(flagged) + sum(size for _, _, size in _category_order(schema))
@@ -168,12 +179,22 @@ def learn_encoder(X: Any, weight: Array, baseline: Any = None) -> tuple[Encoder,
     schema, features = learn_schema(X, baseline)
     numbers = features.numbers
     require_length(numbers.shape[0], len(weight), "X")
-    is_sparse = sparse.issparse(numbers)
+    is_sparse, limits = sparse.issparse(numbers), None
     if is_sparse:
         _refuse_infinite(numbers, _columns_with_gaps(numbers), schema)
         moments = sparse_moments(numbers, weight, numbers.shape[1] > MOST_EXACT_SPARSE)
     else:
         moments = dense_moments(numbers, weight)
+        vouched = np.isin(schema.numeric, positions_of(baseline, schema.names, "baseline"))
+        if (limits := find_limits(numbers, weight, moments, vouched)) is not None:
+            names = [schema.names[schema.numeric[column]] for column in limits.columns]
+            warn(
+                f"A few values of {listed(names)} lie far beyond all the others, as a code such as "
+                "9999 does, and count as missing. If they are real, declare the column as baseline."
+            )
+            features = limits.applied(features)
+            numbers = features.numbers
+            moments = dense_moments(numbers, weight)
     mean, spread, gap_share = moments.mean, moments.spread, moments.missing_share
     shift = np.where(moments.is_awkward & (not is_sparse), mean, 0)
     divisor = np.where(moments.is_awkward & (spread > 0), spread, 1)
@@ -188,7 +209,9 @@ def learn_encoder(X: Any, weight: Array, baseline: Any = None) -> tuple[Encoder,
     spreads = scale * np.concatenate(
         [spread / divisor * np.sqrt((1 - gap_share).clip(0)), np.sqrt(share * (1 - share).clip(0))]
     )
-    encoder = Encoder(schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse)
+    encoder = Encoder(
+        schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse, limits
+    )
     gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
     return encoder, encoder._build(features, gaps)
 
