@@ -52,6 +52,9 @@ def fit_linear(
         needs_validation |= is_crowded and not objective.is_likelihood and len(problem) >= 10
         choose = by_validation if needs_validation else by_evidence
         penalty, start = choose(scaled, _rough_start(scaled, 1.0, start), groups)
+        # That fit is a fold's, whose loss may have had no lower bound where the whole's has one.
+        if isinstance(objective, PropensityWeightedLogistic):
+            start = min(start, scaled.start(), key=lambda point: scaled.evaluate(point)[0])
         penalty = penalty if scaled is problem else scale_penalty(penalty, unit)
     else:
         start = _rough_start(problem, penalty, start)
