@@ -42,7 +42,7 @@ class NonNegativePU(SCAREstimator):
         self,
         estimator: Any = None,
         *,
-        prior: float | str = "best-bin",
+        prior: float | str = "auto",
         case_control: bool = False,
         penalty: float | str = "auto",
         pos_label: Any = None,
@@ -64,18 +64,20 @@ class NonNegativePU(SCAREstimator):
         )
         positive = rows.labelled / self.label_frequency_
 
-        def fit(discount: float) -> tuple[Any, bool]:
+        def fit(discount: float, previous: Any = None) -> tuple[Any, bool]:
             total = positive + discount * (1 - positive)
             model = fit_weighted_risk(
-                learner, design, positive / total, rows.weight * total, rows.groups
+                learner, design, positive / total, rows.weight * total, rows.groups, previous
             )
             losses = np.logaddexp(0, model.margins(design))
             return model, bool((rows.weight * (1 - positive)) @ losses >= 0)
 
+        # Later fits keep this one's penalty: the discounted loss would choose far too little.
         model, is_valid = fit(1.0)
+        first = model
         low, high = 1.0 if is_valid else _LEAST_DISCOUNT, 1.0
         for _ in range(0 if is_valid else _HALVINGS):
-            tried, is_valid = fit(middle := (low * high) ** 0.5)
+            tried, is_valid = fit(middle := (low * high) ** 0.5, first)
             model = tried if is_valid or low == _LEAST_DISCOUNT else model
             low, high = (middle, high) if is_valid else (low, middle)
         self._models, self.discount_ = [model], high if low == _LEAST_DISCOUNT else low

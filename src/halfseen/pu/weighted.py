@@ -83,7 +83,12 @@ class PropensityWeighted(ModelPair):
 
 
 def fit_weighted_risk(
-    learner: Learner, design: Design, positive: Array, weight: Array, groups: Array | None
+    learner: Learner,
+    design: Design,
+    positive: Array,
+    weight: Array,
+    groups: Array | None,
+    previous: Any = None,
 ) -> Model:
     """The class model with the least propensity-weighted log loss; ``positive`` is s / e."""
     objective = PropensityWeightedLogistic(positive, weight)
@@ -91,4 +96,4 @@ def fit_weighted_risk(
     most = 1 - 0.5 / len(design)
     if (mean := objective.mean_target()) > most:
         objective = replace(objective, target=objective.target * (most / mean))
-    return learner.fit(design, objective, groups)
+    return learner.fit(design, objective, groups, previous)
