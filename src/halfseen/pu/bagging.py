@@ -40,7 +40,7 @@ class BaggingPU(SCAREstimator):
         estimator: Any = None,
         n_estimators: int = 10,
         *,
-        prior: float | str = "best-bin",
+        prior: float | str = "auto",
         case_control: bool = False,
         pos_label: Any = None,
         baseline: Any = None,

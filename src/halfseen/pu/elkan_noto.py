@@ -18,7 +18,7 @@ class ElkanNoto(SCAREstimator):
     """P(y=1|x) = P(s=1|x) / c, capped at 1 (Elkan and Noto 2008).
 
     Their own estimate of c, ``prior="elkan-noto"``, holds only where the classes do not overlap,
-    so the default is "best-bin".
+    so it is not the default.
 
     Parameters
     ----------
@@ -32,7 +32,7 @@ class ElkanNoto(SCAREstimator):
         self,
         estimator: Any = None,
         *,
-        prior: float | str = "best-bin",
+        prior: float | str = "auto",
         case_control: bool = False,
         pos_label: Any = None,
         baseline: Any = None,

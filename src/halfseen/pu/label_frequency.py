@@ -1,36 +1,43 @@
 """Estimates of the share of positives that are labelled, where that is the same for all.
 
-Each looks for the part of the feature space where labels are densest, and takes it to be wholly
-positive. Where no such part exists they find too few labels, and so too many positives.
+"likelihood" follows the chance of a label to where it levels off. The others take the rows where
+labels are densest to be wholly positive, so where classes overlap they find too many positives.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.folds import N_FOLDS, cross_fit, generator, random_folds, shared_draws
-from halfseen.inference import Estimate, effective_size, from_std_error
+from halfseen.inference import Estimate, critical_value, effective_size, from_std_error
 from halfseen.labelled import Labelled
 from halfseen.learners import Learner
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic
+from halfseen.pu.auto.blend import fit_blend
+from halfseen.pu.auto.candidates import Candidates
+from halfseen.pu.auto.prior import prior_of
 from halfseen.pu.kernel_prior import kernel_frequency
 from halfseen.pu.likelihood import LEVEL
 from halfseen.trees.binning import learn_bins
 from halfseen.trees.growing import Grower, Shape
 
-METHODS = ("best-bin", "tice", "kernel", "elkan-noto")
+METHODS = ("auto", "likelihood", "best-bin", "tice", "kernel", "elkan-noto")
 # Garg and others' slack and chance of failure.
 _BEST_BIN_SLACK, _BEST_BIN_RISK = 1.01, 0.1
+_TOP = 0.99
 
 
 def label_frequency(
     method: str, design: Design, rows: Labelled, scores: Any, random_state: Any
 ) -> Estimate:
     """The estimate, with its sampling error. ``scores()`` gives held-out chances of a label."""
+    if method == "likelihood":
+        return _by_likelihood(design.without_frame(), rows, generator(random_state))
     if method == "tice":
         return _tice(design, rows, generator(random_state))
     if method == "kernel":
@@ -52,6 +59,22 @@ def held_out_chances(learner: Learner, design: Design, rows: Labelled, random_st
         return model.predict(design.take(held_out))
 
     return cross_fit(random_folds(rows.labelled, rows.groups, N_FOLDS, random_state), fit_predict)
+
+
+def _by_likelihood(design: Design, rows: Labelled, random: np.random.Generator) -> Estimate:
+    """The frequency and its range that AutoPU's prior implies, with a constant propensity."""
+    rows = replace(rows, weight=rows.weight / rows.weight.mean())
+    maker = Candidates(design, design.of_features([]), rows, None, random)
+    blend, labelled = fit_blend(maker), rows.weight * rows.labelled
+    prior, rate = prior_of(maker, blend)[1], float(labelled.mean())
+    # A flat top fits the labels equally well at any height, and the assumption puts it at 1.
+    top = np.quantile(
+        blend.models[0].predict(design), _TOP, weights=labelled, method="inverted_cdf"
+    )
+    share = prior.estimate / float(top)
+    most = max(prior.high, share * (1 + critical_value(LEVEL) / effective_size(labelled) ** 0.5))
+    value, low, high = (rate / max(end, rate) for end in (share, most, prior.low))
+    return replace(prior, estimate=value, std_error=(high - low) / 3.92, low=low, high=high)
 
 
 def _best_bin(scores: Array, rows: Labelled) -> Estimate:

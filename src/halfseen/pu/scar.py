@@ -27,7 +27,7 @@ from halfseen.settings import require_choice
 def estimate_prior(
     X: Any,
     s: Any,
-    method: str = "best-bin",
+    method: str = "auto",
     *,
     case_control: bool = False,
     estimator: Any = None,
@@ -39,12 +39,13 @@ def estimate_prior(
 ) -> Estimate:
     """The share of positives, where every positive has the same chance of a label (SCAR).
 
-    Each method assumes that some kind of row is surely positive. Otherwise it overestimates,
-    which the interval does not allow for.
+    Each method assumes that some kind of row is surely positive. All but "likelihood" also need
+    many such rows in the data. Otherwise they overestimate, which their intervals do not allow for.
 
     Parameters
     ----------
-    method : {"best-bin", "tice", "kernel", "elkan-noto"}
+    method : {"auto", "likelihood", "best-bin", "tice", "kernel", "elkan-noto"}
+        "auto" is "likelihood", or "best-bin" where an ``estimator`` is given.
     case_control : bool
         Whether the labelled rows are a separate sample of positives. The result is then the
         share of positives among the unlabelled rows.
@@ -56,6 +57,7 @@ def estimate_prior(
     design = learn_encoder(X, rows.weight, baseline)[1]
     learner = flexible_learner(estimator, random_state)
     scores = partial(held_out_chances, learner, design, rows, random_state)
+    method = _chosen(method, estimator)
     return _settle_prior(method, case_control, design, rows, scores, random_state)[0]
 
 
@@ -78,14 +80,16 @@ class SCAREstimator(PUEstimator):
         The share of the positive rows that are labelled.
     """
 
+    estimator: Any
     prior: Any
     case_control: bool
     random_state: Any
     _models: list[Any]
 
     def _settle(self, design: Design, rows: Labelled, scores: Any) -> None:
+        prior = _chosen(self.prior, self.estimator)
         self.prior_estimate_, self.label_frequency_ = _settle_prior(
-            self.prior, self.case_control, design, rows, scores, self.random_state
+            prior, self.case_control, design, rows, scores, self.random_state
         )
 
     def _class_probability(self, design: Design) -> Array:
@@ -107,6 +111,13 @@ class SCAREstimator(PUEstimator):
         if not 0 < self.label_frequency_ <= 1:
             raise ValueError("the label frequency is no probability")
         self._models = models_from_state(state["models"], self._encoder.layout, max(count, 1))
+
+
+def _chosen(prior: Any, estimator: Any) -> Any:
+    """A user's learner may see what our engines cannot, so "auto" then goes by its scores."""
+    if isinstance(prior, str) and prior == "auto":
+        return "likelihood" if estimator is None else "best-bin"
+    return prior
 
 
 def _settle_prior(
@@ -139,6 +150,8 @@ def _settle_prior(
     pooled = rate / np.array([found.estimate, found.high, found.low])
     if is_case_control:
         value, low, high = (pooled - rate) / (1 - rate)
+    elif prior == "likelihood":  # its range already holds the noise in the share of labels
+        value, low, high = pooled
     else:
         reach = np.hypot(pooled[1:] - pooled[0], (labelled.high - rate) / found.estimate)
         value, low, high = pooled[0], max(pooled[0] - reach[0], 0), min(pooled[0] + reach[1], 1)
