@@ -67,7 +67,11 @@ class TwoStageLearner(ModelPerArm):
             rows, pair = trial.pair_rows(arm), trial.pair(arm)
             target, weight = self._stand_in(pair, expected[rows][:, [0, arm]])
             objective = Squared(target, weight / weight.mean())
-            self._models.append(second.fit(design.take(rows), objective, pair.groups))
+            own = self._effect_design(design.take(rows), pair, expected[rows][:, [0, arm]])
+            self._models.append(second.fit(own, objective, pair.groups))
+
+    def _effect_design(self, design: Design, pair: Trial, expected: Array) -> Design:
+        return design
 
     def _predict(self, design: Design) -> Array:
         return self._possible(np.column_stack([model.predict(design) for model in self._models]))
@@ -98,6 +102,29 @@ class XLearner(TwoStageLearner):
         share = pair.sizes[1] / pair.sizes.sum()
         return target, pair.weight * np.abs((pair.arm - chance) * (pair.arm - share))
 
+    def _effect_design(self, design: Design, pair: Trial, expected: Array) -> Design:
+        """Hold a large category constant, unless doubly robust scores bear out its differences.
+
+        The outcome models' errors are shared within a level, so they would pass for effects.
+        """
+        chosen = self.estimator if self.effect_estimator is None else self.effect_estimator
+        if _regresses(chosen) and not isinstance(chosen, Boosting):
+            return design  # another library's model may not cope with levels that it never saw
+        layout, scores = design.layout, pair.effects_for_all(1, expected)
+        weight = pair.weight * pair.chance(0) * pair.chance(1)
+        real, apparent = (
+            weight * (each - np.average(each, weights=weight))
+            for each in (scores, self._stand_in(pair, expected)[0])
+        )
+        keeps = np.ones(layout.source.max(initial=0) + 1, bool)
+        for position in np.unique(layout.source[layout.family > 0]).tolist():
+            keeps[position] = _is_mostly_real(real, apparent, design.of_features([position]).sparse)
+        if keeps.all():
+            return design
+        design = design.without_frame()
+        first_row = design.take(np.zeros(len(design), int))
+        return design.mixed(first_row, np.broadcast_to(keeps, (len(design), len(keeps))))
+
 
 class RLearner(TwoStageLearner):
     """Regresses the outcome's residual on the treatment's (Nie and Wager 2021)."""
@@ -117,6 +144,17 @@ class DRLearner(TwoStageLearner):
 
     def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         return pair.effects_for_all(1, expected), pair.weight
+
+
+def _is_mostly_real(real: Array, apparent: Array, levels: Any) -> bool:
+    """Whether rows of a level agree in ``real`` beyond chance, and half as much as in the other."""
+    both = np.column_stack([real, apparent]) / (np.abs(real).max() or 1.0)
+    sums, squares, fourths = (levels.T @ both**power for power in (1, 2, 4))
+    shared, error = (
+        (sums**2 - squares).sum(axis=0),
+        np.sqrt(2 * (squares**2 - fourths).clip(0).sum(0)),
+    )
+    return bool(shared[0] > max(2 * error[0], shared[1] / 2))
 
 
 def _regresses(estimator: Any) -> bool:
