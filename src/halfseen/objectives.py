@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import ClassVar, Self
 
 import numpy as np
@@ -33,6 +34,19 @@ def logit(probability: float) -> float:
     return float(np.log(kept / (1 - kept)))
 
 
+class Link(Enum):
+    """How a margin gives the mean of the target. The values are the names in model files."""
+
+    IDENTITY = "linear"
+    LOGIT = "logistic"
+    LOG = "log"
+
+    def mean(self, margin: Array) -> Array:
+        if self is Link.IDENTITY:
+            return margin
+        return sigmoid(margin) if self is Link.LOGIT else exponential(margin)
+
+
 @dataclass(frozen=True)
 class Objective(ABC):
     """A weighted sum over rows of a loss that depends on one or more margins a row.
@@ -46,6 +60,9 @@ class Objective(ABC):
 
     target: Array
     weight: Array
+
+    link: ClassVar[Link] = Link.LOGIT
+    """With the identity, the loss must depend on the margin only through target - margin."""
 
     is_likelihood: ClassVar[bool] = True
     """Whether the loss fixes the noise level itself, as for outcomes that are 0 or 1."""
@@ -86,7 +103,17 @@ class Objective(ABC):
 
     def margin_unit(self) -> float:
         """The size of a large change in a margin."""
-        return 1.0
+        if self.link is not Link.IDENTITY:
+            return 1.0
+        squares = np.square(self.target - self.mean_target())
+        return float(np.sqrt(np.average(squares, weights=np.abs(self.weight)))) or 1.0
+
+    def in_units(self, origin: float, unit: float) -> Self:
+        """For the identity link, the loss of (target - origin) / unit.
+
+        A loss with a setting in the target's units must convert that too.
+        """
+        return replace(self, target=(self.target - origin) / unit)
 
     def mean_target(self) -> float:
         return float(self.weight @ self.target / self.weight.sum())
@@ -95,6 +122,7 @@ class Objective(ABC):
 class Squared(Objective):
     """Half the squared error."""
 
+    link = Link.IDENTITY
     is_likelihood = False
     intercept_penalties = (1e-12,)
 
@@ -109,26 +137,26 @@ class Squared(Objective):
     def intercepts(self) -> list[float]:
         return [self.mean_target()]
 
-    def margin_unit(self) -> float:
-        squares = np.square(self.target - self.mean_target())
-        return float(np.sqrt(np.average(squares, weights=np.abs(self.weight)))) or 1.0
-
 
 class Poisson(Objective):
     """Poisson's loss for amounts of zero or more, whose margin is the logarithm of the mean."""
 
+    link = Link.LOG
     is_likelihood = False
 
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
-        mean = exponential(margins[0])
+        mean = self._mean(margins[0])
         loss = float(self.weight @ (mean - self.target * margins[0]))
         return loss, [self.weight * (mean - self.target)]
 
     def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
-        return [np.sqrt(np.abs(self.weight) * exponential(margins[0]))]
+        return [np.sqrt(np.abs(self.weight) * self._mean(margins[0]))]
 
     def intercepts(self) -> list[float]:
         return [float(np.log(self.mean_target()))]
+
+    def _mean(self, margin: Array) -> Array:
+        return exponential(margin)
 
 
 class Logistic(Objective):

@@ -11,6 +11,7 @@ from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.linear import LinearLearner, LinearModel
 from halfseen.learners.terms import OUTCOME_PRIOR, TermsLearner, TermsModel
 from halfseen.linear.design import Layout
+from halfseen.objectives import Link
 from halfseen.terms.model import TermSum
 from halfseen.terms.pool import Prior
 from halfseen.trees.ensemble import Ensemble
@@ -54,22 +55,18 @@ def models_from_state(states: list[State], layout: Layout, count: int) -> list[A
         raise ValueError(f"it holds {len(states)} models where {count} belong")
     models: list[Any] = []
     for state in states:
-        is_logistic = {"logistic": True, "linear": False}[state["kind"]]
+        link = Link(state["kind"])
         if "terms" in state:
-            start = (
-                _linear_from_state(state, layout, is_logistic) if "parameters" in state else None
-            )
-            models.append(
-                TermsModel(TermSum.from_state(state["terms"], layout), is_logistic, start)
-            )
+            start = _linear_from_state(state, layout, link) if "parameters" in state else None
+            models.append(TermsModel(TermSum.from_state(state["terms"], layout), link, start))
         else:
-            models.append(_linear_from_state(state, layout, is_logistic))
+            models.append(_linear_from_state(state, layout, link))
         if "trees" in state:
             models[-1] = BoostedModel(models[-1], Ensemble.from_state(state["trees"], layout))
     return models
 
 
-def _linear_from_state(state: State, layout: Layout, is_logistic: bool) -> LinearModel:
+def _linear_from_state(state: State, layout: Layout, link: Link) -> LinearModel:
     if not state["parameters"].shape == state["penalty"].shape == (1 + len(layout.centre),):
         raise ValueError("a model's coefficients do not fit the columns")
-    return LinearModel(state["parameters"], state["penalty"], is_logistic)
+    return LinearModel(state["parameters"], state["penalty"], link)

@@ -11,10 +11,10 @@ from halfseen.objectives import Objective
 
 class Model(Protocol):
     def predict(self, design: Design) -> Array:
-        """The mean of the target: a probability, unless the loss was the squared one."""
+        """The mean of the target."""
 
     def margins(self, design: Design) -> Array:
-        """The logit of that probability."""
+        """That mean on the scale of the objective's link; for a foreign model, its logit."""
 
 
 class Learner(Protocol):

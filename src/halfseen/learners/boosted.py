@@ -12,7 +12,7 @@ from halfseen.arrays import Array, State
 from halfseen.folds import generator
 from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
 from halfseen.linear.design import Design
-from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.objectives import Objective, Squared
 from halfseen.trees.boosting import Schedule, boost, refit_leaves
 from halfseen.trees.ensemble import Ensemble
 from halfseen.trees.growing import Shape
@@ -94,7 +94,7 @@ class BoostedModel:
         )
 
     def predict(self, design: Design) -> Array:
-        return sigmoid(self.margins(design)) if self.start.is_logistic else self.margins(design)
+        return self.start.link.mean(self.margins(design))
 
     def state(self) -> State:
         return self.start.state() | {"trees": self.trees.state()}
@@ -117,14 +117,14 @@ class BoostedLearner:
             start = LinearLearner().fit(design, objective, groups, previous and previous.start)
         else:
             parameters = np.append(objective.intercepts(), np.zeros(design.width))
-            start = LinearModel(parameters, 0 * parameters, not isinstance(objective, Squared))
+            start = LinearModel(parameters, 0 * parameters, objective.link)
         if (rows := rows_in_use(objective)) is not None:
             design, objective = design.without_frame().take(rows), objective.take(rows)
             groups = None if groups is None else groups[rows]
         margin = np.broadcast_to(start.parameters[0], len(design))
         if self._is_linear_start:
             margin = start.margins(design)
-        elif start.is_logistic:
+        elif not isinstance(objective, Squared):  # for which boosting never writes to the margin
             margin = margin.copy()
         n_refits = 0 if previous is None else previous.n_refits + 1
         if n_refits > _REFITS_WITH_NEW_TREES:

@@ -17,7 +17,7 @@ from halfseen.errors import InputError
 from halfseen.folds import generator
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import MOST_EXACT_SPARSE
-from halfseen.objectives import Objective, Squared
+from halfseen.objectives import Link, Objective
 
 _PROBE_ROWS = 150
 _MOST_BAGS = 10
@@ -86,7 +86,7 @@ class ForeignLearner:
         groups: Array | None = None,
         previous: Any = None,
     ) -> ForeignModel:
-        is_probability = not isinstance(objective, Squared)
+        is_probability = objective.link is Link.LOGIT
         rows = np.flatnonzero(objective.weight)
         target, weight = objective.target[rows], objective.weight[rows]
         if target.min() == target.max():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from halfseen.linear.design import Design
 from halfseen.linear.fitting import check_penalty, fit_linear, warn_if_unconverged
 from halfseen.linear.problem import Inverse, Problem
 from halfseen.linear.solver import minimise
-from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.objectives import Link, Objective
 
 # Below this share of rows in use, copying them costs less than passing over the others.
 _SHARE_WORTH_COPYING = 0.6
@@ -24,7 +24,7 @@ class LinearModel:
 
     parameters: Array
     penalty: Array
-    is_logistic: bool
+    link: Link
     inverse: Inverse | None = field(default=None, repr=False)
     """The solver's last curvature, for warm starts. It is neither saved nor pickled."""
 
@@ -32,12 +32,11 @@ class LinearModel:
         return design.margins(self.parameters)
 
     def predict(self, design: Design) -> Array:
-        margins = self.margins(design)
-        return sigmoid(margins) if self.is_logistic else margins
+        return self.link.mean(self.margins(design))
 
     def state(self) -> State:
         return {
-            "kind": "logistic" if self.is_logistic else "linear",
+            "kind": self.link.value,
             "parameters": self.parameters,
             "penalty": self.penalty,
         }
@@ -55,7 +54,7 @@ def rows_in_use(objective: Objective) -> Array | None:
 
 @dataclass(frozen=True)
 class LinearLearner:
-    """Ridge-penalised logistic or least-squares regression.
+    """A ridge-penalised linear margin.
 
     ``warm_tolerance`` is the solver's tolerance for fits that start from a previous model.
     """
@@ -74,11 +73,10 @@ class LinearLearner:
         previous: Any = None,
     ) -> LinearModel:
         unit = origin = None
-        if isinstance(objective, Squared):  # the solver's tolerances assume margins of size 1
+        if objective.link is Link.IDENTITY:  # the solver's tolerances assume margins of size 1
             origin = objective.mean_target()
-            centred = objective.target - origin
-            unit = float(np.abs(centred).mean()) or 1.0
-            objective, previous = replace(objective, target=centred / unit), None
+            unit = float(np.abs(objective.target - origin).mean()) or 1.0
+            objective, previous = objective.in_units(origin, unit), None
         problem = Problem([design], objective)
         if previous is not None:
             start, penalty = previous.parameters, previous.penalty
@@ -92,4 +90,4 @@ class LinearLearner:
         if unit is not None:
             parameters = parameters * unit
             parameters[0] += origin
-        return LinearModel(parameters, solution.penalty, unit is None, solution.inverse)
+        return LinearModel(parameters, solution.penalty, objective.link, solution.inverse)

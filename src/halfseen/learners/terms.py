@@ -11,7 +11,7 @@ from halfseen.arrays import Array, State
 from halfseen.folds import generator
 from halfseen.learners.linear import LinearLearner, LinearModel
 from halfseen.linear.design import Design
-from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.objectives import Link, Objective
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import fit_terms
 from halfseen.terms.model import TermSum
@@ -27,7 +27,7 @@ class TermsModel:
     """Terms, added to the margin of a linear model if there is one."""
 
     terms: TermSum
-    is_logistic: bool = False
+    link: Link = Link.IDENTITY
     start: LinearModel | None = None
 
     def margins(self, design: Design) -> Array:
@@ -36,10 +36,10 @@ class TermsModel:
         )
 
     def predict(self, design: Design) -> Array:
-        return sigmoid(self.margins(design)) if self.is_logistic else self.margins(design)
+        return self.link.mean(self.margins(design))
 
     def state(self) -> State:
-        own = {"kind": "logistic" if self.is_logistic else "linear", "terms": self.terms.state()}
+        own = {"kind": self.link.value, "terms": self.terms.state()}
         return own if self.start is None else self.start.state() | own
 
 
@@ -64,10 +64,10 @@ class TermsLearner:
             groups = None if groups is None else groups[rows]
         random = np.random.default_rng(self._seed)
         basis = Basis.of(design, objective, np.zeros(len(design), np.int8), groups, random)
-        is_logistic, start = not isinstance(objective, Squared), None
-        if not is_logistic and self._prior is OUTCOME_PRIOR:
+        is_curved, start = objective.link is not Link.IDENTITY, None
+        if not is_curved and self._prior is OUTCOME_PRIOR:
             # Bins cannot follow a line far into a long tail, as from last year's spend to this.
             start = LinearLearner().fit(design, objective, groups)
             objective = replace(objective, target=objective.target - start.margins(design))
-        (terms,) = fit_terms(basis, objective, [self._prior], random, 4 + 2 * is_logistic).models
-        return TermsModel(terms, is_logistic, start)
+        (terms,) = fit_terms(basis, objective, [self._prior], random, 4 + 2 * is_curved).models
+        return TermsModel(terms, objective.link, start)

@@ -26,7 +26,7 @@ from halfseen.linear.penalty import (
 )
 from halfseen.linear.problem import Inverse, Problem
 from halfseen.linear.solver import PINNED, Solution, minimise, ridge_part, scale_penalty
-from halfseen.objectives import Labelling, logit, sigmoid
+from halfseen.objectives import Labelling, Link, logit, sigmoid
 
 LEVEL = 0.95
 # Up to this standard error of the level, the likelihood is close to quadratic.
@@ -62,7 +62,7 @@ def fit_labels(design: Design, propensity_design: Design, rows: Labelled, penalt
     prior, reach = _delta_method(problem, solution, inverse, rows, noise)
     below, above = (np.hypot(end([prior, *priors]) - prior, reach) for end in (min, max))
     strength = scale_penalty(solution.penalty, unit)
-    models = [LinearModel(solution.parameters[s], strength[s], True) for s in problem.spans]
+    models = [LinearModel(solution.parameters[s], strength[s], Link.LOGIT) for s in problem.spans]
     return LabelFit(models, bounded_prior(prior, prior - below, prior + above, rows))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +10,7 @@ import numpy as np
 from halfseen.arrays import Array, Rows
 from halfseen.learners import LinearLearner
 from halfseen.linear.design import Design
-from halfseen.objectives import Objective
+from halfseen.objectives import Poisson
 
 _FEWEST_EVENTS = 10
 _ROUNDS = 4
@@ -20,18 +19,12 @@ _LARGEST_LOG_RISK = 6.0
 
 
 @dataclass(frozen=True)
-class Poisson(Objective):
+class _Events(Poisson):
     """Minus the log-likelihood of events whose expected number is exposure * exp(margin)."""
 
     exposure: Array
 
-    def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
-        expected = self._expected(margins[0])
-        loss = float(self.weight @ (expected - self.target * margins[0]))
-        return loss, [self.weight * (expected - self.target)]
-
-    def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
-        return [np.sqrt(np.abs(self.weight) * self._expected(margins[0]))]
+    is_likelihood = True
 
     def intercepts(self) -> list[float]:
         return [float(np.log((self.weight @ self.target) / (self.weight @ self.exposure)))]
@@ -39,7 +32,7 @@ class Poisson(Objective):
     def take(self, rows: Rows) -> Self:
         return replace(super().take(rows), exposure=self.exposure[rows])
 
-    def _expected(self, margin: Array) -> Array:
+    def _mean(self, margin: Array) -> Array:
         return self.exposure * np.exp(np.minimum(margin, 30))
 
 
@@ -80,7 +73,7 @@ def fit_hazard(
     if design is not None and np.count_nonzero(weight * happened) >= _FEWEST_EVENTS:
         for _ in range(_ROUNDS):
             exposure = np.append(0, np.cumsum(events / at_risk(weight * risk)))[n_at_risk]
-            objective = Poisson(happened.astype(float), weight, exposure)
+            objective = _Events(happened.astype(float), weight, exposure)
             model = LinearLearner(warm_tolerance=1e-6).fit(design, objective, groups, model)
             margin = model.margins(design)
             risk = np.exp((margin - np.median(margin)).clip(-_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))

@@ -18,7 +18,7 @@ from halfseen.learners import LinearLearner, LinearModel
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear
 from halfseen.linear.problem import Problem
-from halfseen.objectives import AuditedLabelling, Labelling, Logistic, Objective, logit
+from halfseen.objectives import AuditedLabelling, Labelling, Link, Logistic, Objective, logit
 from halfseen.trial.data import Trial
 from halfseen.underreported.footing import Footing
 
@@ -140,7 +140,9 @@ def fit_joint(design: Design, trial: Trial, footing: Footing, penalty: Any) -> J
     recording = [design.of_features(footing.columns)] * objective.n_recording_parts
     problem = Problem([design] * n_arms + recording, objective)
     solution = fit_linear(problem, penalty, trial.groups)
-    models = [LinearModel(solution.parameters[s], solution.penalty[s], True) for s in problem.spans]
+    models = [
+        LinearModel(solution.parameters[s], solution.penalty[s], Link.LOGIT) for s in problem.spans
+    ]
     return JointFit(problem, models, n_arms)
 
 
@@ -149,7 +151,7 @@ def models_of_rates(design: Design, trial: Trial, rate: Array) -> list[LinearMod
     objectives = (Logistic(rate, trial.arm_objective(a).weight) for a in range(len(trial.arms)))
     fits = [LinearLearner(1e-3).fit(design, each).parameters for each in objectives]
     parts = np.linalg.solve(loadings(len(fits)), fits)
-    return [LinearModel(part, 0 * part, True) for part in parts]
+    return [LinearModel(part, 0 * part, Link.LOGIT) for part in parts]
 
 
 def arm_weights(trial: Trial) -> Array:

@@ -16,7 +16,7 @@ from halfseen.learners.terms import TermsLearner
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
 from halfseen.linear.problem import Problem
-from halfseen.objectives import KnownLabelling, Objective, Shares, logit, sigmoid
+from halfseen.objectives import KnownLabelling, Link, Objective, Shares, logit, sigmoid
 from halfseen.pu.auto.level import MODERATE, Levels
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import Hold, fit_terms
@@ -150,7 +150,9 @@ class Candidates:
             if abs(start[level] - fit.parameters[level]) < _SETTLED:
                 break
         fit, held_out = sparse_fit(problem, fit, self.folds, groups)
-        models = [LinearModel(fit.parameters[s], 0 * fit.penalty[s], True) for s in problem.spans]
+        models = [
+            LinearModel(fit.parameters[s], 0 * fit.penalty[s], Link.LOGIT) for s in problem.spans
+        ]
         fitted = problem.margins(fit.parameters)
         return self._candidate(name, models, np.array(fitted), held_out)
 

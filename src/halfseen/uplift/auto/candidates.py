@@ -18,7 +18,7 @@ from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsModel
 from halfseen.linear.design import Design, plain_design
 from halfseen.linear.fitting import fit_linear, sparse_fit
 from halfseen.linear.problem import Problem
-from halfseen.objectives import Logistic, Objective, Poisson, Squared
+from halfseen.objectives import Link, Logistic, Objective, Poisson, Squared
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import fit_terms
 from halfseen.terms.pool import Prior
@@ -133,7 +133,9 @@ class Candidates:
         problem = Problem([self.design] * len(objective.intercepts()), objective)
         groups = self.pair.groups
         fit, held_out = sparse_fit(problem, fit_linear(problem, "auto", groups), self.folds, groups)
-        models = [LinearModel(fit.parameters[s], fit.penalty[s], False) for s in problem.spans]
+        models = [
+            LinearModel(fit.parameters[s], fit.penalty[s], Link.IDENTITY) for s in problem.spans
+        ]
         return models.copy, held_out
 
     def _by_baseline(self, loss: Squared, best: Candidate) -> Fit:
@@ -153,7 +155,7 @@ class Candidates:
         factor = max(factor, 1.0)  # shrinking is left to the blend
         start = np.append(effect - factor * centre, np.zeros(self.design.width))
         trees = replace(forest, value=forest.value * factor / len(forest))
-        return [BoostedModel(LinearModel(start, 0 * start, False), trees)].copy, (
+        return [BoostedModel(LinearModel(start, 0 * start, Link.IDENTITY), trees)].copy, (
             start[0] + factor * unseen
         )[None]
 
