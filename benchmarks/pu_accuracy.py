@@ -88,7 +88,7 @@ def known(kinds=PROTOCOL | SIMULATED):
 
 def priors():
     """With labelling made constant, each estimator's mean error, and its mean absolute error."""
-    methods = "best-bin", "tice", "kernel", "elkan-noto"
+    methods = "likelihood", "best-bin", "tice", "kernel", "elkan-noto"
     header("Problem", *methods, "AutoPU")
     for name in ("linear", "curved", "interacting"):
         errors = []
