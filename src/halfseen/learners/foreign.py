@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
@@ -58,6 +59,11 @@ class ForeignLearner:
             raise InputError(
                 f"The base learner {estimator!r} is not an estimator.",
                 "Give an instance such as LogisticRegression(), or None for halfseen's own.",
+            )
+        if not hasattr(estimator, "__sklearn_tags__"):
+            raise InputError(
+                f"{self._name} does not tell scikit-learn whether it is a classifier.",
+                "Derive it from BaseEstimator, with ClassifierMixin or RegressorMixin.",
             )
         if not (is_regressor(estimator) or hasattr(estimator, "predict_proba")):
             raise InputError(
@@ -131,10 +137,13 @@ class ForeignLearner:
 
     def _fit(self, design: Design, target: Array, weight: Array | None) -> Any:
         estimator = clone(self._estimator)
-        keyword = None if weight is None else _weight_keyword(estimator)
-        estimator.fit(
-            _input_for(estimator, design), target, **({keyword: weight} if keyword else {})
-        )
+        X, keyword = _input_for(estimator, design), _weight_keyword(estimator)
+        if weight is None or keyword is None:
+            estimator.fit(X, target)
+        else:
+            # With routing on, as a search needs it, a pipeline refuses weights given by step.
+            with config_context(enable_metadata_routing=False):
+                estimator.fit(X, target, **{keyword: weight})
         return estimator
 
     def _honours_weights(self, design: Design, signed: bool) -> bool:

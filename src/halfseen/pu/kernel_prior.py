@@ -54,7 +54,7 @@ def _embed(table: Array, n_labelled: int, seed: int) -> tuple[Array, Array, Arra
             n_components=min(_LANDMARKS, table.shape[0]),
             random_state=seed,
         )
-        points = kernel.fit_transform(table)
+        points = kernel.set_output(transform="default").fit_transform(table)
         found.append((points, points[:n_labelled].mean(axis=0), points[n_labelled:].mean(axis=0)))
     return max(found, key=lambda each: float(np.linalg.norm(each[1] - each[2])))
 
