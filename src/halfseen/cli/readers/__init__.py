@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from halfseen.cli.file_form import FileForm
 from halfseen.cli.readers import statistical, workbooks
 from halfseen.cli.readers.delimited import load_delimited
-from halfseen.cli.readers.grid import Grid
+from halfseen.cli.readers.grid import NO_HIVE, Grid
 from halfseen.cli.readers.unpacking import inner_suffix, unpacked
 from halfseen.errors import InputError
 
@@ -38,7 +38,7 @@ def load_grid(path: Path, form: FileForm) -> Grid:
         if form.header_row is not None and suffix in (*_PARQUET, *statistical.READERS):
             raise InputError(f"{path} holds its columns' names itself.", "Leave out --header-row.")
         if suffix in _PARQUET:
-            grid.header = grid.load("read_parquet(?)", source)
+            grid.header = grid.load(f"read_parquet(?, {NO_HIVE})", source)
         elif suffix in statistical.READERS:
             statistical.load_statistical(grid, source, form)
         else:

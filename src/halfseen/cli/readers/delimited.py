@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from halfseen.cli.file_form import FileForm
-from halfseen.cli.readers.grid import Grid
+from halfseen.cli.readers.grid import NO_HIVE, Grid
 from halfseen.errors import InputError
 
 # The header is read as a row, or DuckDB would rename columns that repeat.
@@ -22,7 +22,11 @@ def load_delimited(grid: Grid, path: Path, form: FileForm) -> None:
     # Where its sample has no quotes, DuckDB would take later ones as part of the text.
     quote = quote if quote == "'" else '"'
     dialect = (grid.separator, quote, escape if escape == "\\" else quote)
-    grid.load(f"read_csv(?, {_OPTIONS}, delim = ?, quote = ?, escape = ?)", path, *dialect)
+    source = f"read_csv(?, {_OPTIONS}, {NO_HIVE}, delim = ?, quote = ?, escape = ?)"
+    grid.load(source, path, *dialect)
+    # Two stray apostrophes, as in '90s and 80s', pass for quotes and join the rows between them.
+    if quote == "'" and grid.has_row("contains(concat(*COLUMNS(* EXCLUDE line)), chr(10))"):
+        grid.load(source, path, grid.separator, '"', '"')
     top = grid.top_rows()
     # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told
     # the layout, it reads the latter and names the line that is wrong with the former.

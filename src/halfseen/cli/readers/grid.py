@@ -15,6 +15,8 @@ import duckdb
 from halfseen.errors import InputError, warn
 
 _OFFLINE: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+# By default a folder named arm=B on the path would add, or overwrite, a column arm.
+NO_HIVE = "hive_partitioning = false"
 _ROWS_TO_FIND_HEADER = 50
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
@@ -38,7 +40,7 @@ class Grid:
         self.header_line = -1
         self.separator: str | None = None
         self.value_labels: dict[int, dict[str, str]] = {}
-        self._database = duckdb.connect(config=_OFFLINE)
+        self._database = duckdb.connect(config=_OFFLINE | {"temp_directory": f"{scratch}-spill"})
         self._database.execute("SET enable_progress_bar = false")
 
     def fetch(self, expression: str, **parameters: Any) -> Any:
@@ -81,7 +83,7 @@ class Grid:
         """Load a text file whose layout is known."""
         columns = {f"c{place}": "VARCHAR" for place in range(width)}
         options = f"""quote = '"', escape = '"', delim = ?, columns = {columns}"""
-        source = f"read_csv(?, header = false, auto_detect = false, {options})"
+        source = f"read_csv(?, header = false, auto_detect = false, {options}, {NO_HIVE})"
         self.load(source, path, separator)
 
     def load_values(self, rows: Iterable[Sequence[Any]], width: int) -> None:
