@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_series
+from narwhals.stable.v2.dependencies import is_pandas_series
 
 from halfseen.arrays import Array, Rows
 from halfseen.errors import InputError
@@ -96,7 +96,7 @@ def _as_series(values: Any) -> Any:
 
 def _from_series(series: nw.Series[Any], name: str) -> Column:
     dtype = series.dtype
-    if dtype == nw.Decimal:
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):  # NumPy has no such types
         series = series.cast(nw.Float64)
     if dtype == nw.Datetime and getattr(dtype, "time_zone", None):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 from scipy import sparse
 
 from halfseen.errors import InputError, listed
