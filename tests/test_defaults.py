@@ -126,3 +126,13 @@ def test_the_x_learner_uses_a_large_category_only_for_its_effects(spread, most):
     y = own[level] + t * effect + random.standard_normal(4000)
     X = {"x": x, "shop": [f"shop {code}" for code in level]}
     assert rmse(uplift.XLearner().fit(X, y, t).predict(X), effect) < most
+
+
+def test_auto_pu_takes_a_flat_top_to_be_certain():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((4000, 4))
+    truth = np.where(X[:, 0] > 0.7, 1, 0.2)
+    y = random.random(4000) < truth
+    model = pu.AutoPU().fit(X, y * (random.random(4000) < 0.5))
+    assert model.prior_ == pytest.approx(y.mean(), abs=0.04)
+    assert rmse(model.predict_proba(X)[:, 1], truth) < 0.08

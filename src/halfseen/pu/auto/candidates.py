@@ -35,6 +35,8 @@ _LOWER_START = 0.8
 _OTHER_LEVEL = 0.4
 _ROWS_FOR_ONE_START = 20_000
 _LEVEL_ROUNDS, _SETTLED = 8, 0.03
+# A top is flat where these quantiles of f among labelled rows are close, and far above the mean.
+_TOP, _FLAT, _PEAKED, _SURE = (0.7, 0.99), 0.8, 0.7, 0.95
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,27 @@ class Candidates:
                 and np.abs(np.subtract(levels[1:], levels[0])).min() > _OTHER_LEVEL
             ):
                 found.append(self._terms("terms, from the linear level", basis, levels[0]))
+            if self.prior is None and self.rows.audit is None:
+                found = self._with_sure_top(found, basis)
         return found
+
+    def _with_sure_top(self, found: list[Candidate], basis: Basis) -> list[Candidate]:
+        """Refit in place of candidates whose class levels off short of 1.
+
+        A flat top fits the labels equally well at any height, and the assumption puts it at 1.
+        """
+        weight, kept, flat = self.rows.weight * self.rows.labelled, [], []
+        for each in found:
+            positive = sigmoid(each.fitted[0])
+            upper, top = np.quantile(positive, _TOP, weights=weight, method="inverted_cdf")
+            is_flat = _FLAT * top < upper and each.prior < _PEAKED * top and top < _SURE
+            if is_flat and isinstance(each.models[0], TermSum):
+                flat.append((each.loss, float(top) * self.mean(sigmoid(each.fitted[1]))))
+            else:
+                kept.append(each)
+        if not flat:
+            return found
+        return [*kept, self._terms("terms, with a sure top", basis, logit(min(flat)[1]))]
 
     def mean(self, per_row: Array) -> float:
         return float(np.average(per_row, weights=self.rows.weight))
