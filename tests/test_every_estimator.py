@@ -30,6 +30,7 @@ SAMPLED = {
     "RLearner",
     "DRLearner",
     "AutoPU",
+    "NonNegativePU",
     "ElkanNoto",
     "BaggingPU",
 }

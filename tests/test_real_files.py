@@ -67,6 +67,7 @@ def test_a_grade_that_gives_the_outcome_away(run, real_file):
         ("trials/ist", "RXASP", "N", "ID14", slice("HOSPNUM", "DAYLOCAL")),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A few values of .HOURLOCAL. lie far")  # 99 for unknown
 def test_baseline_columns_pass_the_design_check(real_file, name, arm, control, outcome, columns):
     frame = pd.read_csv(real_file(f"{name}.csv.gz"), low_memory=False)
     model, X = uplift.ClassTransform(control=control), frame.loc[:, columns]
