@@ -129,7 +129,7 @@ def test_columns_with_too_many_values_to_list(table, tmp_path, monkeypatch):
         assert_allclose(np.asarray(X["price"].values), table.weight, atol=1e-4)
         with pytest.warns(DataWarning, match="identifiers: 'person'"):
             uplift.TwoModel().fit(X, data["y"], data["t"], groups=data["home"])
-        with pytest.raises(InputError, match="'person' has over 500 different values"):
+        with pytest.raises(InputError, match="'person' has more .* than the limit of 500"):
             uplift.TwoModel(baseline="person").fit(X, data["y"], data["t"])
 
 

@@ -42,7 +42,7 @@ def test_too_many_columns(subject):
 @every(SUBJECTS, "X")
 def test_too_many_levels(subject, monkeypatch):
     monkeypatch.setattr(hashing, "MOST_LEVELS", 2)
-    with pytest.raises(InputError, match="'region' has 3 levels; the limit"):
+    with pytest.raises(InputError, match="'region' has more .* than the limit of 2 levels"):
         subject.result(X=subject.X)
 
 

@@ -13,7 +13,7 @@ from halfseen.blocks import constant_like
 from halfseen.folds import generator
 from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
 from halfseen.linear.design import Design
-from halfseen.objectives import Objective, Squared, sigmoid
+from halfseen.objectives import Objective
 from halfseen.settings import require_flag
 from halfseen.trees.boosting import Schedule, boost, refit_leaves
 from halfseen.trees.ensemble import Ensemble
@@ -97,7 +97,7 @@ class BoostedModel:
         )
 
     def predict(self, design: Design) -> Array:
-        return sigmoid(self.margins(design)) if self.start.is_logistic else self.margins(design)
+        return self.start.link.mean(self.margins(design))
 
     def state(self) -> State:
         return self.start.state() | {"trees": self.trees.state()}
@@ -120,7 +120,7 @@ class BoostedLearner:
             start = LinearLearner().fit(design, objective, groups, previous and previous.start)
         else:
             parameters = np.append(objective.intercepts(), np.zeros(design.width))
-            start = LinearModel(parameters, 0 * parameters, not isinstance(objective, Squared))
+            start = LinearModel(parameters, 0 * parameters, objective.link)
         if (rows := rows_in_use(objective)) is not None:
             design, objective = design.without_frame().take(rows), objective.take(rows)
             groups = None if groups is None else groups[rows]

@@ -45,7 +45,7 @@ def hashed_groups(column: Column) -> Array | None:
 
 def too_many_levels(name: str) -> InputError:
     return InputError(
-        f"Column {name!r} has over {MOST_LEVELS:,} different values, the limit for a category.",
+        f"Column {name!r} has more different values than the limit of {MOST_LEVELS:,} levels.",
         "Leave it out, or merge its values into fewer.",
     )
 

@@ -48,7 +48,9 @@ def _load(grid: Grid, path: Path, form: FileForm) -> None:
     if form.header_row is not None and suffix in (*_PARQUET, *statistical.READERS):
         raise InputError(f"{path} holds its columns' names itself.", "Leave out --header-row.")
     if suffix in _PARQUET:
-        grid.header = grid.view_parquet(parquet_files(source), is_partitioned=path.is_dir())
+        files = parquet_files(source)
+        has_keys = any("=" in str(each.relative_to(source).parent) for each in files)
+        grid.header = grid.view_parquet(files, has_keys)
     elif suffix in statistical.READERS:
         statistical.load_statistical(grid, source, form)
     else:

@@ -20,6 +20,8 @@ import duckdb
 from halfseen.errors import InputError, full_disk, warn
 
 _OFFLINE: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+# By default a folder named arm=B on the path would add, or overwrite, a column arm.
+NO_HIVE = "hive_partitioning = false"
 _ROWS_TO_FIND_HEADER = 50
 _MOST_HELD_BYTES = 50_000_000
 _DATABASE_MEMORY = "1GB"
@@ -106,15 +108,18 @@ class Grid:
             self.query(f"CREATE OR REPLACE TABLE raw AS SELECT * FROM {source}", path, *arguments)
             self._view("raw", "rowid")
 
-    def view_parquet(self, files: list[Path], is_partitioned: bool = False) -> list[str]:
-        """Let the cells be those of the files, end to end; returns the columns' names."""
+    def view_parquet(self, files: list[Path], has_keys: bool = False) -> list[str]:
+        """Let the cells be those of the files, end to end; returns the columns' names.
+
+        ``has_keys`` says that folders named like arm=B stand for a column.
+        """
         run, patterns = self._database.execute, list(map(_pattern, files))
         with self._reading():
             run("SET VARIABLE files = ?", [patterns])
             count = "SELECT num_rows FROM parquet_file_metadata(?)"
             sizes = [run(count, [each]).fetchall()[0][0] for each in patterns]
             run("SET VARIABLE starts = ?::BIGINT[]", [list(accumulate(sizes, initial=0))])
-            options = f"union_by_name = true, hive_partitioning = {is_partitioned}"
+            options = f"union_by_name = true, hive_partitioning = {has_keys}"
             line = "getvariable('starts')[file_index::BIGINT + 1] + file_row_number"
             return self._view(f"read_parquet(getvariable('files'), {options})", line)
 
@@ -155,7 +160,7 @@ class Grid:
         """Load a text file whose layout is known."""
         columns = {f"c{place}": "VARCHAR" for place in range(width)}
         options = f"""quote = '"', escape = '"', delim = ?, columns = {columns}"""
-        source = f"read_csv(?, header = false, auto_detect = false, {options})"
+        source = f"read_csv(?, header = false, auto_detect = false, {options}, {NO_HIVE})"
         self.load(source, path, separator)
 
     def load_values(self, rows: Iterable[Sequence[Any]], width: int) -> None:

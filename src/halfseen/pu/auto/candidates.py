@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.folds import N_FOLDS, random_folds
+from halfseen.folds import N_FOLDS, random_folds, sampled
 from halfseen.labelled import Labelled
 from halfseen.learners import LinearModel
 from halfseen.learners.terms import TermsLearner
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
 from halfseen.linear.problem import Problem
-from halfseen.objectives import KnownLabelling, Objective, Shares, logit, loss_at, sigmoid
+from halfseen.objectives import KnownLabelling, Link, Objective, Shares, logit, loss_at, sigmoid
 from halfseen.pu.auto.level import MODERATE, Levels
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import Hold, fit_terms
@@ -35,6 +35,8 @@ _LOWER_START = 0.8
 _OTHER_LEVEL = 0.4
 _ROWS_FOR_ONE_START = 20_000
 _LEVEL_ROUNDS, _SETTLED = 8, 0.03
+# A top is flat where these quantiles of f among labelled rows are close, and far above the mean.
+_TOP, _FLAT, _PEAKED, _SURE = (0.7, 0.99), 0.8, 0.7, 0.95
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,28 @@ class Candidates:
                 and np.abs(np.subtract(levels[1:], levels[0])).min() > _OTHER_LEVEL
             ):
                 found.append(self._terms("terms, from the linear level", basis, levels[0]))
+            if self.prior is None and self.rows.audit is None:
+                found = self._with_sure_top(found, basis)
         return found
+
+    def _with_sure_top(self, found: list[Candidate], basis: Basis) -> list[Candidate]:
+        """Refit in place of candidates whose class levels off short of 1.
+
+        A flat top fits the labels equally well at any height, and the assumption puts it at 1.
+        """
+        labelled, kept, flat = np.flatnonzero(self.rows.weight * self.rows.labelled), [], []
+        weight = sampled(self.rows.weight[labelled])
+        for each in found:
+            positive = sigmoid(sampled(each.fitted[0][labelled]))
+            upper, top = np.quantile(positive, _TOP, weights=weight, method="inverted_cdf")
+            is_flat = _FLAT * top < upper and each.prior < _PEAKED * top and top < _SURE
+            if is_flat and isinstance(each.models[0], TermSum):
+                flat.append((each.loss, float(top) * self.mean(sigmoid(each.fitted[1]))))
+            else:
+                kept.append(each)
+        if not flat:
+            return found
+        return [*kept, self._terms("terms, with a sure top", basis, logit(min(flat)[1]))]
 
     def mean(self, per_row: Array) -> float:
         return float(np.average(per_row, weights=self.rows.weight))
@@ -150,7 +173,9 @@ class Candidates:
             if abs(start[level] - fit.parameters[level]) < _SETTLED:
                 break
         fit, held_out = sparse_fit(problem, fit, self.folds, groups)
-        models = [LinearModel(fit.parameters[s], 0 * fit.penalty[s], True) for s in problem.spans]
+        models = [
+            LinearModel(fit.parameters[s], 0 * fit.penalty[s], Link.LOGIT) for s in problem.spans
+        ]
         fitted = problem.margins(fit.parameters)
         return self._candidate(name, models, np.stack(fitted), held_out)
 
