@@ -6,8 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 import sklearn
-from halfseen.cli.file_form import FileForm
-from halfseen.cli.readers import load_grid
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -15,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from halfseen import datasets, pu, uplift
 from halfseen.errors import InputError
+from halfseen.files.form import FileForm
+from halfseen.files.readers import load_grid
 from halfseen.tables.columns import read_column
 
 
