@@ -13,8 +13,10 @@ Every public name, with its signature and summary. `help(name)` gives the parame
 assumptions in full. `python docs/make_api.py` writes this page.
 """
 MODULES = "uplift pu underreported survival effects metrics policy explain plot datasets learners"
+MODULES += " spark"
 SHARED = {
     "Every estimator": ("halfseen.estimator", "Estimator", ["save"]),
+    "An opened table": ("halfseen.files.table", "FileTable", ["drop", "write", "close"]),
     "Uplift estimators": ("halfseen.uplift.base", "UpliftEstimator", ["fit", "predict", "score"]),
     "PU estimators": (
         "halfseen.pu.base",
@@ -48,7 +50,7 @@ def public_names(module):
 
 
 def page():
-    lines = [HEAD, entry("halfseen.load", halfseen.load)]
+    lines = [HEAD, *(entry(f"halfseen.{n}", getattr(halfseen, n)) for n in ("load", "open_table"))]
     for title, (module, kind, methods) in SHARED.items():
         base = getattr(importlib.import_module(module), kind)
         lines += [f"\n## {title}\n", *(entry(name, getattr(base, name)) for name in methods)]

@@ -4,6 +4,7 @@ Run it after adding a kind or a version. Fixtures are never rewritten.
 """
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,11 +55,20 @@ def fitted(kind):
     return kind().fit(mixed_frame(data.X), data.s, **known)
 
 
+def with_later_keys():
+    """With the optional keys: limits on wild values, and SLearner's offsets."""
+    data = datasets.make_uplift(2000, 4)
+    X = mixed_frame(data.X)
+    X.loc[::100, "d"] = 9999
+    return uplift.SLearner().fit(X, data.y, data.treatment)
+
+
 if __name__ == "__main__":
     folder = FIXTURES / f"format-{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name, kind in KINDS.items():
+    makers = {name: partial(fitted, kind) for name, kind in KINDS.items()}
+    for name, make in (makers | {"SLearner-later": with_later_keys}).items():
         if not (path := folder / f"{name}.halfseen").exists():
-            model = fitted(kind)
+            model = make()
             model.save(path)
             path.with_suffix(".json").write_text(json.dumps(outputs(model).tolist()) + "\n")

@@ -52,9 +52,7 @@ def even_trial(shares, averages=(0.3,), n=6000):
 def test_unequal_arms_give_unbiased_effects(subject, shares):
     inputs, truth = even_trial(shares, (0.3, -0.08)[: len(shares) - 1])
     found = subject.result(**subject.taken(inputs), control=0).reshape(truth.shape)
-    # One model of the outcome shrinks the arm like any other term, as SLearner's docs say.
-    is_shrunk = subject.name == "SLearner" and min(shares) < 0.1
-    assert_allclose(found.mean(axis=0), truth.mean(axis=0), atol=0.08 if is_shrunk else 0.03)
+    assert_allclose(found.mean(axis=0), truth.mean(axis=0), atol=0.03)
     if min(shares) > 0.1:
         assert np.abs(found - truth).mean() < 0.09
 

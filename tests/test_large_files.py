@@ -112,7 +112,7 @@ def test_a_method_that_needs_all_rows_says_so(folder):
             lambda: pu.SAREM().fit(X, y),
             lambda: pu.PropensityWeighted().fit(X, y, propensity=0.5),
             lambda: effects.average_effect(y, t, method="matching"),
-            lambda: metrics.pu_auc(y, data["weight"], 0.5),
+            lambda: effects.balance(X, t),
             lambda: policy.target(data["weight"], value=1),
         ):
             with pytest.raises(InputError, match="needs all the rows in memory"):
@@ -188,6 +188,16 @@ def test_evaluate_reads_in_blocks(run, table, folder):
     assert summary()["qini"]["1"] == pytest.approx(
         metrics.qini(table.y, table.b, table.t).to_dict()
     )
+
+
+def test_evaluate_by_labels_reads_in_blocks(run, table, monkeypatch):
+    table.assign(chance=1 / (1 + np.exp(-table.d.fillna(0)))).to_parquet("t.parquet")
+    words = "evaluate t.parquet --score chance --label s --propensity 0.6 --groups home --out"
+    run(*words.split(), "out")
+    monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 10**6)
+    run(*words.split(), "whole")
+    for name in ("auc", "average_precision", "prior", "squared_error", "f1_at_0.5"):
+        assert summary()[name] == pytest.approx(summary("whole")[name])
 
 
 def test_other_methods_run_in_memory_if_there_is_room(run, folder, monkeypatch):

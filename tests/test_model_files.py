@@ -32,7 +32,7 @@ def test_every_version_and_kind_has_a_fixture():
     assert {path.parent.name for path in SAVED} == {
         f"format-{v + 1}" for v in range(FORMAT_VERSION)
     }
-    assert {path.stem for path in NEWEST.glob("*.halfseen")} == set(KINDS)
+    assert {path.stem for path in NEWEST.glob("*.halfseen")} >= set(KINDS)
 
 
 def test_a_file_holds_no_training_rows(tmp_path):

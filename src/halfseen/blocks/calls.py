@@ -10,7 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.blocks.array import Blocked, blocked_in, cheaply, needs_memory, record, split, total
+from halfseen.blocks.array import (
+    Blocked,
+    blocked_in,
+    cheaply,
+    in_block_order,
+    needs_memory,
+    record,
+    split,
+    total,
+)
 from halfseen.blocks.plan import is_steering
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,6 +56,13 @@ def rowwise(function: Function) -> Function:
 def summed(function: Function) -> Function:
     """For a function that gives sums over rows. Only such a one may change a mutable array."""
     return _on_blocks(function, total)
+
+
+def each_block(function: Callable[..., Any], rows: Any, *others: Any) -> list[Any]:
+    """The function's result for each block that has rows; an ordinary array is one block."""
+    if isinstance(rows, Blocked):
+        return in_block_order(function, rows, *others)
+    return [function(rows, *others)]
 
 
 def mutable(array: Any) -> Any:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from halfseen import metrics
+from halfseen.arrays import Array
 from halfseen.cli import results
 from halfseen.cli.options import ColumnChoice, Run, TrialChoice
 from halfseen.cli.places import may_use_cluster, opened, worked_out
@@ -15,8 +14,10 @@ from halfseen.cli.pu import LabelChoice, read_label_columns
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
 from halfseen.errors import InputError
+from halfseen.inference import Estimate
 from halfseen.labelled import read_known_labelling
 from halfseen.partitions import use_threads
+from halfseen.report import Report
 from halfseen.report.pu import score_report
 from halfseen.report.uplift import UpliftEvidence
 from halfseen.tables.labels import read_labels
@@ -76,6 +77,7 @@ def evaluate_uplift(
 
 
 @may_use_cluster
+@use_threads(-1)
 def evaluate_pu(
     run: Run, labels: LabelChoice, choice: ColumnChoice, score: str, uplift_options: tuple[Any, ...]
 ) -> None:
@@ -87,33 +89,34 @@ def evaluate_pu(
             "Give --propensity as a column or a number; halfseen pu estimates it.",
         )
     results.check_outputs(run, _FILES)
-    with results.collected_notes() as notes, opened(run, "Judging scores by --label") as data:
+    with results.collected_notes() as notes, opened(run) as data:
         selection = Selection(data, choice)
         given = selection.numbers(score, "--score")
         _, s, known = read_label_columns(selection, labels)
         values, options = selection.kept(given), selection.per_row
-        rows = read_known_labelling(s, known, None, **options)
-        figures = {
-            "auc": metrics.pu_auc(s, values, known, **options),
-            "average_precision": metrics.pu_average_precision(s, values, known, **options),
-            "prior": rows.mean(rows.positive).clipped(0, 1),
-        }
-        calibration = None
-        if np.min(values) >= 0 and np.max(values) <= 1:  # so they can be probabilities
-            figures["squared_error"] = metrics.pu_risk(s, values, known, **options)
-            calibration = metrics.pu_calibration(s, values, known, **options)
-            at_half = {
-                "precision": metrics.pu_precision,
-                "recall": metrics.pu_recall,
-                "f1": metrics.pu_f1,
-            }
-            for name, metric in at_half.items() if np.max(values) > 0.5 else ():
-                figures[f"{name}_at_0.5"] = metric(s, values, known, **options)
-        report = score_report(
-            score, figures, metrics.pu_curve(s, values, known, **options), calibration
-        )
+        report, figures = worked_out(run, data, partial(_judged, score, s, values, known, options))
         summary = {"rows": len(s), **{name: value.to_dict() for name, value in figures.items()}}
         results.publish(run, report, summary, notes())
+
+
+def _judged(
+    name: str, s: Array, score: Array, known: Array, options: dict[str, Any]
+) -> tuple[Report, dict[str, Estimate]]:
+    def measured(metric: Any) -> Any:
+        return metric(s, score, known, **options)
+
+    rows, calibration = read_known_labelling(s, known, None, **options), None
+    figures = {
+        "auc": measured(metrics.pu_auc),
+        "average_precision": measured(metrics.pu_average_precision),
+        "prior": rows.mean(rows.positive).clipped(0, 1),
+    }
+    if score.min() >= 0 and score.max() <= 1:  # so they can be probabilities
+        figures["squared_error"] = measured(metrics.pu_risk)
+        calibration = measured(metrics.pu_calibration)
+        for kind in ("precision", "recall", "f1") if score.max() > 0.5 else ():
+            figures[f"{kind}_at_0.5"] = measured(getattr(metrics, f"pu_{kind}"))
+    return score_report(name, figures, measured(metrics.pu_curve), calibration), figures
 
 
 def _as_benefit(score: Any, sign: int) -> Any:

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 # What the methods that hold every row take at the least.
 _BYTES_PER_CELL, _BYTES_PER_ROW = 16, 100
 _BLOCK_METHODS = (
-    "Use a sample of the rows. What takes any number is score, evaluate on a trial, uplift with "
+    "Use a sample of the rows. What takes any number is score, evaluate, uplift with "
     "the methods auto, two-model, class-transform, forest and boost, and pu with auto, "
     "linear-sar and boosted-sar."
 )

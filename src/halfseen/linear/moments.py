@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.blocks import Blocked, in_block_order, summed
+from halfseen.blocks import each_block, summed
 from halfseen.partitions import add_up, run_all, split_rows
 
 # Values this close, relative to their size, differ only by rounding.
@@ -97,7 +97,7 @@ def _plain_sums(numbers: Array, relative: Array | None) -> tuple[Array, ...]:
 
 def _half_ranges(numbers: Array, columns: Array) -> Array:
     """Half the distance between each column's two values; 0 where it has more."""
-    seen = np.vstack(_each_block(_ends, numbers, columns))
+    seen = np.vstack(each_block(_ends, numbers, columns))
     low, high = np.fmin.reduce(seen), np.fmax.reduce(seen)
     return np.where(((seen > low) & (seen < high)).any(axis=0), 0, high / 2 - low / 2)
 
@@ -122,7 +122,7 @@ def _is_comfortable(mean: Array, spread: Array, dtype: np.dtype[Any]) -> Array:
 
 def _careful(numbers: Array, columns: Array, weight: Array) -> tuple[Array, Array, Array]:
     """The mean, spread and missing share, pooled from those of the blocks."""
-    by_block = np.array(_each_block(_careful_columns, numbers, columns, weight))
+    by_block = np.array(each_block(_careful_columns, numbers, columns, weight))
     present, missing, means, spreads = by_block.transpose(2, 0, 1)
     share = present / present.sum(axis=0).clip(1e-300)
     origin = np.take_along_axis(means, share.argmax(axis=0)[None], 0)[0]
@@ -153,9 +153,3 @@ def _careful_column(column: Array, weight: Array) -> tuple[float, float, float, 
     mean = share @ values / total
     spread = np.sqrt(share @ np.square(values - mean) / total)
     return total, missing, (mean + origin) * unit, spread * unit if spread > _ROUNDING else 0.0
-
-
-def _each_block(function: Any, numbers: Any, *others: Any) -> list[Any]:
-    if isinstance(numbers, Blocked):
-        return in_block_order(function, numbers, *others)
-    return [function(numbers, *others)]

@@ -12,13 +12,15 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.blocks import aligned, each_block, look_up
 from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, from_influence
 from halfseen.labelled import Labelled, read_known_labelling, read_labelling
-from halfseen.metrics.ranking import tie_blocks
+from halfseen.metrics.ranking import block_of_rows
 from halfseen.objectives import label_log_likelihoods
 from halfseen.results import ResultTable
+from halfseen.scale import scalable
 from halfseen.settings import require_count
 from halfseen.tables.vectors import (
     positive_column,
@@ -54,6 +56,7 @@ class PUCurve(Result):
     false_positive_rate: Array
 
 
+@scalable
 def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> Estimate:
     """The chance that a true positive scores higher than a true negative; ties count half.
 
@@ -65,37 +68,39 @@ def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) ->
     **options : see :class:`PUOptions`
     """
     scored = _Scored.read(s, score, propensity, **options)
-    block, positive = tie_blocks(scored.score)[0], scored.rows.positive
+    block, positive = block_of_rows(scored.score), scored.rows.positive
     positives, negatives = (np.bincount(block, scored.share * x) for x in (positive, 1 - positive))
     prior = positives.sum()
     if prior >= 1:
         raise InputError("By these propensities no row is negative.", "Check that they are right.")
-    above = ((positives.cumsum() - positives / 2) / prior)[block]
-    below = (1 - (negatives.cumsum() - negatives / 2) / (1 - prior))[block]
+    above = look_up((positives.cumsum() - positives / 2) / prior, block)
+    below = look_up(1 - (negatives.cumsum() - negatives / 2) / (1 - prior), block)
     auc = float(scored.share @ (positive * below) / prior)
     influence = positive * (below - auc) / prior + (1 - positive) * (above - auc) / (1 - prior)
     return scored.share_estimate(auc, influence)
 
 
+@scalable
 def pu_average_precision(
     s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]
 ) -> Estimate:
     """The precision at each true positive's score, averaged; see :func:`pu_auc`."""
     scored = _Scored.read(s, score, propensity, **options)
-    block, positive, share = tie_blocks(scored.score)[0], scored.rows.positive, scored.share
+    block, positive, share = block_of_rows(scored.score), scored.rows.positive, scored.share
     positives = np.bincount(block, share * positive)
     flagged = np.maximum(np.bincount(block, share).cumsum(), 1e-300)
     precision, prior = positives.cumsum() / flagged, positives.sum()
     # At its own score a labelled row is one positive, not 1/e of them.
-    own = precision[block] - share * (positive - 1) / flagged[block]
+    own = look_up(precision, block) - share * (positive - 1) / look_up(flagged, block)
     value = float(share @ (positive * own) / prior)
     later, later_precision = (
         (x * positives / flagged)[::-1].cumsum()[::-1] for x in (1, precision)
     )
-    influence = positive * (own - value + later[block]) - later_precision[block]
+    influence = positive * (own - value + look_up(later, block)) - look_up(later_precision, block)
     return scored.share_estimate(value, (influence - share @ influence) / prior)
 
 
+@scalable
 def pu_precision(
     s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
 ) -> Estimate:
@@ -107,6 +112,7 @@ def pu_precision(
     return scored.ratio(scored.rows.positive * flagged, flagged)
 
 
+@scalable
 def pu_recall(
     s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
 ) -> Estimate:
@@ -115,6 +121,7 @@ def pu_recall(
     return scored.ratio(scored.rows.positive * scored.above(threshold), scored.rows.positive)
 
 
+@scalable
 def pu_f1(
     s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
 ) -> Estimate:
@@ -124,6 +131,7 @@ def pu_f1(
     return scored.ratio(2 * positive * flagged, positive + flagged)
 
 
+@scalable
 def pu_calibration(
     s: Any, probability: Any, propensity: Any, *, n_bins: int = 10, **options: Unpack[PUOptions]
 ) -> ResultTable:
@@ -134,9 +142,9 @@ def pu_calibration(
     require_count("n_bins", n_bins, 1, most=100)
     scored = _Scored.read(s, probability, propensity, **options)
     read_probabilities(scored.score, len(scored.score), "probability")
-    block = tie_blocks(scored.score)[0]
+    block = block_of_rows(scored.score)
     sizes = np.bincount(block, scored.share)
-    bins = ((sizes.cumsum() - sizes / 2) * n_bins).astype(int).clip(max=n_bins - 1)[block]
+    bins = look_up(((sizes.cumsum() - sizes / 2) * n_bins).astype(int).clip(max=n_bins - 1), block)
     table: list[dict[str, Any]] = []
     for number in np.unique(bins[scored.share > 0]):
         inside = bins == number
@@ -149,19 +157,24 @@ def pu_calibration(
     return ResultTable(table)
 
 
+@scalable
 def pu_curve(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> PUCurve:
     """The ROC and precision-recall curves, at up to 1,000 thresholds; see :func:`pu_auc`."""
     scored = _Scored.read(s, score, propensity, **options)
-    block, order, is_last = tie_blocks(scored.score)
+    block = block_of_rows(scored.score)
     flagged, found = (
         np.bincount(block, scored.share * x).cumsum() for x in (1, scored.rows.positive)
     )
     at = np.unique(np.searchsorted(flagged, np.linspace(0, 1, 1001)[1:]).clip(max=len(flagged) - 1))
     false_rate = (flagged - found)[at] / max(1 - found[-1], 1e-300)
     rates = (found[at] / found[-1], found[at] / flagged[at], false_rate)
-    return PUCurve(scored.score[order[is_last]][at], *(rate.clip(0, 1) for rate in rates))
+    return PUCurve(
+        _lowest_by_block(scored.score, block, len(flagged))[at],
+        *(rate.clip(0, 1) for rate in rates),
+    )
 
 
+@scalable
 def label_log_likelihood(
     s: Any, probability: Any, propensity: Any, **options: Unpack[PUOptions]
 ) -> Estimate:
@@ -175,8 +188,18 @@ def label_log_likelihood(
         s, options.get("pos_label"), weight, groups, probability=probability, propensity=propensity
     )
     positive = read_probabilities(positive_column(probability), len(rows), "probability")
-    chance = positive * read_probabilities(propensity, len(rows), "propensity")
+    chance = positive * aligned(read_probabilities(propensity, len(rows), "propensity"), positive)
     return rows.mean(label_log_likelihoods(chance, rows.labelled), options.get("level", 0.95))
+
+
+def _lowest_by_block(score: Array, block: Array, n_blocks: int) -> Array:
+    return np.min(each_block(_lowest, score, block, n_blocks), axis=0)
+
+
+def _lowest(score: Array, block: Array, n_blocks: int) -> Array:
+    lowest = np.full(n_blocks, np.inf)
+    np.minimum.at(lowest, block, score)
+    return lowest
 
 
 @dataclass(frozen=True)
@@ -202,7 +225,9 @@ class _Scored:
         return cls(rows, values, rows.weight / rows.weight.sum(), level)
 
     def above(self, threshold: float) -> Array:
-        return self.score > read_numbers(threshold, len(self.score), "threshold")
+        return self.score > aligned(
+            read_numbers(threshold, len(self.score), "threshold"), self.score
+        )
 
     def ratio(self, numerator: Array, denominator: Array) -> Estimate:
         total = self.share @ denominator

@@ -53,7 +53,7 @@ class Ranking:
         score = scores.order[contrast.rows]
         terms = contrast.weight, contrast.weight * (contrast.effect - contrast.mean)
         if isinstance(score, Blocked):
-            block = narrow_classes(-score)
+            block = block_of_rows(score)
             edges, excess = (np.append(0, np.bincount(block, term).cumsum()) for term in terms)
         else:
             block, order, is_last = tie_blocks(score)
@@ -168,6 +168,11 @@ def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
 @summed
 def _by_unit_and_cell(values: Array, unit: Array, cell: Array, shape: tuple[int, int]) -> Any:
     return sparse.csr_array((values, (unit, cell)), shape)
+
+
+def block_of_rows(score: Any) -> Array:
+    """Each row's block of scores that count as equal, highest first."""
+    return narrow_classes(-score) if isinstance(score, Blocked) else tie_blocks(score)[0]
 
 
 def tie_blocks(score: Array) -> tuple[Array, Array, Array]:

@@ -11,6 +11,7 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, from_influence
 from halfseen.labelled import read_known_labelling
+from halfseen.scale import scalable
 from halfseen.settings import require_choice
 from halfseen.tables.labels import read_labelled
 from halfseen.tables.vectors import (
@@ -40,6 +41,7 @@ class RiskEstimate(Estimate):
     bound: float
 
 
+@scalable
 def pu_risk(
     s: Any,
     probability: Any,

@@ -20,7 +20,7 @@ PER_ROW = {
     "X": "X",
     "y": "outcome",
     "s": "label",
-    **{name: name for name in ("treatment", "score", "other_score", "audited")},
+    **{name: name for name in ("treatment", "score", "other_score", "probability", "audited")},
     **{name: name for name in ("sample_weight", "groups", "propensity")},
 }
 

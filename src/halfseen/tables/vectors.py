@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.stable.v2.dependencies import is_pandas_dataframe, is_pandas_series
 
 from halfseen.arrays import Array
-from halfseen.blocks import aligned
+from halfseen.blocks import Blocked, aligned
 from halfseen.errors import InputError, row_name
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.hashing import hashed_groups
@@ -115,7 +115,9 @@ def read_probabilities(values: Any, n_rows: int, what: str, allow_missing: bool 
 
 def positive_column(values: Any) -> Any:
     """The second of the two columns of ``predict_proba``; anything else as it is."""
-    return np.asarray(values)[:, 1] if np.ndim(values) == 2 and np.shape(values)[1] == 2 else values
+    if np.ndim(values) != 2 or np.shape(values)[1] != 2:
+        return values
+    return (values if isinstance(values, Blocked) else np.asarray(values))[:, 1]
 
 
 def read_label_propensity(propensity: Any, labelled: Array) -> Array:

@@ -21,7 +21,8 @@ class SLearner(UpliftEstimator):
     """The change in one model's prediction when only the arm is changed (Künzel et al. 2019).
 
     The learner must be able to let the arm interact with other features. It shrinks the effect
-    like any other term, so weak effects come out too small.
+    like any other term, so weak differences come out too small. With the default learner, each
+    arm's mean residual is added back, which keeps the average effect unbiased.
 
     Parameters
     ----------
@@ -61,22 +62,29 @@ class SLearner(UpliftEstimator):
             )
         weight = trial.share * trial.sizes[trial.arm]  # each arm then stands for everyone
         objective = (Logistic if trial.is_binary else Squared)(trial.outcome, weight)
-        self._model: Any = learner.fit(self._with_arm(design, trial.arm), objective, trial.groups)
+        with_arm = self._with_arm(design, trial.arm)
+        self._model: Any = learner.fit(with_arm, objective, trial.groups)
+        self._offsets = np.zeros(len(self.arms_))
+        if self.estimator is None:
+            residual = trial.outcome - self._model.predict(with_arm)
+            means = trial.arm_totals(trial.share * residual)
+            self._offsets = means[1:] - means[0]
 
     def _predict(self, design: Design) -> Array:
         arms = (np.full(len(design), arm) for arm in range(1 + len(self.arms_)))
         outcomes = np.column_stack(
             [self._model.predict(self._with_arm(design, arm)) for arm in arms]
         )
-        return outcomes[:, 1:] - outcomes[:, :1]
+        return outcomes[:, 1:] - outcomes[:, :1] + self._offsets
 
     def _with_arm(self, design: Design, arm: Array) -> Design:
         return design.with_flags(arm[:, None] == 1 + np.arange(len(self.arms_)))
 
     def _state(self) -> State:
-        return super()._state() | {"model": self._model.state()}
+        return super()._state() | {"model": self._model.state(), "offsets": self._offsets}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
         layout = self._encoder.layout.with_flags(len(self.arms_))
         (self._model,) = models_from_state([state["model"]], layout, 1)
+        self._offsets = state.get("offsets", np.zeros(len(self.arms_))).reshape(len(self.arms_))
