@@ -1,0 +1,81 @@
+"""The sweep's results as Markdown."""
+
+from common import header, row
+from sweep_inputs import INPUTS, LARGER, SMALLER
+
+MOST_TIME_GROWTH, MOST_MEMORY_GROWTH = 15, 11
+
+
+def print_tables(subjects, results):
+    """``results`` holds a record for each (subject, input) that has been measured."""
+    for table in dict.fromkeys(subject.table for subject in subjects):
+        found = {
+            subject.name: cells
+            for subject in subjects
+            if subject.table == table
+            and (
+                cells := {
+                    k: results[subject.name, k] for k in INPUTS if (subject.name, k) in results
+                }
+            )
+        }
+        if found:
+            _print_table(table, found)
+    for (name, column), record in results.items():
+        if "error" in record["ours"] and any(name == subject.name for subject in subjects):
+            print(f"\n{name} failed on {column}: {' '.join(record['ours']['error'].split())}")
+
+
+def _print_table(title, found):
+    columns = [k for k in INPUTS if k != SMALLER and any(k in cells for cells in found.values())]
+    header(title, *columns, "growth: time, memory", "peer")
+    for name, cells in found.items():
+        shown = [cell_text(cells[column]) if column in cells else "" for column in columns]
+        fastest = filter(None, map(fastest_peer, cells.values()))
+        libraries = dict.fromkeys(peer.split(",")[0] for peer, _ in fastest)
+        row(f"`{name}`", *shown, _growth(cells), ", ".join(libraries))
+
+
+def fastest_peer(record):
+    """The name and result of the fastest peer that did not fail, or None."""
+    ran = [(name, each) for name, each in record["peers"].items() if "seconds" in each]
+    return min(ran, key=lambda pair: (pair[1]["seconds"], "stopped" in pair[1]), default=None)
+
+
+def cell_text(record):
+    ours = record["ours"]
+    if "error" in ours:
+        return "**fails**"
+    time = ">" * ("stopped" in ours) + _duration(ours["seconds"])
+    if (fastest := fastest_peer(record)) is None:
+        return f"{time} (peer fails)" if record["peers"] else time
+    peer = fastest[1]
+    if "stopped" in ours and "stopped" in peer:
+        return f"{time} (peer too)"
+    ratio = peer["seconds"] / ours["seconds"]
+    bound = ">" * ("stopped" in peer) + "<" * ("stopped" in ours)
+    return f"{time} ({_marked(bound + _figure(ratio) + 'x', ratio < 1 and bound != '>')})"
+
+
+def _growth(cells):
+    small, large = (cells.get(size, {}).get("ours", {}) for size in (SMALLER, LARGER))
+    if "bytes" not in small or "seconds" not in large:
+        return ""
+    time = large["seconds"] / small["seconds"]
+    text = _marked(">" * ("stopped" in large) + f"{time:.1f}x", time > MOST_TIME_GROWTH)
+    if "stopped" in large:
+        return text
+    memory = large["bytes"] / max(small["bytes"], 1)
+    return f"{text}, {_marked(f'{memory:.1f}x', memory > MOST_MEMORY_GROWTH)}"
+
+
+def _marked(text, is_miss):
+    return f"**{text}**" if is_miss else text
+
+
+def _duration(value):
+    return f"{_figure(value)} s" if value >= 0.9995 else f"{_figure(1000 * value)} ms"
+
+
+def _figure(value):
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
