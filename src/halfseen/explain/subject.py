@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,7 +42,7 @@ def subjects(model: Any, of: Any) -> dict[Any, Predict]:
     places = range(len(arms)) if of is None else [Labels(np.empty(0), arms).find(of)]
     if None in places:
         raise InputError(f"{of!r} is not a treated arm.", nearest(of, arms))
-    return {arms[p]: lambda design, p=p: fitted._predict(design)[:, p] for p in places}  # type: ignore[misc, index]
+    return {arms[p]: partial(fitted._predict_arm, place=p) for p in places}
 
 
 def one_or_all(results: dict[Any, Result]) -> Result | dict[Any, Result]:

@@ -119,6 +119,10 @@ class UpliftEstimator(Estimator):
         """The effects, (n, treated arms)."""
         raise NotImplementedError
 
+    def _predict_arm(self, design: Design, place: int) -> Array:
+        """One column of :meth:`_predict`; worth overriding where each arm has a costly model."""
+        return self._predict(design)[:, place]
+
     def _keep_shared(
         self, control: Any, pos_label: Any, baseline: Any, random_state: Any, n_jobs: int | None
     ) -> None:

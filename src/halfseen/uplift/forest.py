@@ -112,8 +112,13 @@ class UpliftForest(UpliftEstimator):
     def _predict(self, design: Design) -> Array:
         return self._stretched(np.column_stack([f.total(design) / len(f) for f in self._forests]))
 
-    def _stretched(self, plain: Array) -> Array:
-        centre, effect, factor = self._stretch.T
+    def _predict_arm(self, design: Design, place: int) -> Array:
+        return self._stretched(
+            self._forests[place].total(design) / len(self._forests[place]), place
+        )
+
+    def _stretched(self, plain: Array, arms: int | slice = slice(None)) -> Array:
+        centre, effect, factor = self._stretch[arms].T
         return self._possible(effect + factor * (plain - centre))
 
     def _state(self) -> State:

@@ -72,6 +72,9 @@ class TwoStageLearner(ModelPerArm):
     def _predict(self, design: Design) -> Array:
         return self._possible(np.column_stack([model.predict(design) for model in self._models]))
 
+    def _predict_arm(self, design: Design, place: int) -> Array:
+        return self._possible(self._models[place].predict(design))
+
     def _effect_learner(self) -> Learner:
         chosen = self.effect_estimator
         if chosen is None:

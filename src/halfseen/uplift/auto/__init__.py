@@ -67,6 +67,9 @@ class AutoUplift(UpliftEstimator):
     def _predict(self, design: Design) -> Array:
         return self._possible(np.column_stack([blend.effect(design) for blend in self._blends]))
 
+    def _predict_arm(self, design: Design, place: int) -> Array:
+        return self._possible(self._blends[place].effect(design))
+
     def _state(self) -> State:
         return super()._state() | {"blends": [blend.state() for blend in self._blends]}
 
