@@ -93,12 +93,11 @@ def importance_of(predict: Predict, design: Design, names: list[str]) -> ResultT
     return ResultTable(sorted(rows, key=lambda row: (row["feature"] == OTHERS, -row["importance"])))  # type: ignore[operator]
 
 
-def _some(predict: Predict, design: Design) -> Design:
+def _some(predicted: Array, design: Design) -> Design:
     """Rows spread evenly over the predictions, so that a rare, large one is among them."""
-    if len(design) > _MOST_SCORED_ROWS:
-        design = design.take(spread_rows(len(design), _MOST_SCORED_ROWS))
-    places = spread_rows(len(design), min(len(design), _MOST_BACKGROUND_ROWS))
-    return design.take(np.argsort(predict(design), kind="stable")[places])
+    rows = spread_rows(len(design), min(len(design), _MOST_SCORED_ROWS))
+    places = spread_rows(len(rows), min(len(rows), _MOST_BACKGROUND_ROWS))
+    return design.take(rows[np.argsort(predicted[rows], kind="stable")[places]])
 
 
 def _explain(
@@ -114,8 +113,9 @@ def _explain(
             "One row alone has nothing to be compared with.",
             "Give more rows or, for contributions, typical ones as background=.",
         )
-    random, typical = np.random.default_rng(0), _some(predict, background)
-    usual, extremes = predict(typical), _extremes(predict, background)
+    random, predicted = np.random.default_rng(0), predict(background)
+    typical, extremes = _some(predicted, background), _extremes(predicted, background)
+    usual = predict(typical)
     players, labels = _players(predict, [typical, extremes], typical, names, random)
     references = np.argsort(usual, kind="stable")[
         spread_rows(len(usual), min(len(usual), n_references))
@@ -144,9 +144,12 @@ def _explain(
     return Contributions(labels, values - centre.mean(axis=0), float(usual.mean()))
 
 
-def _extremes(predict: Predict, design: Design) -> Design:
+def _extremes(predicted: Array, design: Design) -> Design:
     """The rows with the highest and lowest predictions, where rare features show."""
-    order = np.argsort(predict(design), kind="stable")
+    count = min(_N_EXTREMES, len(predicted))
+    low, high = np.partition(predicted, [count - 1, -count])[[count - 1, -count]]
+    rows = np.flatnonzero((predicted <= low) | (predicted >= high))
+    order = rows[np.argsort(predicted[rows], kind="stable")]
     return design.take(np.append(order[:_N_EXTREMES], order[-_N_EXTREMES:]))
 
 
