@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,8 @@ _TALLEST = 1.5
 _GAP_PRIOR = 0.2
 _MOST_LEVELS_TO_NEGATE = 16
 
-Shape = tuple[Array, float, bool]
-"""Its values, its prior weight, and whether it is a flag."""
+Family = tuple[Array, Any, bool]
+"""Some shapes' values, (shapes, bins), their prior weights, and whether they are flags."""
 
 
 @dataclass(frozen=True)
@@ -53,68 +54,76 @@ class Shapes:
 
 def learn_shapes(counts: Array, means: Array, is_category: Array) -> Shapes:
     """The shapes for features whose bins hold ``counts`` rows with these ``means``."""
-    tables, priors, opposites, starts = [np.ones(counts.shape[1])], [0.0], [0], [1]
+    tables, priors = [np.ones((1, counts.shape[1]), bool)], [np.zeros(1)]
+    opposites, starts = [np.zeros(1, int)], [1]
     for count, mean, has_levels in zip(counts, means, is_category, strict=True):
         share = count / count.sum()
-        found = _levels(share) if has_levels else _curves(share, mean)
-        is_negated = not has_levels or len(found) <= _MOST_LEVELS_TO_NEGATE
-        flags = [i for i, shape in enumerate(found) if shape[2] and is_negated]
-        prior, opposite = np.array([shape[1] for shape in found]), np.zeros(len(found), int)
+        values, weights, are_flags = zip(
+            *(_levels(share) if has_levels else _curves(share, mean)), strict=True
+        )
+        sizes = list(map(len, values))
+        table, first = np.concatenate(values, dtype=np.float32), starts[-1]
+        is_negated = not has_levels or len(table) <= _MOST_LEVELS_TO_NEGATE
+        flags = np.flatnonzero(np.repeat(are_flags, sizes) & is_negated)
+        prior = np.concatenate([*map(np.full, sizes, weights)])
         prior /= prior.sum() or 1
         prior[flags] /= 2
-        opposite[flags] = starts[-1] + len(found) + np.arange(len(flags))
-        tables += [shape[0] for shape in found] + [1 - found[i][0] for i in flags]
-        priors += [*prior, *prior[flags]]
-        opposites += [*opposite, *(starts[-1] + i for i in flags)]
-        starts.append(len(tables))
+        opposite = np.zeros(len(table), int)
+        opposite[flags] = first + len(table) + np.arange(len(flags))
+        tables += [table, table[flags] == 0]
+        priors += [prior, prior[flags]]
+        opposites += [opposite, first + flags]
+        starts.append(first + len(table) + len(flags))
     feature = np.append(0, np.repeat(np.arange(len(counts)), np.diff(starts)))
-    table = np.array(tables, np.float32)
-    return Shapes(table, feature, np.array(priors), np.array(opposites), np.array(starts))
+    table = np.concatenate(tables, dtype=np.float32)
+    prior, opposite = np.concatenate(priors), np.concatenate(opposites)
+    return Shapes(table, feature, prior, opposite, np.array(starts))
 
 
-def _levels(share: Array) -> list[Shape]:
+def _levels(share: Array) -> list[Family]:
     present = np.flatnonzero(share)
     present = present[np.argsort(-share[present], kind="stable")]
     bins = np.arange(len(share))
     distinct = present if len(present) > 2 else present[1:]
-    return [(1.0 * (bins == level), share[level] ** 0.5, True) for level in distinct]
+    return [(bins == distinct[:, None], share[distinct] ** 0.5, True)]
 
 
-def _curves(share: Array, mean: Array) -> list[Shape]:
+def _curves(share: Array, mean: Array) -> list[Family]:
     """Bin 0 holds the gaps, which take a shape's mean unless it is a flag."""
     bins, known = np.arange(len(share)), np.append(0, share[1:])
     present = np.flatnonzero(known)
-    gap = [(1.0 * (bins == 0), _GAP_PRIOR, True)] if 0 < share[0] < 1 else []
+    gap: list[Family] = [(bins[None] == 0, _GAP_PRIOR, True)] if 0 < share[0] < 1 else []
     if len(present) <= 2:
-        return [(1.0 * (bins >= last), 1.0, True) for last in present[1:]] + gap
+        return [(bins >= present[1:, None], 1.0, True), *gap]
     known /= known.sum()
     below = known.cumsum()
 
     def scaled(values: Array, is_centred: bool = True) -> Array:
-        centre = known @ values
-        values = np.where(known > 0, values, centre)
-        spread = np.sqrt(known @ (values - centre) ** 2)
-        return (values - is_centred * centre) / max(
-            2 * spread, np.abs(values - centre).max() / _TALLEST
-        )
+        centre = (values @ known)[:, None]
+        apart = np.where(known > 0, values - centre, 0)
+        size = np.maximum(2 * np.sqrt(apart**2 @ known), np.abs(apart).max(axis=1) / _TALLEST)
+        return (apart if is_centred else np.where(known > 0, values, centre)) / size[:, None]
 
-    z = scaled(mean / np.abs(mean).max())
+    (z,) = scaled(mean[None] / np.abs(mean).max())
     z /= np.sqrt(known @ z**2)
-    found = [(scaled(z), _PRIOR["line"], False), (scaled(below - known / 2), _PRIOR["rank"], False)]
+    found: list[Family] = [
+        (scaled(np.array([z, below - known / 2])), [_PRIOR["line"], _PRIOR["rank"]], False)
+    ]
     inner = present[1:-1]
-    knots = z[np.unique(inner[np.abs(below[inner] - _KNOTS[:, None]).argmin(axis=1)])]
+    past = z - z[np.unique(inner[np.abs(below[inner] - _KNOTS[:, None]).argmin(axis=1)]), None]
     families = {
-        "bend": [np.maximum(side * (z - knot), 0) for knot in knots for side in (1, -1)],
-        "ramp": [np.tanh(1.5 * (z - knot)) for knot in knots],
-        "bump": [np.minimum(z * z, 16), *(np.exp(-0.7 * (z - knot) ** 2) for knot in knots)],
+        "bend": np.maximum(np.hstack([past, -past]).reshape(-1, len(z)), 0),
+        "ramp": np.tanh(1.5 * past),
+        "bump": np.vstack([np.minimum(z * z, 16), np.exp(-0.7 * past**2)]),
     }
     for name, family in families.items():
-        varied = [values for values in family if np.ptp(values[present]) > 1e-6]
-        found += [(scaled(v, name == "ramp"), _PRIOR[name] / len(varied), False) for v in varied]
+        varied = family[np.ptp(family[:, present], axis=1) > 1e-6]
+        found.append((scaled(varied, name == "ramp"), _PRIOR[name] / max(len(varied), 1), False))
     cuts, weight = present[:-1], np.zeros(len(share))
     for parts, prior in _CUTS:
         # The slight tilt settles ties the same way whatever the rounding.
         wanted = np.arange(1, parts)[:, None] / parts + 1e-9
         nearest = np.unique(cuts[np.abs(below[cuts] - wanted).argmin(axis=1)])
         weight[nearest] += _PRIOR["step"] * prior / len(nearest)
-    return found + [(1.0 * (bins > cut), weight[cut], True) for cut in np.flatnonzero(weight)] + gap
+    steps = np.flatnonzero(weight)
+    return [*found, (bins > steps[:, None], weight[steps], True), *gap]
