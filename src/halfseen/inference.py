@@ -128,7 +128,9 @@ def variance_of_sum(
     """
     sides: list[Any] = [slice(None)]
     if strata is not None:
-        sides = [side for code in range(int(strata.max()) + 1) if (side := strata == code).any()]
+        # Positions gather several times faster than a mask that follows no pattern.
+        found = (np.flatnonzero(strata == code) for code in range(int(strata.max()) + 1))
+        sides = [side for side in found if len(side)]
     parts = [_variance(influence[side], None if groups is None else groups[side]) for side in sides]
     variance = sum(part for part, _ in parts)
     freedom = np.inf
