@@ -46,10 +46,15 @@ class Labelled:
     @cached_property
     def positive(self) -> Array:
         """s / e: how many positives each row stands for. It counts 1 - s / e as a negative."""
-        is_labelled = self.labelled == 1
-        return np.divide(1, self.propensity, out=np.zeros(len(self)), where=is_labelled)
+        counts = np.zeros(len(self))
+        counts[self.labelled_rows] = 1 / self.propensity[self.labelled_rows]
+        return counts
 
-    @property
+    @cached_property
+    def labelled_rows(self) -> Array:
+        return np.flatnonzero(self.labelled == 1)
+
+    @cached_property
     def n_effective(self) -> float:
         """The number of equally weighted labelled rows that the labelled ones are worth."""
         return effective_size(self.weight * self.positive)
@@ -65,7 +70,7 @@ class Labelled:
     def is_out_of_reach(self) -> Array:
         """The rows whose known propensity is so small that no labelled row is like them."""
         least = _OUT_OF_REACH * np.nanmean(self.propensity)
-        return self.propensity < min(least, self.propensity[self.labelled == 1].min())
+        return self.propensity < min(least, self.propensity[self.labelled_rows].min())
 
     def counted_prior(self, positive: Array) -> Estimate:
         """The mean of s / e. Rows out of reach count as ``positive`` says, and may be anything."""
@@ -164,7 +169,7 @@ def read_known_labelling(
     rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.classes)
     count = np.count_nonzero(rows.weight * rows.labelled)
     finding = (
-        f"Some propensities are near 0 (the least is {chance[rows.labelled == 1].min():.2g}): "
+        f"Some propensities are near 0 (the least is {chance[rows.labelled_rows].min():.2g}): "
         f"the {count:,} labelled rows have an effective sample size of {rows.n_effective:,.1f}."
     )
     if rows.n_effective < 2 <= count / 5:
