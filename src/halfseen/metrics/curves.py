@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Unpack
 
@@ -146,5 +147,11 @@ def _band(covariance: Array, level: float) -> Array:
     shape = np.sqrt(variance + variance.max() / 4)
     values, vectors = np.linalg.eigh(covariance)
     root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
-    draws = np.random.default_rng(0).standard_normal((_BAND_DRAWS, len(shape))) @ root
-    return shape * np.quantile(np.abs(draws / shape).max(axis=1), level)
+    draws = (root / shape).T @ _normal_draws(len(shape))
+    return shape * np.quantile(np.abs(draws, out=draws).max(axis=0), level)
+
+
+@lru_cache(maxsize=1)
+def _normal_draws(n_points: int) -> Array:
+    """(points, draws), the same for every curve; drawing them takes longer than a small curve."""
+    return np.random.default_rng(0).standard_normal((_BAND_DRAWS, n_points)).T
