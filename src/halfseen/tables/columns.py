@@ -139,6 +139,8 @@ def _from_objects(values: list[Any], name: str) -> Column:
             f"Column {name!r} holds nested values ({error}).",
             "Each cell must be a string or a number: flatten the column or leave it out.",
         ) from None
+    if set(map(type, seen)) == {str}:
+        return Column(name, codes, list(seen))
     present = np.array([not _is_null(value) for value in seen], dtype=bool)
     levels = [
         value.item() if isinstance(value, np.generic) else value

@@ -35,6 +35,10 @@ _MONTHS = {
 _FIRST_SHORT_YEAR = 1950
 
 
+def may_start_date(text: str) -> bool:
+    return not text[:1].isalpha() or text[:3].lower() in _MONTHS
+
+
 def looks_like_date(text: str) -> bool:
     if _ISO.fullmatch(text):
         return True

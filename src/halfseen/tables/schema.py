@@ -188,17 +188,17 @@ def _columns_to_inspect(table: Table) -> Iterable[int]:
 def _levels_of(column: Column) -> list[str]:
     """The values present, sorted as text: libraries disagree on the order of categories."""
     codes, values = column.coded()
-    texts = {level_text(values[code]) for code in used_codes(codes, len(values))}
+    texts = {level_text(values[code]) for code in used_codes(codes, len(values)).tolist()}
     return sorted(text for text in texts if not is_missing(text))
 
 
 def _codes_in(column: Column, levels: list[str]) -> Array:
     codes, values = column.coded()
-    known = {level: code for code, level in enumerate(levels)}
+    known = dict(zip(levels, range(len(levels)), strict=True))
     if column.levels is None:  # a reader that saw only digits has dropped their leading zeros
         known = {level.lstrip("0"): known[level] for level in levels if level.isdigit()} | known
     texts = [level_text(value) for value in values]
-    if any(text not in known for text in texts):  # then True may be written "true" or 1
+    if not all(map(known.__contains__, texts)):  # then True may be written "true" or 1
         loose = {label_key(level): code for level, code in known.items()}
         known = {text: loose.get(label_key(text), -1) for text in texts} | known
     found = recode(codes, [known[text] for text in texts]).astype(np.int32)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections import Counter
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_]{1,8})")
 _MANY_VALUES = 12
+_FLOATS = (float, np.floating)
 
 # The value of each text under one way of reading a column; None where it does not fit.
 _Reading = dict[str, float | None]
@@ -30,7 +32,7 @@ _Reading = dict[str, float | None]
 
 def level_text(value: Any) -> str:
     """The text that stands for a value, the same for 1, 1.0, "1.0" and " 1"."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if isinstance(value, _FLOATS) and float(value).is_integer():
         return str(int(value))
     text = str(value).strip()
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
@@ -56,22 +58,23 @@ def holds_numbers(column: Column) -> bool:
     if column.is_category:
         return False
     counts = np.bincount(column.values[column.values >= 0], minlength=len(column.levels))
-    numbers: Counter[str] = Counter()
-    words: Counter[str] = Counter()
+    numbers: dict[str, int] = {}
+    words: dict[str, int] = {}
     for value, count in zip(column.levels, counts.tolist(), strict=True):
         if count and not is_missing(text := level_text(value), among_numbers=True):
-            (numbers if _looks_numeric(text) else words)[text] += count
+            kind = numbers if _looks_numeric(text) else words
+            kind[text] = kind.get(text, 0) + count
     padded = sum(n for text, n in numbers.items() if len(text) > 2 and _PADDED_CODE.fullmatch(text))
-    if padded and (len(set(map(len, numbers))) == 1 or 20 * padded > numbers.total()):
+    if padded and (len(set(map(len, numbers))) == 1 or 20 * padded > sum(numbers.values())):
         return False  # postcodes or the like
     if len(words) >= 5 and all(map(_LETTER_CODE.fullmatch, words)):
         return False  # codes such as ICD-9, where some start with a letter
     if len(numbers) >= _MANY_VALUES > 3 * len(words):
         return True  # a measurement that is often "unknown"
-    units = {match[1] if (match := _WITH_UNIT.fullmatch(text)) else None for text in words}
-    if len(words) >= _MANY_VALUES and len(units) == 1 and None not in units:
+    units = [match[1] for match in takewhile(bool, map(_WITH_UNIT.fullmatch, words)) if match]
+    if len(units) == len(words) >= _MANY_VALUES and len(set(units)) == 1:
         return True
-    return numbers.total() >= words.total()
+    return sum(numbers.values()) >= sum(words.values())
 
 
 def holds_dates(column: Column) -> bool:
@@ -104,6 +107,8 @@ def as_numbers(column: Column) -> Array:
 
 
 def _looks_numeric(text: str) -> bool:
+    if not dates.may_start_date(text) and text[:3].lower() not in ("inf", "tru", "fal"):
+        return False  # most words, of which a category can have very many
     return looks_like_number(text) or dates.looks_like_date(text)
 
 
