@@ -41,6 +41,12 @@ def read_results(path):
     return {(record["subject"], record["input"]): record for record in records}
 
 
+def measure_on(data, prepare, limit):
+    # Growth is fair only between two first calls or two repeats, so "short" grows with the rows.
+    short = 1.5 if data.form == INPUTS[LARGER] else 0.15
+    return measure(lambda: prepare(data.in_its_library()), limit, short)
+
+
 def measure_peers(rivals, data, ours, known):
     """Each peer gets no longer than the fastest so far took. Finished results are kept."""
     found = {name: each for name, each in known.items() if "stopped" not in each}
@@ -51,7 +57,7 @@ def measure_peers(rivals, data, ours, known):
                 (each["seconds"] for each in found.values() if "bytes" in each), default=limit
             )
             allowed = min(limit, max(best, SHORTEST_LIMIT))
-            found[name] = measure(lambda: prepare(data.in_its_library()), allowed)
+            found[name] = measure_on(data, prepare, allowed)
     return found
 
 
@@ -61,7 +67,7 @@ def sweep_input(name, subjects, results, arguments):
         cap = arguments.cap * (4 if name == LARGER else 1)
         for subject in subjects:
             start = time.perf_counter()
-            ours = measure(lambda: subject.ours(data.in_its_library()), cap)
+            ours = measure_on(data, subject.ours, cap)
             peers = results.get((subject.name, name), {}).get("peers", {})
             if "seconds" in ours and not arguments.no_peers:
                 peers = measure_peers(subject.peers, data, ours["seconds"], peers)

@@ -10,19 +10,19 @@ import time
 from pathlib import Path
 
 SECONDS_TO_PREPARE = 120
-_SHORT, _SECONDS_TO_REPEAT = 0.25, 0.04
+_SECONDS_TO_REPEAT = 0.04
 
 
-def measure(prepare, limit):
+def measure(prepare, limit, short):
     """The ``seconds`` and ``bytes`` of the call that ``prepare()`` returns.
 
     If the limit stops it, ``seconds`` is the limit and ``stopped`` is set. If it fails, there is
-    only ``error``.
+    only ``error``. A call that takes less than ``short`` seconds is repeated, and its best counts.
     """
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            _report(prepare, limit, writing)
+            _report(prepare, limit, short, writing)
         finally:
             os._exit(0)
     os.close(writing)
@@ -35,7 +35,7 @@ def measure(prepare, limit):
     return result
 
 
-def _report(prepare, limit, pipe):
+def _report(prepare, limit, short, pipe):
     """Each message holds for as long as no other follows, since a signal may end the process."""
 
     def say(**message):
@@ -55,7 +55,7 @@ def _report(prepare, limit, pipe):
         signal.setitimer(signal.ITIMER_REAL, 0)
         peak = _memory("VmHWM") - before
         # A first call also pays for the fork's page faults, which matters only in a short one.
-        enough = _SECONDS_TO_REPEAT if times[0] < _SHORT else 0
+        enough = _SECONDS_TO_REPEAT if times[0] < short else 0
         while sum(times[1:]) < enough:
             times.append(_time(call))
         say(seconds=min(times), bytes=peak)

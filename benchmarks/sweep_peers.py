@@ -101,6 +101,7 @@ def _meta_learner(kind):
             return {arm: np.full(len(X), 0.5) for arm in range(1, data.form.arms)}
 
         model = kind(LGBMRegressor(**_LIGHT))
+        model.cv_n_jobs = 1  # LightGBM has the cores, and new processes take seconds to start
         model.fit(X=X, treatment=np.asarray(data.t), y=np.asarray(data.y), p=chances(X))
         return lambda X: model.predict(X, p=chances(X))
 
