@@ -62,7 +62,8 @@ class TermSum:
         design = design.without_frame()
 
         def of_rows(rows: slice) -> Array:
-            return self.of_bins(np.ascontiguousarray(self.binner.transform(design.take(rows)).T))
+            bins = self.binner.transform(design.take(rows), self.features)
+            return self.of_bins(np.ascontiguousarray(bins.T))
 
         return np.concatenate(run_all(of_rows, design.partitions()))
 

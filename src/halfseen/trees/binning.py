@@ -20,6 +20,7 @@ _ENCODING_FOLDS = 5
 # A large category is used only if its levels differ by this many standard errors.
 _CLEAR_SIGNAL = 2.0
 _RUN = 16
+_NUMBERS_TO_PICK_FROM = 32
 
 Signal = Callable[[], tuple[Array, Array, Array]]
 """Gives each row's response, its weight, and a number from 0 to 1 that its group shares."""
@@ -42,23 +43,38 @@ class Binner:
     n_bins: Array
     is_category: Array
 
-    def transform(self, design: Design) -> Array:
-        """The bins, (n, features). Rows with no features get one constant column."""
+    def transform(self, design: Design, used: Array | None = None) -> Array:
+        """The bins, (n, features). Rows with no features get one constant column.
+
+        Only those of the ``used`` features need be right.
+        """
         from halfseen.trees.kernels.bins import bin_flags, bin_numbers
 
         bins = np.zeros((len(design), len(self.n_bins)), np.uint8)
         feature = feature_of_columns(design.layout)[len(self.edges) :]
-        design = design.without_frame()
+        design, few = design.without_frame(), self._few_numbers(used)
 
         def fill(rows: slice) -> None:
             numbers, flags = _numbers_and_flags(design.take(rows))
-            bin_numbers(numbers, self.edges, bins[rows])
+            if few is None:
+                bin_numbers(numbers, self.edges, bins[rows])
+            else:
+                own = np.empty((len(numbers), len(few)), np.uint8)
+                bin_numbers(numbers[:, few], self.edges[few], own)
+                bins[rows, few] = own
             if flags is not None:
                 starts, columns = (part.astype(np.int64) for part in (flags.indptr, flags.indices))
                 bin_flags(starts, columns, feature, self.bin_of, bins[rows])
 
         run_all(fill, design.partitions())
         return bins
+
+    def _few_numbers(self, used: Array | None) -> Array | None:
+        """The used numbers, where they are few enough to be worth picking out."""
+        if used is None or (count := len(self.edges)) < _NUMBERS_TO_PICK_FROM:
+            return None
+        few = np.flatnonzero(np.bincount(used.ravel())[:count])
+        return few if 2 * len(few) < count else None
 
     def state(self) -> State:
         return dict(vars(self))

@@ -93,7 +93,7 @@ class Ensemble:
         design = design.without_frame()
 
         def predict(rows: slice) -> Array:
-            bins = self.binner.transform(design.take(rows))
+            bins = self.binner.transform(design.take(rows), self.feature)
             lines = np.zeros((n_lines, len(bins)))
             add_leaves(
                 bins, self.feature, self.left, self.mask, self.value, self.roots, self.depths, lines
