@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,8 @@ class Schema:
                 cause = f"Column {column.name!r} held dates in training, but holds numbers here."
                 raise InputError(cause, "Give dates, or text such as 2024-12-31.")
         codes = [
-            _codes_in(table.column(source[position]), levels)
-            for position, levels in self.categories.items()
+            _codes_in(table.column(source[position]), lookup)
+            for position, lookup in self._lookups.items()
         ]
         return _gather(table, [source[position] for position in self.numeric], codes, source, {})
 
@@ -96,6 +97,10 @@ class Schema:
             raise ValueError("the schema's column positions do not fit its names")
         dates = [numeric[numeric.index(position)] for position in state["dates"]]
         return cls(names, bool(state["has_names"]), numeric, categories, dates)
+
+    @cached_property
+    def _lookups(self) -> dict[int, _Lookup]:
+        return {position: _Lookup(levels) for position, levels in self.categories.items()}
 
     def _match(self, table: Table) -> dict[int, int]:
         """For each of our columns that the table has, its position there."""
@@ -136,7 +141,7 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
                 dropped.append(position)
             continue
         levels = _levels_of(column)
-        coded = _codes_in(column, levels)
+        coded = _codes_in(column, _Lookup(levels))
         if position not in kept and categories_identify(coded, len(levels)):
             dropped.append(position)
         else:
@@ -192,20 +197,39 @@ def _levels_of(column: Column) -> list[str]:
     return sorted(text for text in texts if not is_missing(text))
 
 
-def _codes_in(column: Column, levels: list[str]) -> Array:
+class _Lookup:
+    """The code of each spelling of a category's levels. It is kept, as one row needs it all."""
+
+    def __init__(self, levels: list[str]) -> None:
+        self.exact = dict(zip(levels, range(len(levels)), strict=True))
+        self._loose: dict[bool, dict[str, int]] = {}
+
+    @cached_property
+    def unpadded(self) -> dict[str, int]:
+        digits = {level.lstrip("0"): code for level, code in self.exact.items() if level.isdigit()}
+        return digits | self.exact
+
+    def codes(self, texts: list[str], are_numbers: bool) -> list[int]:
+        # A reader that saw only digits has dropped their leading zeros.
+        known = self.unpadded if are_numbers else self.exact
+        codes = [known.get(text, -1) for text in texts]
+        if -1 not in codes:
+            return codes
+        if are_numbers not in self._loose:  # True may be written "true" or 1
+            self._loose[are_numbers] = {label_key(level): code for level, code in known.items()}
+        loose, pairs = self._loose[are_numbers], zip(codes, texts, strict=True)
+        return [loose.get(label_key(text), -1) if code < 0 else code for code, text in pairs]
+
+
+def _codes_in(column: Column, lookup: _Lookup) -> Array:
     codes, values = column.coded()
-    known = dict(zip(levels, range(len(levels)), strict=True))
-    if column.levels is None:  # a reader that saw only digits has dropped their leading zeros
-        known = {level.lstrip("0"): known[level] for level in levels if level.isdigit()} | known
-    texts = [level_text(value) for value in values]
-    if not all(map(known.__contains__, texts)):  # then True may be written "true" or 1
-        loose = {label_key(level): code for level, code in known.items()}
-        known = {text: loose.get(label_key(text), -1) for text in texts} | known
-    found = recode(codes, [known[text] for text in texts]).astype(np.int32)
-    if len(found) >= _ROWS_TO_NOTICE and levels and found.max() < 0:
-        strangers = [
-            texts[code] for code in np.unique(codes[codes >= 0]) if not is_missing(texts[code])
-        ]
+    used = used_codes(codes, len(values))  # a few rows can carry a large category's every level
+    texts = [level_text(values[code]) for code in used.tolist()]
+    new_codes = np.full(len(values), -1)
+    new_codes[used] = lookup.codes(texts, column.levels is None)
+    found = recode(codes, new_codes).astype(np.int32)
+    if len(found) >= _ROWS_TO_NOTICE and lookup.exact and found.max() < 0:
+        strangers = [text for text in texts if not is_missing(text)]
         if len(strangers) > 1:
             warn(f"No value of {column.name!r} was seen in training: {listed(strangers, 3)}.")
     return found
