@@ -157,7 +157,7 @@ class Encoder:
             flags.eliminate_zeros()
             return flags
         blocks = [
-            sparse.csr_array(np.isnan(numbers[rows, self.flagged]))
+            _marks(np.isnan(numbers[rows, self.flagged]))
             for rows in split_rows(len(numbers), len(self.flagged))
         ]
         return sparse.vstack(blocks, format="csr")
@@ -211,6 +211,13 @@ def _one_hot(codes: list[Array], schema: Schema) -> Any:
         offset += width
     starts = np.arange(0, columns.size + 1, len(codes), dtype=index_type)
     return sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (n_rows, offset))
+
+
+def _marks(mask: Array) -> Any:
+    """A mask as a CSR matrix, several times faster than SciPy's way through coordinates."""
+    columns = np.tile(np.arange(mask.shape[1], dtype=np.int32), len(mask)).compress(mask.ravel())
+    starts = np.append(0, mask.sum(axis=1).cumsum()).astype(np.int32)
+    return sparse.csr_array((np.ones(len(columns), bool), columns, starts), mask.shape)
 
 
 def _columns_with_gaps(numbers: Any) -> Array:
