@@ -48,6 +48,12 @@ class Layout:
     n_exact: int
     is_wide: bool
 
+    @cached_property
+    def feature(self) -> Array:
+        """Each column's source, numbered in the order in which they first appear."""
+        sources, first = np.unique(self.source, return_index=True)
+        return np.argsort(np.argsort(first))[np.searchsorted(sources, self.source)].astype(np.int64)
+
     def select(self, columns: Array) -> Layout:
         n_exact = int(np.count_nonzero(columns < self.n_exact))
         names = ("centre", "scale", "spread", "source", "role", "family")

@@ -51,7 +51,7 @@ class Binner:
         from halfseen.trees.kernels.bins import bin_flags, bin_numbers
 
         bins = np.zeros((len(design), len(self.n_bins)), np.uint8)
-        feature = feature_of_columns(design.layout)[len(self.edges) :]
+        feature = design.layout.feature[len(self.edges) :]
         design, few = design.without_frame(), self._few_numbers(used)
 
         def fill(rows: slice) -> None:
@@ -81,7 +81,7 @@ class Binner:
 
     @classmethod
     def from_state(cls, state: State, layout: Layout) -> Binner:
-        n_numbers, feature = np.count_nonzero(layout.role == NUMBER), feature_of_columns(layout)
+        n_numbers, feature = np.count_nonzero(layout.role == NUMBER), layout.feature
         n_features, (edge_lines, room) = feature.max(initial=0) + 1, state["edges"].shape
         shapes = {
             "bin_of": (len(feature) - n_numbers,),
@@ -124,7 +124,7 @@ def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, A
             "Trees would have to make this wide sparse matrix dense.",
             "Use a linear model, or pass the most useful columns as a dense array.",
         )
-    feature = feature_of_columns(layout)
+    feature = layout.feature
     edges = _edges(design, feature, max_bins)
     n_numbers, n_features = len(edges), feature.max(initial=0) + 1
     n_bins, is_category = np.ones(n_features, np.int64), np.zeros(n_features, bool)
@@ -160,12 +160,6 @@ def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Ar
             cells, None, n_bins
         ).clip(1)
     return counts, means
-
-
-def feature_of_columns(layout: Layout) -> Array:
-    """For each design column, the feature that it belongs to."""
-    sources, first = np.unique(layout.source, return_index=True)
-    return np.argsort(np.argsort(first))[np.searchsorted(sources, layout.source)].astype(np.int64)
 
 
 def _sample_rows(n_rows: int) -> Rows:

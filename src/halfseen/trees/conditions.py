@@ -9,14 +9,14 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
-from halfseen.trees.binning import Binner, feature_of_columns
+from halfseen.trees.binning import Binner
 
 
 def conditions_of(
     encoder: Encoder, design: Design, binner: Binner, feature: int, mask: Array
 ) -> tuple[str, str]:
     """What sends a row to the left, and what to the right."""
-    schema, columns = encoder.schema, np.flatnonzero(feature_of_columns(encoder.layout) == feature)
+    schema, columns = encoder.schema, np.flatnonzero(encoder.layout.feature == feature)
     position = int(encoder.layout.source[columns[0]])
     name = schema.names[position]
     goes_right = np.unpackbits(mask.astype("<u8").view(np.uint8), bitorder="little").astype(bool)

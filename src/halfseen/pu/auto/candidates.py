@@ -22,7 +22,7 @@ from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import Hold, fit_terms
 from halfseen.terms.model import TermSum
 from halfseen.terms.pool import Prior
-from halfseen.trees.binning import can_bin, feature_of_columns
+from halfseen.trees.binning import can_bin
 
 _CLASS_PRIOR = Prior(persistence=0.9, largest=4.0, room=150)
 _PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
@@ -157,7 +157,7 @@ class Candidates:
     def _terms(self, name: str, basis: Basis, level: float | None = None) -> Candidate:
         """``level`` pins the propensity's mean logit."""
         layout, allowed = self.design.layout, np.zeros(len(basis.bins))
-        allowed[feature_of_columns(layout)[np.isin(layout.source, self.columns.layout.source)]] = 1
+        allowed[layout.feature[np.isin(layout.source, self.columns.layout.source)]] = 1
         others = None if level is None else 1 - (1 - _SHARED_FEATURE_PRIOR) * allowed
         priors = [
             replace(_CLASS_PRIOR, features=others),
