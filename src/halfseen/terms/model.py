@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,11 +59,12 @@ class TermSum:
         )
 
     def margins(self, design: Design) -> Array:
-        design = design.without_frame()
+        design, (used, features) = design.without_frame(), self.binner.narrowed(self.features)
+        narrow = self if used is None else replace(self, features=features)
 
         def of_rows(rows: slice) -> Array:
-            bins = self.binner.transform(design.take(rows), self.features)
-            return self.of_bins(np.ascontiguousarray(bins.T))
+            bins = self.binner.transform(design.take(rows), used)
+            return narrow.of_bins(np.ascontiguousarray(bins.T))
 
         return np.concatenate(run_all(of_rows, design.partitions()))
 

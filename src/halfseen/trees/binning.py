@@ -20,7 +20,7 @@ _ENCODING_FOLDS = 5
 # A large category is used only if its levels differ by this many standard errors.
 _CLEAR_SIGNAL = 2.0
 _RUN = 16
-_NUMBERS_TO_PICK_FROM = 32
+_FEATURES_TO_PICK_FROM = 32
 
 Signal = Callable[[], tuple[Array, Array, Array]]
 """Gives each row's response, its weight, and a number from 0 to 1 that its group shares."""
@@ -46,22 +46,22 @@ class Binner:
     def transform(self, design: Design, used: Array | None = None) -> Array:
         """The bins, (n, features). Rows with no features get one constant column.
 
-        Only those of the ``used`` features need be right.
+        With ``used`` from :meth:`narrowed` there are only those features, and a spare column.
         """
         from halfseen.trees.kernels.bins import bin_flags, bin_numbers
 
-        bins = np.zeros((len(design), len(self.n_bins)), np.uint8)
-        feature = design.layout.feature[len(self.edges) :]
-        design, few = design.without_frame(), self._few_numbers(used)
+        feature, edges = design.layout.feature[len(self.edges) :], self.edges
+        design, width = design.without_frame(), len(self.n_bins)
+        picked: Rows = slice(None)
+        if used is not None:
+            place, width = np.full(width, len(used)), len(used) + 1
+            place[used], picked = np.arange(len(used)), used[used < len(edges)]
+            feature, edges = place[feature], edges[picked]
+        bins = np.zeros((len(design), width), np.uint8)
 
         def fill(rows: slice) -> None:
             numbers, flags = _numbers_and_flags(design.take(rows))
-            if few is None:
-                bin_numbers(numbers, self.edges, bins[rows])
-            else:
-                own = np.empty((len(numbers), len(few)), np.uint8)
-                bin_numbers(numbers[:, few], self.edges[few], own)
-                bins[rows, few] = own
+            bin_numbers(numbers[:, picked], edges, bins[rows])
             if flags is not None:
                 starts, columns = (part.astype(np.int64) for part in (flags.indptr, flags.indices))
                 bin_flags(starts, columns, feature, self.bin_of, bins[rows])
@@ -69,12 +69,14 @@ class Binner:
         run_all(fill, design.partitions())
         return bins
 
-    def _few_numbers(self, used: Array | None) -> Array | None:
-        """The used numbers, where they are few enough to be worth picking out."""
-        if used is None or (count := len(self.edges)) < _NUMBERS_TO_PICK_FROM:
-            return None
-        few = np.flatnonzero(np.bincount(used.ravel())[:count])
-        return few if 2 * len(few) < count else None
+    def narrowed(self, features: Array) -> tuple[Array | None, Array]:
+        """The features in use, if they are few among many, and the places of these among them."""
+        if (count := len(self.n_bins)) < _FEATURES_TO_PICK_FROM:
+            return None, features
+        is_used = np.bincount(features.ravel(), minlength=count) > 0
+        if 2 * is_used.sum() > count:
+            return None, features
+        return np.flatnonzero(is_used), (is_used.cumsum() - 1).astype(features.dtype)[features]
 
     def state(self) -> State:
         return dict(vars(self))

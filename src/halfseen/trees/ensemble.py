@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -85,18 +86,22 @@ class Ensemble:
             raise ValueError("a tree points outside itself")
         return found
 
+    @cached_property
+    def _narrowed(self) -> tuple[Array | None, Array]:
+        return self.binner.narrowed(self.feature)
+
     def _by_partition(
         self, design: Design, n_lines: int, summary: Callable[[Array], Array]
     ) -> Array:
         from halfseen.trees.kernels.walks import add_leaves
 
-        design = design.without_frame()
+        design, (used, feature) = design.without_frame(), self._narrowed
 
         def predict(rows: slice) -> Array:
-            bins = self.binner.transform(design.take(rows), self.feature)
+            bins = self.binner.transform(design.take(rows), used)
             lines = np.zeros((n_lines, len(bins)))
             add_leaves(
-                bins, self.feature, self.left, self.mask, self.value, self.roots, self.depths, lines
+                bins, feature, self.left, self.mask, self.value, self.roots, self.depths, lines
             )
             return summary(lines)
 
