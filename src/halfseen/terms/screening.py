@@ -67,23 +67,25 @@ def promising_terms(
     overlap = (own * square[..., 0])[..., None]
     stacked = np.concatenate([score, square, overlap], axis=-1).astype(np.float32)
     n_views, found, gains = len(parent), [], []
-    for line, feature in enumerate(features):
-        span = slice(*shapes.starts[feature : feature + 2])
-        table = shapes.table[span]
-        products = table @ stacked[line]
-        raw = (table * table) @ stacked[line, :, n_views:-1]
-        information = raw - products[:, n_views:-1] ** 2 / total[line]
-        information[:, 0] -= products[:, -1] ** 2  # what the feature's own curve already holds
-        information = information.clip(0) + 0.01 * raw + 1e-6 * total[line]
-        gain = 0.5 * products[:, :n_views] ** 2 / information
-        rank = gain + np.log(shapes.prior[span])[:, None]
-        # A negation alone would repeat its flag.
-        opposite = shapes.opposite[span]
-        is_negation = (opposite > 0) & (opposite < np.arange(span.start, span.stop))
-        rank[np.ix_(is_negation, parent == 0)] = -np.inf
+    views, alone = np.arange(n_views), parent == 0
+    for line, feature in enumerate(features.tolist()):
+        span = slice(*shapes.starts[feature : feature + 2].tolist())
+        table, whole = shapes.table[span], total[line].T
+        # By view and then shape, which gives the loops below their longest runs.
+        products = np.square((table @ stacked[line]).T, order="C")
+        raw = np.ascontiguousarray(((table * table) @ stacked[line, :, n_views:-1]).T)
+        information = raw - products[n_views:-1] / whole
+        information[0] -= products[-1]  # what the feature's own curve already holds
+        np.maximum(information, 0, out=information)
+        information += 0.01 * raw
+        information += 1e-6 * whole
+        gain = np.divide(0.5 * products[:n_views], information, out=information)
+        rank = gain + np.log(shapes.prior[span])
+        # A negation alone would repeat its flag. They are half of the flags, and come last.
+        rank[alone, len(table) - np.count_nonzero(shapes.opposite[span]) // 2 :] = -np.inf
         for _ in range(min(_SHAPES_PER_VIEW, len(table))):
-            best = rank.argmax(axis=0), np.arange(n_views)
-            found.append(span.start + best[0])
+            best = views, rank.argmax(axis=1)
+            found.append(span.start + best[1])
             gains.append(gain[best])
             rank[best] = -np.inf
     first, second = np.concatenate(found), np.tile(parent, len(found))
