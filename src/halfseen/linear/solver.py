@@ -21,6 +21,8 @@ PINNED = 1e30
 _SECANT_PAIRS = 12
 # A step that moves the typical margin by more than this outdates the information.
 _LARGE_MARGIN_CHANGE = 0.1
+# But costly information still serves if that step left no more than this share of its gain.
+_WELL_GUIDED = 2e-3
 # Beyond this change of the typical margin, a logistic loss is nothing like its quadratic model.
 _LONGEST_MARGIN_CHANGE = 3.0
 
@@ -109,6 +111,8 @@ def minimise(
         is_slow = was_cut or (last_gain > 0 and gain > 0.25 * last_gain)
         is_exact = len(curvature.rest) == 0
         last_gain = gain
+        if is_large and is_exact and patience > 2 and not curvature.is_sampled:
+            is_large = 0.5 * float(gradient @ inverse.times(gradient)) > _WELL_GUIDED * gain
         if is_exact:
             is_due = is_large or damping > 0 or (is_slow and steps_on_curvature >= patience)
         else:
