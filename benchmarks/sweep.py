@@ -16,13 +16,15 @@ import warnings
 from pathlib import Path
 
 from sweep_cells import measure
-from sweep_inputs import INPUTS, LARGER, Input, simulate
+from sweep_inputs import INPUTS, LARGER, SMALLER, Input, simulate
 from sweep_subjects import SUBJECTS, warm_up
-from sweep_tables import cell_text, fastest_peer, print_tables
+from sweep_tables import cell_text, print_tables
 
-# A peer is stopped once it has clearly lost: at ten times our time, or sooner where that is long.
+# A peer is stopped once it has lost: at ten times our time, or sooner where that is long.
 CLEAR_LOSS, LEAST_LOSS = 10, 1.1
-SHORTEST_LIMIT, LONG_LIMIT = 0.3, 1.0
+SHORTEST_LIMIT, LONG_LIMIT = 0.2, 0.6
+# One that takes this many times our time at the smaller size is not run at the larger.
+LOSS_TO_DROP = 3
 
 
 def read_arguments():
@@ -30,7 +32,8 @@ def read_arguments():
     parser.add_argument("--results", type=Path, default=Path("sweep.jsonl"))
     parser.add_argument("--subjects", default="", help="a pattern for their names or their table's")
     parser.add_argument("--inputs", nargs="*", choices=INPUTS, default=INPUTS, metavar="NAME")
-    parser.add_argument("--cap", type=float, default=15, help="seconds; four times so at 3,000,000")
+    parser.add_argument("--cap", type=float, default=8, help="seconds for a cell")
+    parser.add_argument("--large-cap", type=float, default=40, help="from 300,000 rows on")
     parser.add_argument("--again", action="store_true", help="measure halfseen's cells anew")
     parser.add_argument("--no-peers", action="store_true")
     return parser.parse_args()
@@ -49,35 +52,42 @@ def measure_on(data, prepare, limit):
 
 def measure_peers(rivals, data, ours, known):
     """Each peer gets no longer than the fastest so far took. Finished results are kept."""
-    found = {name: each for name, each in known.items() if "stopped" not in each}
-    limit = max(SHORTEST_LIMIT, min(CLEAR_LOSS * ours, LONG_LIMIT), LEAST_LOSS * ours)
+    found = {name: each for name, each in known.items() if "bytes" in each}
+    least = LOSS_TO_DROP if data.form == INPUTS[SMALLER] else LEAST_LOSS
+    limit = max(min(CLEAR_LOSS * ours, LONG_LIMIT), least * ours)
     for name, prepare in rivals.items():
         if name not in found:
-            best = min(
-                (each["seconds"] for each in found.values() if "bytes" in each), default=limit
-            )
-            allowed = min(limit, max(best, SHORTEST_LIMIT))
-            found[name] = measure_on(data, prepare, allowed)
+            finished = [each["seconds"] for each in found.values() if "bytes" in each]
+            found[name] = measure_on(data, prepare, max(min([limit, *finished]), SHORTEST_LIMIT))
     return found
+
+
+def contenders(subject, smaller):
+    """The peers worth a run at the larger size, given the record of the smaller."""
+    if smaller is None or "bytes" not in smaller["ours"]:
+        return subject.peers
+    far_behind = LOSS_TO_DROP * smaller["ours"]["seconds"]
+    times = {name: each.get("seconds", 0) for name, each in smaller["peers"].items()}
+    return {name: peer for name, peer in subject.peers.items() if times.get(name, 0) < far_behind}
 
 
 def sweep_input(name, subjects, results, arguments):
     with tempfile.TemporaryDirectory() as folder:
         data = simulate(INPUTS[name], Path(folder))
-        cap = arguments.cap * (4 if name == LARGER else 1)
+        cap = arguments.large_cap if name in (SMALLER, LARGER) else arguments.cap
         for subject in subjects:
             start = time.perf_counter()
             ours = measure_on(data, subject.ours, cap)
             peers = results.get((subject.name, name), {}).get("peers", {})
             if "seconds" in ours and not arguments.no_peers:
-                peers = measure_peers(subject.peers, data, ours["seconds"], peers)
+                smaller = results.get((subject.name, SMALLER)) if name == LARGER else None
+                peers = measure_peers(contenders(subject, smaller), data, ours["seconds"], peers)
             record = {"subject": subject.name, "input": name, "ours": ours, "peers": peers}
             record["spent"] = time.perf_counter() - start
             results[subject.name, name] = record
             with arguments.results.open("a") as file:
                 print(json.dumps(record), file=file)
-            peer = (fastest_peer(record) or [""])[0]
-            print(f"{name}: {subject.name}: {cell_text(record)} {peer}", file=sys.stderr)
+            print(f"{name}: {subject.name}: {cell_text(record)}", file=sys.stderr)
 
 
 def main():

@@ -26,8 +26,8 @@ SMALLER, LARGER = "300,000", "3,000,000"
 INPUTS = {
     "300": Input(300),
     "30,000": Input(),
-    "wide": Input(3000, columns=2000),
-    "levels": Input(100_000, levels=50_000, library="pandas"),
+    "wide": Input(1000, columns=2000),
+    "levels": Input(60_000, levels=50_000, library="pandas"),
     "missing": Input(columns=30, missing=0.9),
     "arms": Input(arms=10),
     "pandas": Input(levels=8, library="pandas"),

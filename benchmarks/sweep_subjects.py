@@ -18,7 +18,7 @@ from halfseen.cli import main
 ROWS = {"300", "30,000", SMALLER, LARGER}
 FEATURES, FRAMES, ARMS = {"wide", "levels", "missing"}, {"pandas", "Polars"}, {"arms"}
 ONE_ROW = {name for name, form in INPUTS.items() if form.predicts}
-_MODEL_ROWS = 30_000
+_MODEL_ROWS = 10_000
 _MONEY = {"value": 10, "cost": 0.5, "control": 0}
 
 
@@ -112,8 +112,8 @@ def _subgroups(data):
     return named(data.X)[["x0"]] if data.form.library == "numpy" else data.X[["x0", "home"]]
 
 
-def _explaining(function, **settings):
-    return lambda d: partial(function, uplift_model(d), d.X, **settings)
+def _explaining(function):
+    return lambda d: partial(function, uplift_model(d), d.X)
 
 
 def functions():

@@ -30,10 +30,18 @@ def _print_table(title, found):
     columns = [k for k in INPUTS if k != SMALLER and any(k in cells for cells in found.values())]
     header(title, *columns, "growth: time, memory", "peer")
     for name, cells in found.items():
-        shown = [cell_text(cells[column]) if column in cells else "" for column in columns]
+        shown = [_text_in(cells, column) for column in columns]
         fastest = filter(None, map(fastest_peer, cells.values()))
         libraries = dict.fromkeys(peer.split(",")[0] for peer, _ in fastest)
         row(f"`{name}`", *shown, _growth(cells), ", ".join(libraries))
+
+
+def _text_in(cells, column):
+    if column not in cells:
+        return ""
+    is_left_out = column == LARGER and not cells[column]["peers"] and SMALLER in cells
+    earlier = _comparison(cells[SMALLER]) if is_left_out else ""
+    return cell_text(cells[column]) + (f" ({earlier} at {SMALLER})" if earlier else "")
 
 
 def fastest_peer(record):
@@ -47,14 +55,18 @@ def cell_text(record):
     if "error" in ours:
         return "**fails**"
     time = ">" * ("stopped" in ours) + _duration(ours["seconds"])
-    if (fastest := fastest_peer(record)) is None:
-        return f"{time} (peer fails)" if record["peers"] else time
-    peer = fastest[1]
+    return f"{time} ({comparison})" if (comparison := _comparison(record)) else time
+
+
+def _comparison(record):
+    if (fastest := fastest_peer(record)) is None or "error" in record["ours"]:
+        return "peer fails" if record["peers"] and fastest is None else ""
+    ours, peer = record["ours"], fastest[1]
     if "stopped" in ours and "stopped" in peer:
-        return f"{time} (peer too)"
+        return "peer too"
     ratio = peer["seconds"] / ours["seconds"]
     bound = ">" * ("stopped" in peer) + "<" * ("stopped" in ours)
-    return f"{time} ({_marked(bound + _figure(ratio) + 'x', ratio < 1 and bound != '>')})"
+    return _marked(f"{bound}{_figure(ratio)}x", ratio < 1 and bound != ">")
 
 
 def _growth(cells):
