@@ -18,7 +18,6 @@ from econml.dml import CausalForestDML  # noqa: F401  (causal_forest imports it 
 from econml.grf import CausalForest
 from lifelines import KaplanMeierFitter
 from lightgbm import LGBMClassifier, LGBMRegressor
-from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -138,8 +137,6 @@ def _tree(X, data):
 
 def _sar_em(make):
     def fit(X, data):
-        if sparse.issparse(X):
-            raise TypeError("The published loop takes dense tables.")
         column = -data.form.columns if data.form.levels else 0  # the coded text comes first
         return plain.sar_em(X, np.asarray(data.s), [column], make(X))[0].predict_proba
 
@@ -235,8 +232,9 @@ def _rate(data):
 
 
 def _balance(data):
-    table = pd.get_dummies(named(data.X), sparse=data.form.levels > 100, dtype=float)
-    return create_table_one(table.assign(t=np.sign(data.t)), "t", list(table))
+    frame = data.X.to_pandas() if data.form.library == "polars" else named(data.X)
+    table = pd.get_dummies(frame, sparse=data.form.levels > 100, dtype=float)
+    return create_table_one(table.assign(t=np.sign(np.asarray(data.t))), "t", list(table))
 
 
 def _kaplan_meier(data):

@@ -1,6 +1,7 @@
 """Slow, literal versions of the papers' algorithms. The benchmarks time them too."""
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 
@@ -46,7 +47,7 @@ def cotraining(X, y, treatment, classifier, n_rounds):
 
 def sar_em(X, s, columns, classifier, tol=1e-4, max_iter=500):
     """SAR-EM as published. Returns the class model, the propensity model and the rounds run."""
-    Xe, twice = X[:, columns], np.vstack([X, X])
+    Xe, twice = X[:, columns], (sparse.vstack if sparse.issparse(X) else np.vstack)([X, X])
     both_labels = np.repeat([1, 0], len(s))
     balanced = np.where(s == 1, 1 - s.mean(), s.mean())
     class_model = clone(classifier).fit(X, s, sample_weight=balanced)
