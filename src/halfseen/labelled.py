@@ -57,7 +57,7 @@ class Labelled:
     @cached_property
     def n_effective(self) -> float:
         """The number of equally weighted labelled rows that the labelled ones are worth."""
-        return effective_size(self.weight * self.positive)
+        return effective_size(self.weight[self.labelled_rows] * self.positive[self.labelled_rows])
 
     def mean(self, per_row: Array, level: float = 0.95) -> Estimate:
         """The weighted mean of a value a row, with its interval."""
@@ -167,7 +167,7 @@ def read_known_labelling(
     )
     chance = read_label_propensity(propensity, rows.labelled)
     rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.classes)
-    count = np.count_nonzero(rows.weight * rows.labelled)
+    count = np.count_nonzero(rows.weight[rows.labelled_rows])
     finding = (
         f"Some propensities are near 0 (the least is {chance[rows.labelled_rows].min():.2g}): "
         f"the {count:,} labelled rows have an effective sample size of {rows.n_effective:,.1f}."
@@ -178,11 +178,14 @@ def read_known_labelling(
         )
     if rows.n_effective < 0.1 * count:
         warn(finding)
-    if (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > 0.01:
+    has_tiny = np.fmin.reduce(chance) < _OUT_OF_REACH
+    if has_tiny and (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > 0.01:
         warn(
             f"{share:.0%} of the rows have a propensity at or near 0, so the labels say nothing of "
             "them. Their classes can only be extrapolated from the others."
         )
+    if np.average(rows.positive, weights=rows.weight) <= 1:
+        return rows
     prior = rows.mean(rows.positive)
     if prior.estimate - 4 * prior.std_error > 1:
         raise InputError(
