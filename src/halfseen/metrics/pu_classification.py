@@ -6,7 +6,7 @@ estimated ones, the intervals leave out the uncertainty of that estimate.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -15,8 +15,7 @@ from halfseen.arrays import Array
 from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, from_influence
-from halfseen.labelled import Labelled, read_known_labelling, read_labelling
-from halfseen.metrics.ranking import tie_blocks
+from halfseen.labelled import read_known_labelling, read_labelling
 from halfseen.objectives import label_log_likelihoods
 from halfseen.results import ResultTable
 from halfseen.settings import require_count
@@ -64,8 +63,8 @@ def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) ->
     propensity : number or (n,), each row's chance of a label if it is positive
     **options : see :class:`PUOptions`
     """
-    scored = _Scored.read(s, score, propensity, **options)
-    block, positive = tie_blocks(scored.score)[0], scored.rows.positive
+    scored, block = _Scored.read(s, score, propensity, **options).ranked()
+    positive = scored.positive
     positives, negatives = (np.bincount(block, scored.share * x) for x in (positive, 1 - positive))
     prior = positives.sum()
     if prior >= 1:
@@ -81,8 +80,8 @@ def pu_average_precision(
     s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]
 ) -> Estimate:
     """The precision at each true positive's score, averaged; see :func:`pu_auc`."""
-    scored = _Scored.read(s, score, propensity, **options)
-    block, positive, share = tie_blocks(scored.score)[0], scored.rows.positive, scored.share
+    scored, block = _Scored.read(s, score, propensity, **options).ranked()
+    positive, share = scored.positive, scored.share
     positives = np.bincount(block, share * positive)
     flagged = np.maximum(np.bincount(block, share).cumsum(), 1e-300)
     precision, prior = positives.cumsum() / flagged, positives.sum()
@@ -104,7 +103,7 @@ def pu_precision(
     flagged = scored.score > threshold
     if not scored.share @ flagged > 0:
         raise InputError(f"No score is above {threshold}, so there is no precision.", "Lower it.")
-    return scored.ratio(scored.rows.positive * flagged, flagged)
+    return scored.ratio(scored.positive * flagged, flagged)
 
 
 def pu_recall(
@@ -112,7 +111,7 @@ def pu_recall(
 ) -> Estimate:
     """The share of true positives that score above ``threshold``; see :func:`pu_auc`."""
     scored = _Scored.read(s, score, propensity, **options)
-    return scored.ratio(scored.rows.positive * (scored.score > threshold), scored.rows.positive)
+    return scored.ratio(scored.positive * (scored.score > threshold), scored.positive)
 
 
 def pu_f1(
@@ -120,7 +119,7 @@ def pu_f1(
 ) -> Estimate:
     """The harmonic mean of :func:`pu_precision` and :func:`pu_recall`."""
     scored = _Scored.read(s, score, propensity, **options)
-    positive, flagged = scored.rows.positive, scored.score > threshold
+    positive, flagged = scored.positive, scored.score > threshold
     return scored.ratio(2 * positive * flagged, positive + flagged)
 
 
@@ -134,15 +133,17 @@ def pu_calibration(
     require_count("n_bins", n_bins, 1, most=100)
     scored = _Scored.read(s, probability, propensity, **options)
     read_probabilities(scored.score, len(scored.score), "probability")
-    block = tie_blocks(scored.score)[0]
+    scored, block = scored.ranked()
     sizes = np.bincount(block, scored.share)
     bins = ((sizes.cumsum() - sizes / 2) * n_bins).astype(int).clip(max=n_bins - 1)[block]
     table: list[dict[str, Any]] = []
-    for number in np.unique(bins[scored.share > 0]):
-        inside = bins == number
-        share = float(scored.share @ inside)
-        predicted = float(scored.share @ (scored.score * inside) / share)
-        observed = scored.ratio(scored.rows.positive * inside, inside)
+    for number in np.flatnonzero(np.bincount(bins, scored.share)):
+        inside = slice(*np.searchsorted(bins, [number, number + 1]))
+        own, influence = scored.share[inside], np.zeros(len(bins))
+        share = float(own.sum())
+        predicted, value = (float(own @ x[inside]) / share for x in (scored.score, scored.positive))
+        influence[inside] = (scored.positive[inside] - value) / share
+        observed = scored.share_estimate(value, influence)
         table.append(
             {"bin": len(table) + 1, "share": share, "predicted": predicted, "observed": observed}
         )
@@ -151,15 +152,12 @@ def pu_calibration(
 
 def pu_curve(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> PUCurve:
     """The ROC and precision-recall curves, at up to 1,000 thresholds; see :func:`pu_auc`."""
-    scored = _Scored.read(s, score, propensity, **options)
-    block, order, is_last = tie_blocks(scored.score)
-    flagged, found = (
-        np.bincount(block, scored.share * x).cumsum() for x in (1, scored.rows.positive)
-    )
+    scored, block = _Scored.read(s, score, propensity, **options).ranked()
+    flagged, found = (np.bincount(block, scored.share * x).cumsum() for x in (1, scored.positive))
     at = np.unique(np.searchsorted(flagged, np.linspace(0, 1, 1001)[1:]).clip(max=len(flagged) - 1))
     false_rate = (flagged - found)[at] / max(1 - found[-1], 1e-300)
     rates = (found[at] / found[-1], found[at] / flagged[at], false_rate)
-    return PUCurve(scored.score[order[is_last]][at], *(rate.clip(0, 1) for rate in rates))
+    return PUCurve(scored.score[np.searchsorted(block, at)], *(rate.clip(0, 1) for rate in rates))
 
 
 def label_log_likelihood(
@@ -181,9 +179,11 @@ def label_log_likelihood(
 
 @dataclass(frozen=True)
 class _Scored:
-    rows: Labelled
+    positive: Array
     score: Array
     share: Array
+    groups: Array | None
+    n_effective: float
     level: float
 
     @classmethod
@@ -199,7 +199,16 @@ class _Scored:
     ) -> _Scored:
         rows = read_known_labelling(s, propensity, pos_label, sample_weight, groups, score=score)
         values = read_numbers(positive_column(score), len(rows), "score")
-        return cls(rows, values, rows.weight / rows.weight.sum(), level)
+        share = rows.weight / rows.weight.sum()
+        return cls(rows.positive, values, share, rows.groups, rows.n_effective, level)
+
+    def ranked(self) -> tuple[_Scored, Array]:
+        """The rows by falling score, and their blocks of ties. Later passes then run in order."""
+        order = np.argsort(self.score)[::-1]
+        score, groups = self.score[order], None if self.groups is None else self.groups[order]
+        share = self.share[order] if np.ptp(self.share) else self.share
+        rows = replace(self, positive=self.positive[order], score=score, share=share, groups=groups)
+        return rows, np.append(0, np.cumsum(score[1:] != score[:-1]))
 
     def ratio(self, numerator: Array, denominator: Array) -> Estimate:
         total = self.share @ denominator
@@ -208,5 +217,5 @@ class _Scored:
 
     def share_estimate(self, value: float, influence: Array) -> Estimate:
         """An estimate of something that lies between 0 and 1."""
-        weighted, size = self.share * influence, self.rows.n_effective
-        return from_influence(value, weighted, self.rows.groups, self.level, size).clipped(0, 1)
+        weighted, size = self.share * influence, self.n_effective
+        return from_influence(value, weighted, self.groups, self.level, size).clipped(0, 1)
