@@ -157,3 +157,14 @@ def test_bands_allow_for_doubt_about_recording():
         ]
         widths.append(middle.high - middle.low)
     assert widths[1] > 2 * widths[0]
+
+
+@pytest.mark.parametrize(
+    "kind", [uplift.AutoUplift, uplift.XLearner, uplift.UpliftBoost, uplift.UpliftForest]
+)
+def test_each_arm_is_explained_by_its_own_prediction(kind):
+    X, y, t, _ = simulate(900)
+    model = kind(control=0).fit(X, y, t * (1 + np.arange(len(t)) % 2))
+    by_arm = explain.contributions(model, X.head(5), background=X.head(50))
+    totals = [found.base + found.values.sum(axis=1) for found in by_arm.values()]
+    assert_allclose(np.transpose(totals), model.predict(X.head(5)), atol=1e-10)

@@ -15,6 +15,7 @@ from halfseen.learners import Boosting
 from halfseen.uplift import (
     ClassTransform,
     CoTraining,
+    SLearner,
     TwoModel,
     UpliftBoost,
     UpliftForest,
@@ -308,3 +309,16 @@ def test_trees_too_large_for_memory_are_refused():
         UpliftBoost(max_depth=15, min_samples_leaf=1, max_bins=256).fit(
             np.random.default_rng(1).random((4000, 500)), y, t
         )
+
+
+@pytest.mark.parametrize("kind", [UpliftTree, SLearner])
+def test_binning_only_the_used_features_changes_no_prediction(kind, monkeypatch):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.standard_normal((3000, 60))).add_prefix("x")
+    X = X.mask(random.random(X.shape) < 0.1)
+    X["unused"], X["site"] = random.choice(list("abc"), (2, len(X)))
+    t = random.integers(0, 2, len(X))
+    y = t * (2.0 * (X.x40 > 0) + 3.0 * (X.site == "b")) + random.standard_normal(len(X))
+    narrow = kind().fit(X, y, t).predict(X)
+    monkeypatch.setattr("halfseen.trees.binning._FEATURES_TO_PICK_FROM", 1000)
+    assert np.ptp(narrow) > 4 and np.array_equal(narrow, kind().fit(X, y, t).predict(X))
