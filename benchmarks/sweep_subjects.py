@@ -204,10 +204,9 @@ def plots():
         source = sources[renamed.get(name, name)]
 
         def prepare(data, name=name, source=source):
-            result = source.ours(data)()
-            return partial(
-                _draw, getattr(plot, name), result.curve if name == "profit_curve" else result
-            )
+            result, function = source.ours(data)(), getattr(plot, name)
+            function = partial(function, arm=1) if name == "uplift_tree" else function
+            return partial(_draw, function, result.curve if name == "profit_curve" else result)
 
         inputs = source.inputs - FRAMES - {SMALLER, "missing"}
         yield Subject("Plots", f"plot.{name}", inputs, prepare)

@@ -28,12 +28,17 @@ def print_tables(subjects, results):
 
 def _print_table(title, found):
     columns = [k for k in INPUTS if k != SMALLER and any(k in cells for cells in found.values())]
-    header(title, *columns, "growth: time, memory", "peer")
+    lines = [(title, *columns, "growth: time, memory", "peer")]
     for name, cells in found.items():
         shown = [_text_in(cells, column) for column in columns]
         fastest = filter(None, map(fastest_peer, cells.values()))
         libraries = dict.fromkeys(peer.split(",")[0] for peer, _ in fastest)
-        row(f"`{name}`", *shown, _growth(cells), ", ".join(libraries))
+        lines.append((f"`{name}`", *shown, _growth(cells), ", ".join(libraries)))
+    filled = [column for column in zip(*lines, strict=True) if any(column[1:])]
+    names, *lines = zip(*filled, strict=True)
+    header(*names)
+    for line in lines:
+        row(*line)
 
 
 def _text_in(cells, column):
