@@ -47,13 +47,18 @@ class Labelled:
     @cached_property
     def positive(self) -> Array:
         """s / e: how many positives each row stands for. It counts 1 - s / e as a negative."""
-        is_labelled = self.labelled == 1
-        return np.divide(1, self.propensity, out=np.zeros_like(self.labelled), where=is_labelled)
+        counts = np.zeros_like(self.labelled)
+        counts[self.labelled_rows] = 1 / self.propensity[self.labelled_rows]
+        return counts
 
-    @property
+    @cached_property
+    def labelled_rows(self) -> Array:
+        return np.flatnonzero(self.labelled == 1)
+
+    @cached_property
     def n_effective(self) -> float:
         """The number of equally weighted labelled rows that the labelled ones are worth."""
-        return effective_size(self.weight * self.positive)
+        return effective_size(self.weight[self.labelled_rows] * self.positive[self.labelled_rows])
 
     def mean(self, per_row: Array, level: float = 0.95) -> Estimate:
         """The weighted mean of a value a row, with its interval."""
@@ -66,7 +71,7 @@ class Labelled:
     def is_out_of_reach(self) -> Array:
         """The rows whose known propensity is so small that no labelled row is like them."""
         least = _OUT_OF_REACH * np.nanmean(self.propensity)
-        return self.propensity < min(least, self.propensity[self.labelled == 1].min())
+        return self.propensity < min(least, self.propensity[self.labelled_rows].min())
 
     def counted_prior(self, positive: Array) -> Estimate:
         """The mean of s / e. Rows out of reach count as ``positive`` says, and may be anything."""
@@ -164,9 +169,9 @@ def read_known_labelling(
     )
     chance = read_label_propensity(propensity, rows.labelled)
     rows = Labelled(rows.labelled, rows.weight, rows.groups, chance, rows.classes)
-    count = np.count_nonzero(rows.weight * rows.labelled)
+    count = np.count_nonzero(rows.weight[rows.labelled_rows])
     finding = (
-        f"Some propensities are near 0 (the least is {chance[rows.labelled == 1].min():.2g}): "
+        f"Some propensities are near 0 (the least is {chance[rows.labelled_rows].min():.2g}): "
         f"the {count:,} labelled rows have an effective sample size of {rows.n_effective:,.1f}."
     )
     if rows.n_effective < 2 <= count / 5:
@@ -175,7 +180,8 @@ def read_known_labelling(
         )
     if rows.n_effective < 0.1 * count:
         warn(finding)
-    if (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > 0.01:
+    has_tiny = np.fmin.reduce(chance) < _OUT_OF_REACH
+    if has_tiny and (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > 0.01:
         warn(
             f"{share:.0%} of the rows have a propensity at or near 0, so the labels say nothing of "
             "them. Their classes can only be extrapolated from the others."
@@ -184,6 +190,8 @@ def read_known_labelling(
 
 
 def require_possible_propensities(rows: Labelled) -> Labelled:
+    if np.average(rows.positive, weights=rows.weight) <= 1:
+        return rows
     prior = rows.mean(rows.positive)
     if prior.estimate - 4 * prior.std_error > 1:
         raise InputError(

@@ -22,6 +22,7 @@ _ENCODING_FOLDS = 5
 # A large category is used only if its levels differ by this many standard errors.
 _CLEAR_SIGNAL = 2.0
 _RUN = 16
+_FEATURES_TO_PICK_FROM = 32
 
 Signal = Callable[[], tuple[Array, Array, Array]]
 """Gives each row's response, its weight, and a number from 0 to 1 that its group shares."""
@@ -45,17 +46,25 @@ class Binner:
     is_category: Array
 
     @rowwise
-    def transform(self, design: Design) -> Array:
-        """The bins, (n, features). Rows with no features get one constant column."""
+    def transform(self, design: Design, used: Array | None = None) -> Array:
+        """The bins, (n, features). Rows with no features get one constant column.
+
+        With ``used`` from :meth:`narrowed` there are only those features, and a spare column.
+        """
         from halfseen.trees.kernels.bins import bin_flags, bin_numbers
 
-        bins = np.zeros((len(design), len(self.n_bins)), np.uint8)
-        feature = feature_of_columns(design.layout)[len(self.edges) :]
-        design = design.without_frame()
+        feature, edges = design.layout.feature[len(self.edges) :], self.edges
+        design, width = design.without_frame(), len(self.n_bins)
+        picked: Rows = slice(None)
+        if used is not None:
+            place, width = np.full(width, len(used)), len(used) + 1
+            place[used], picked = np.arange(len(used)), used[used < len(edges)]
+            feature, edges = place[feature], edges[picked]
+        bins = np.zeros((len(design), width), np.uint8)
 
         def fill(rows: slice) -> None:
             numbers, flags = _numbers_and_flags(design.take(rows))
-            bin_numbers(numbers, self.edges, bins[rows])
+            bin_numbers(numbers[:, picked], edges, bins[rows])
             if flags is not None:
                 starts, columns = (part.astype(np.int64) for part in (flags.indptr, flags.indices))
                 bin_flags(starts, columns, feature, self.bin_of, bins[rows])
@@ -63,12 +72,21 @@ class Binner:
         run_all(fill, design.partitions())
         return bins
 
+    def narrowed(self, features: Array) -> tuple[Array | None, Array]:
+        """The features in use, if they are few among many, and the places of these among them."""
+        if (count := len(self.n_bins)) < _FEATURES_TO_PICK_FROM:
+            return None, features
+        is_used = np.bincount(features.ravel(), minlength=count) > 0
+        if 2 * is_used.sum() > count:
+            return None, features
+        return np.flatnonzero(is_used), (is_used.cumsum() - 1).astype(features.dtype)[features]
+
     def state(self) -> State:
         return dict(vars(self))
 
     @classmethod
     def from_state(cls, state: State, layout: Layout) -> Binner:
-        n_numbers, feature = np.count_nonzero(layout.role == NUMBER), feature_of_columns(layout)
+        n_numbers, feature = np.count_nonzero(layout.role == NUMBER), layout.feature
         n_features, (edge_lines, room) = feature.max(initial=0) + 1, state["edges"].shape
         shapes = {
             "bin_of": (len(feature) - n_numbers,),
@@ -112,7 +130,7 @@ def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, A
             "Trees would have to make this wide sparse matrix dense.",
             "Use a linear model, or pass the most useful columns as a dense array.",
         )
-    feature = feature_of_columns(layout)
+    feature = layout.feature
     edges = _edges(design, feature, max_bins)
     n_numbers, n_features = len(edges), feature.max(initial=0) + 1
     n_bins, is_category = np.ones(n_features, np.int64), np.zeros(n_features, bool)
@@ -148,12 +166,6 @@ def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Ar
             cells, None, n_bins
         ).clip(1)
     return counts, means
-
-
-def feature_of_columns(layout: Layout) -> Array:
-    """For each design column, the feature that it belongs to."""
-    sources, first = np.unique(layout.source, return_index=True)
-    return np.argsort(np.argsort(first))[np.searchsorted(sources, layout.source)].astype(np.int64)
 
 
 @rowwise
