@@ -84,3 +84,4 @@ def low_limits(monkeypatch):
 
     for name, value in LIMITS.items():
         monkeypatch.setattr(f"halfseen.blocks.store.{name}", value)
+    monkeypatch.setattr("halfseen.files.readers.cells.MOST_HELD_BYTES", 0)

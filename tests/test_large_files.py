@@ -53,8 +53,7 @@ def test_a_folder_gives_the_predictions_of_memory(name, table, folder):
 
 
 @pytest.mark.parametrize("name", ["boost", "linear-sar"])
-def test_so_does_a_large_csv_with_weights_and_groups(name, table, tmp_path, monkeypatch, scratch):
-    monkeypatch.setattr("halfseen.files.readers.grid._MOST_HELD_BYTES", 0)
+def test_so_does_a_large_csv_with_weights_and_groups(name, table, tmp_path, scratch):
     table = table.assign(is_new=1 * table.is_new)
     (tmp_path / "t.csv").write_text(
         f"A title{',' * 10}\n{table.to_csv(index=False)}Total{',' * 10}\n"

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from halfseen import progress
-from halfseen.cli import results
 from halfseen.estimator import Estimator
+from halfseen.files.writing import write_table
 
 FIT = ["--treatment=arm", "--outcome=won", "--good=1", "--features=d", "--out=out", "--overwrite"]
 
@@ -50,7 +50,7 @@ def test_a_folder_that_cannot_be_made_is_refused_before_the_work(run, file):
 
 def test_no_text_starts_as_a_formula(tmp_path):
     texts = ["=1+1", " +A1", "-A1", "@SUM(1)", "\t1", "-5", "a=b"]
-    results.publish_table(tmp_path / "a.csv", {"=name": np.array(texts)})
+    write_table(tmp_path / "a.csv", {"=name": np.array(texts)})
     with open(tmp_path / "a.csv", newline="") as written:
         cells = [row[0] for row in csv.reader(written)]
     assert cells == ["'=name", *(f"'{text}" for text in texts[:5]), "-5", "a=b"]

@@ -30,6 +30,7 @@ from halfseen.tables.vectors import require_finite
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 _FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _STORED_NUMBER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DOUBLE|DECIMAL\(.*\)")
+_NO_NUMBER = -1.2345e308
 _PLAIN_MARKERS = ", ".join(f"'{marker}'" for marker in MISSING)
 
 
@@ -186,28 +187,31 @@ class DataFile:
 
     def _plain_numbers(self, name: str) -> Array | None:
         """The quick way, which takes only what can have no other meaning."""
-        cell, markers = self._cell(name)
         if stored := self._stored_number(name):
             return self._values(stored)
-        is_text = (
-            f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL "
-            f"THEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) "
-            f"ELSE regexp_matches({cell}, '^0[0-9][0-9]+$|_') END"
+        if self._form.decimal == "comma":
+            return None
+        cell, markers = self._cell(name)
+        is_code = (
+            f"contains({cell}, '_') OR ({cell} ^@ '0' AND regexp_matches({cell}, '^0[0-9][0-9]+$'))"
         )
-        if self._grid.has_row(is_text, **markers):
+        number = (
+            f"CASE WHEN {is_code} THEN {_NO_NUMBER} ELSE coalesce(try_cast({cell} AS DOUBLE), "
+            f"CASE WHEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) THEN {_NO_NUMBER} END, 'nan') END"
+        )
+        numbers = self._values(number, **markers)
+        if (numbers == _NO_NUMBER).any():
             return None
-        if self._form.decimal == "comma" or self._may_group_by_points(name):
-            return None
-        return self._values(f"coalesce(try_cast({cell} AS DOUBLE), 'nan')", **markers)
+        # Such as 0.5 or 1.2345 show that a point is the decimal mark.
+        first = numbers[:1000]
+        first = np.abs(first[np.isfinite(first)]).clip(max=1e9)
+        has_decimals = ((first > 0) & (first < 1) | (np.round(first, 3) != first)).any()
+        return numbers if has_decimals or not self._may_group_by_points(name) else None
 
     def _stored_number(self, name: str) -> str | None:
         """SQL for the column, if the file stores it as numbers and all are to be taken as such."""
-        place = self._places[name]
-        kind = (
-            "DOUBLE"
-            if _STORED_NUMBER.fullmatch(self._grid.kinds[place])
-            else self._grid.kinds[place]
-        )
+        kind = self._grid.kinds[place := self._places[name]]
+        kind = "DOUBLE" if _STORED_NUMBER.fullmatch(kind) else kind
         is_plain = kind in ("FLOAT", "DOUBLE") and not self._cell(name)[1]
         return f"coalesce(r{place}::{kind}, 'nan')" if is_plain else None
 

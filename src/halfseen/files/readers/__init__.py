@@ -50,7 +50,7 @@ def _load(grid: Grid, path: Path, form: FileForm) -> None:
     if suffix in _PARQUET:
         files = parquet_files(source)
         has_keys = any("=" in str(each.relative_to(source).parent) for each in files)
-        grid.header = grid.view_parquet(files, has_keys)
+        grid.header = grid.load_parquet(files, has_keys)
     elif suffix in statistical.READERS:
         statistical.load_statistical(grid, source, form)
     else:

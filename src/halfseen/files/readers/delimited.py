@@ -8,7 +8,8 @@ from pathlib import Path
 
 from halfseen.errors import InputError
 from halfseen.files.form import FileForm
-from halfseen.files.readers.grid import NO_HIVE, Grid
+from halfseen.files.readers.cells import NO_HIVE
+from halfseen.files.readers.grid import Grid
 
 # The header is read as a row, or DuckDB would rename columns that repeat.
 _OPTIONS = "header = false, all_varchar = true, comment = ''"
@@ -25,7 +26,7 @@ def load_delimited(grid: Grid, path: Path, form: FileForm) -> None:
     source = f"read_csv(?, {_OPTIONS}, {NO_HIVE}, delim = ?, quote = ?, escape = ?)"
     grid.load(source, path, *dialect)
     # Two stray apostrophes, as in '90s and 80s', pass for quotes and join the rows between them.
-    if quote == "'" and grid.has_row("contains(concat(*COLUMNS('^c')), chr(10))"):
+    if quote == "'" and grid.has_row(f"contains(concat({grid.all_texts}), chr(10))"):
         grid.load(source, path, grid.separator, '"', '"')
     top = grid.top_rows()
     # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told

@@ -1,0 +1,186 @@
+"""Queries on a file's cells, which DuckDB holds if they are few, and otherwise reads as needed."""
+
+from __future__ import annotations
+
+import glob
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from halfseen.errors import InputError, full_disk
+
+_SETTINGS: Any = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "memory_limit": "1GB",
+}
+# By default a folder named arm=B on the path would add, or overwrite, a column arm.
+NO_HIVE = "hive_partitioning = false"
+MOST_HELD_BYTES = 50_000_000
+_PACKING_RATIO = 10
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_COLUMN = re.compile(r"\b[cr]([0-9]+)\b")
+
+
+class Cells:
+    """In SQL, the texts are c0, c1 and so on, the values as stored r0, r1, and the row's ``line``.
+
+    Attributes
+    ----------
+    title : what messages call the file
+    scratch : a folder that lasts until ``close()``
+    kinds : the type in which each column is stored
+    decimal : the mark with which stored numbers are spelled, so that they match the file's text
+    """
+
+    def __init__(self, title: str, decimal: str) -> None:
+        self.title, self.decimal = title, decimal
+        self.scratch = Path(tempfile.mkdtemp(prefix="halfseen-"))
+        self.kinds: list[str] = []
+        spill = {"temp_directory": str(self.scratch / "spill")}
+        self._database = duckdb.connect(config=_SETTINGS | spill)
+        self.close = weakref.finalize(self, _close, self._database, self.scratch)
+        self._run("SET enable_progress_bar = false")
+
+    @property
+    def all_texts(self) -> str:
+        return ", ".join(f"c{place}" for place in range(len(self.kinds)))
+
+    def rows(self, expressions: str, ending: str = "", **parameters: Any) -> list[Any]:
+        return self._run(self._select(expressions, ending), parameters)
+
+    def has_row(self, condition: str, **parameters: Any) -> bool:
+        """Whether any row meets the condition; the search stops at the first."""
+        return bool(self.rows("1", f"WHERE {condition} LIMIT 1", **parameters))
+
+    def fetch(self, expression: str, **parameters: Any) -> Any:
+        with self._reading():
+            query = self._select(f"{expression} AS value")
+            return self._database.execute(query, parameters).fetchnumpy()["value"]
+
+    def stream(
+        self, expressions: list[str], lengths: list[int], **parameters: Any
+    ) -> Iterator[Any]:
+        """For one block of rows after another, an Arrow array for each expression."""
+        import pyarrow
+
+        query = self._select(", ".join(f"{each} AS v{n}" for n, each in enumerate(expressions)))
+        for name, value in parameters.items():  # a query with parameters would be run whole
+            self._run(f"SET VARIABLE {name} = ?", [value])
+            query = query.replace(f"${name}", f"getvariable('{name}')")
+        with self._reading():
+            batches = pyarrow.RecordBatchReader.from_stream(self._database.sql(query))
+            waiting = batches.schema.empty_table()
+            for length in lengths:
+                while len(waiting) < length:
+                    if (batch := next(batches, None)) is None:
+                        raise InputError(f"{self.title} changed while it was read.", "Try again.")
+                    waiting = pyarrow.concat_tables([waiting, pyarrow.table(batch)])
+                yield waiting[:length].columns
+                waiting = waiting[length:]
+            batches.read_all()  # to the end, which frees the connection
+
+    def keep(self, condition: str) -> None:
+        """From now on, only the rows that also meet this condition."""
+        self._conditions.append(condition)
+
+    def query(self, sql: str, path: Path, *arguments: Any) -> list[Any]:
+        """Run a query whose first parameter is a file."""
+        return self._run(sql, [_pattern(path), *arguments])
+
+    def load(self, source: str, path: Path, *arguments: Any) -> None:
+        """Replace the cells by those of a source of text."""
+        if path.stat().st_size * (_PACKING_RATIO if path.suffix == ".zst" else 1) > MOST_HELD_BYTES:
+            copy = self.scratch / "cells.parquet"
+            place = str(copy).replace("'", "''")
+            self.query(f"COPY (SELECT * FROM {source}) TO '{place}'", path, *arguments)
+            self.load_parquet([copy])
+        else:
+            self.query(f"CREATE OR REPLACE TABLE held AS SELECT * FROM {source}", path, *arguments)
+            self._use("held", "rowid")
+
+    def load_parquet(self, files: list[Path], has_keys: bool = False) -> list[str]:
+        """Let the cells be those of the files, end to end; returns the columns' names.
+
+        ``has_keys`` says that folders named like arm=B stand for a column.
+        """
+        self._run("SET VARIABLE files = ?", [list(map(_pattern, files))])
+        options = f"union_by_name = true, hive_partitioning = {has_keys}"
+        source = f"read_parquet(getvariable('files'), {options})"
+        if _PACKING_RATIO * sum(each.stat().st_size for each in files) <= MOST_HELD_BYTES:
+            self._run(f"CREATE OR REPLACE TABLE held AS FROM {source}")
+            return self._use("held", "rowid")
+        self._run("SET parquet_metadata_cache = true")
+        sizes = [
+            self.query("SELECT num_rows FROM parquet_file_metadata(?)", f)[0][0] for f in files
+        ]
+        self._run("SET VARIABLE starts = ?::BIGINT[]", [list(accumulate(sizes, initial=0))])
+        return self._use(source, "getvariable('starts')[file_index::BIGINT + 1] + file_row_number")
+
+    def _use(self, source: str, line: str) -> list[str]:
+        """Take the cells from the source, without blank rows; returns its names for the columns."""
+        described = self._run(f"DESCRIBE FROM {source}")
+        used = [each for each in described if not _PANDAS_INDEX.fullmatch(each[0])]
+        self._source, self._line, self._conditions = source, line, ["true"]
+        self._quoted = ['"' + name.replace('"', '""') + '"' for name, *_ in used]
+        self.kinds = [kind for _, kind, *_ in used]
+        is_blank = " AND ".join(
+            f"coalesce(c{place}, '') = ''" if kind == "VARCHAR" else f"r{place} IS NULL"
+            for place, kind in enumerate(self.kinds)
+        )
+        if self.has_row(is_blank):
+            if source == "held":
+                lines = self._select("line", f"WHERE {is_blank}")
+                self._run(f"DELETE FROM held WHERE rowid IN ({lines})")
+            else:
+                self.keep(f"NOT ({is_blank})")
+        return [name.strip() for name, *_ in used]
+
+    def _select(self, expressions: str, ending: str = "") -> str:
+        """Only the columns in use are spelled out, or a wide file would make every query slow."""
+        kept, columns = " AND ".join(self._conditions), [f"{self._line} AS line"]
+        for place in sorted(set(map(int, _COLUMN.findall(f"{expressions} {ending} {kept}")))):
+            name, text = self._quoted[place], f"trim(file.{self._quoted[place]}::VARCHAR)"
+            if self.kinds[place].startswith(("FLOAT", "DOUBLE", "DECIMAL")):
+                text = f"replace(regexp_replace({text}, '\\.0+$', ''), '.', '{self.decimal}')"
+            columns.append(f"file.{name} AS r{place}, {text} AS c{place}")
+        stored = f"SELECT {', '.join(columns)} FROM {self._source} AS file"
+        return f"SELECT {expressions} FROM (FROM ({stored}) WHERE {kept}) {ending}"
+
+    def _run(self, sql: str, parameters: Any = None) -> list[Any]:
+        with self._reading():
+            return self._database.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:  # the latter from Arrow's stream
+            if "No space left" in str(error):
+                raise full_disk() from None
+            # DuckDB's account of what is wrong, without its advice on options that we lack.
+            lines = str(error).split("\n\n")[0].split("Possible")[0].splitlines()
+            gist = " ".join(line.strip()[:200] for line in lines[:3])
+            gist = gist.removeprefix("Invalid Input Error: ").rstrip(".")
+            raise InputError(
+                f"{self.title} cannot be read: {gist}.",
+                "It needs as many cells in every row, from the header on; --header-row N skips "
+                "the lines above that.",
+            ) from None
+
+
+def _pattern(path: Path) -> str:
+    return glob.escape(str(path.resolve()))
+
+
+def _close(database: Any, scratch: Path) -> None:
+    database.close()
+    shutil.rmtree(scratch, ignore_errors=True)
