@@ -5,11 +5,12 @@ import signal
 
 import dask.array
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import summary
 from distributed import Actor, Client, LocalCluster
-from large import FEATURES, LIMITS, MODELS, N_ROWS, awkward_table, fitted, scores
+from large import FEATURES, LIMITS, MODELS, N_ROWS, awkward_table, fitted, scores, write_parts
 from numpy.testing import assert_allclose
 
 import halfseen
@@ -89,7 +90,7 @@ def test_other_partitions_weights_and_groups_and_no_row_reaches_the_client(table
 def test_few_rows_and_dask_arrays_give_the_result_of_whole_rows(table):
     X, y, t = table[["a", "b"]].to_numpy()[::5], table.y.to_numpy()[::5], table.t.to_numpy()[::5]
     lazy = dask.array.from_array(X, chunks=(300, 1))
-    model = uplift.UpliftForest(4).fit(lazy, dask.array.from_array(y, chunks=111), t)
+    model = uplift.UpliftForest(4).fit(lazy, *(dask.array.from_array(a, 300) for a in (y, t)))
     expected = uplift.UpliftForest(4).fit(X, y, t)
     assert_allclose(model.predict(lazy).compute(), expected.predict(X), atol=1e-12)
     assert_allclose(model.predict_interval(lazy)[1].compute(), expected.predict_interval(X)[1])
@@ -107,6 +108,42 @@ def test_effects_and_metrics(table):
     labels = fitted("linear-sar", table)
     hidden = labels.predict_hidden(lazy[FEATURES], lazy.s).compute()
     assert_allclose(hidden, labels.predict_hidden(table[FEATURES], table.s))
+    with pytest.raises(InputError, match="s is not partitioned as X"):
+        labels.predict_hidden(lazy[FEATURES], lazy.s.repartition(npartitions=2))
+    found, expected = (
+        metrics.pu_auc(each.s, labels.predict_proba(each[FEATURES]), each.weight.max() / 2)
+        for each in (lazy, table)
+    )
+    assert float(found) == pytest.approx(float(expected), abs=1e-6)
+
+
+@pytest.mark.parametrize("step", ["merge", "drop_duplicates"])
+def test_rows_stay_together_through_a_shuffle(step, table, tmp_path):
+    table = table.assign(id=table.index)
+    left = dd.read_parquet(write_parts(table, tmp_path / "left", range(400, N_ROWS, 400)))
+    right = dd.read_parquet(write_parts(table[["id", "y", "t"]][::-1], tmp_path / "right", [9]))
+    lazy = left.drop_duplicates("id")
+    if step == "merge":
+        lazy = left.drop(columns=["y", "t"]).merge(right, on="id")
+    model = fitted("two-model", table)
+    expected, score = scores(model, table), model.predict(lazy[FEATURES])
+    found = metrics.qini(lazy.y, score, lazy.t)
+    assert float(found) == pytest.approx(float(metrics.qini(table.y, expected, table.t)))
+    scored = lazy.assign(uplift=score)[["id", "uplift"]].compute()
+    assert_allclose(scored.uplift, expected[scored.id], atol=1e-12)
+    assert np.corrcoef(scores(fitted("two-model", lazy), table), expected)[0, 1] > 0.99
+
+
+def test_several_arms_give_a_column_each(table):
+    table = table.assign(arm=table.t * (1 + table.index % 2))
+    lazy, X = unevenly(table), table[FEATURES]
+    model = uplift.UpliftForest(4, control=0).fit(X, table.y, table.arm)
+    found = metrics.qini(lazy.y, model.predict(lazy[FEATURES]), lazy.arm, control=0)
+    expected = metrics.qini(table.y, model.predict(X), table.arm, control=0)
+    assert float(found[2]) == pytest.approx(float(expected[2]))
+    assert_allclose(
+        model.predict_interval(lazy[FEATURES])[1].compute(), model.predict_interval(X)[1]
+    )
 
 
 def test_errors_and_warnings_come_back_and_the_workers_are_cleared(table, client):
@@ -118,6 +155,8 @@ def test_errors_and_warnings_come_back_and_the_workers_are_cleared(table, client
         (lambda: model.fit(lazy[["a"]], lazy.y, lazy.b % 3), "Which arm is the control"),
         (lambda: model.fit(lazy[["a"]], lazy.y[lazy.b > 0], lazy.t), "y has .* rows"),
         (lambda: model.fit(lazy[["a"]], backwards, lazy.t), "indexes of X and y disagree"),
+        (lambda: model.fit(lazy[["a"]], table.y, lazy.t), "y is in memory"),
+        (lambda: model.fit(lazy[["a"]], backwards.values, lazy.t), "y is not partitioned as X"),
         (lambda: model.predict(lazy[["b"]]), "columns that the data lack: 'a'"),
         (lambda: uplift.CoTraining().fit(lazy[["a"]], lazy.y, lazy.t), "CoTraining needs all"),
         (lambda: pu.estimate_prior(lazy[["a"]], lazy.s), "needs all the rows in memory"),

@@ -48,7 +48,7 @@ def test_spark_gives_the_predictions_of_memory(session, tmp_path):
         found.sort_values("row")[["uplift_a", "uplift_b"]], model.predict(X), atol=1e-12
     )
     labels = pu.LinearSAR(["a"]).fit(X, table.s)
-    sparse_parts = frame.where("row < 3").repartition(5)
+    sparse_parts = frame.where("row < 3").repartition(5).withColumnRenamed("home", "a.b")
     found = spark.score(labels, sparse_parts, keep=["row"]).toArrow().to_pandas().sort_values("row")
     assert_allclose(found.probability, labels.predict_proba(X[:3])[:, 1])
     assert_allclose(found.propensity, labels.predict_propensity(X[:3]))

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import halfseen
+from halfseen import uplift
 from halfseen.errors import DataWarning, InputError
 from halfseen.tables.labels import read_arms, read_outcome
 from halfseen.tables.schema import learn_schema
@@ -174,3 +176,22 @@ def test_later_tables_keep_their_meaning():
 def test_identifiers_with_repeats(values):
     with pytest.warns(DataWarning, match="identifiers"):
         learn_schema({"who": values})
+
+
+def test_a_model_remembers_how_its_text_was_spelled(tmp_path):
+    random = np.random.default_rng(0)
+    amounts, days = random.integers(1000, 9000, 400), random.integers(1, 29, 400)
+    y, t = 1.0 * (amounts > 5000) + days / 28, random.integers(0, 2, 400)
+    X = {
+        "amount": [f"{amount:,}".replace(",", ".") for amount in amounts],
+        "day": [f"{day:02}/03/2024" for day in days],
+    }
+    X["amount"][-1] += ",50"
+    model = uplift.TwoModel().fit(X, t * y, t)
+    model.save(tmp_path / "model")
+    row = int(days.argmin())
+    alone = {name: cells[row : row + 1] for name, cells in X.items()}
+    plain = {"amount": [f"{amounts[row]}.0001"], "day": [f"2024-03-{days[row]:02}"]}
+    for one in (alone, plain):
+        found = halfseen.load(tmp_path / "model").predict(one)
+        assert found == pytest.approx(model.predict(X)[row], abs=1e-6)

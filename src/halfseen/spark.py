@@ -36,6 +36,8 @@ def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
     from pyspark.sql import types
 
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
+    if not hasattr(frame, "mapInArrow"):
+        raise InputError("The frame is not a Spark DataFrame.", "Give one, or use model.predict.")
     if not isinstance(model, Estimator):
         raise InputError(
             f"{type(model).__name__} is not a halfseen model.", "Give one, or its file."
@@ -48,10 +50,16 @@ def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
         raise InputError(f"The DataFrame already has {listed(taken)}.", "Rename or drop it.")
     fields = [frame.schema[name] for name in kept]
     fields += [types.StructField(name, types.DoubleType()) for name in added]
-    return frame.mapInArrow(partial(_scored, on_one_thread(model), kept), types.StructType(fields))
+    # mapInArrow would take a point in a name for a field of a struct.
+    plain = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+    scored = partial(_scored, on_one_thread(model), frame.columns, kept)
+    return plain.mapInArrow(scored, types.StructType(fields))
 
 
-def _scored(model: Estimator, kept: list[str], batches: Iterator[Any]) -> Iterator[Any]:
+def _scored(
+    model: Estimator, names: list[str], kept: list[str], batches: Iterator[Any]
+) -> Iterator[Any]:
     for batch in filter(len, batches):
+        batch = batch.rename_columns(names)
         scores = model._score_columns(pyarrow.Table.from_batches([batch]))
         yield pyarrow.record_batch({name: batch[name] for name in kept} | scores)

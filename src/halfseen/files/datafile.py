@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import csv
-import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +18,18 @@ from halfseen.blocks import Store, from_blocks, split
 from halfseen.errors import InputError, listed, nearest, row_name
 from halfseen.files.form import FileForm
 from halfseen.files.readers import load_grid
+from halfseen.files.spelling import NO_NUMBER, Spelling
 from halfseen.files.value_labels import LabelledCodes
 from halfseen.progress import stage
 from halfseen.settings import require_choice
 from halfseen.tables.columns import Column, read_column
 from halfseen.tables.dates import ORDERS
 from halfseen.tables.staging import staged_column
-from halfseen.tables.text import MISSING, as_numbers, holds_dates, holds_numbers
+from halfseen.tables.text import as_numbers, holds_dates, holds_numbers
 from halfseen.tables.vectors import require_finite
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 _FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
-_STORED_NUMBER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DOUBLE|DECIMAL\(.*\)")
-_NO_NUMBER = -1.2345e308
-_PLAIN_MARKERS = ", ".join(f"'{marker}'" for marker in MISSING)
 
 
 class DataFile:
@@ -40,12 +38,12 @@ class DataFile:
     The input layer then decides what they mean, so the command and the library agree.
     """
 
-    def __init__(self, path: Path, form: FileForm) -> None:
+    def __init__(self, path: Path, form: FileForm, is_frame: bool = False) -> None:
         require_choice("--decimal", form.decimal or "point", _DECIMAL_MARKS)
         require_choice("--dates", form.dates or "ymd", ORDERS)
         with stage(f"Reading {path.name}"):
-            self.path, self._form, self._grid = path, form, load_grid(path, form)
-        self.close, self._store = self._grid.close, None
+            self.path, self._form, self._grid = path, form, load_grid(path, form, is_frame)
+        self.close, self.categories, self._store = self._grid.close, self._grid.categories, None
         try:
             self._read_header()
         except BaseException:
@@ -73,8 +71,9 @@ class DataFile:
         self._places = dict(places)
         self.names = list(self._places)
         self._by_code = self.find_all(form.codes, "--codes")
-        self._missing = [_marker(part) for part in split_list(form.missing or "")]
-        for name in (name for name, _ in self._missing if name is not None):
+        self._spelling = Spelling(self._grid, self._places)
+        self._spelling.add_missing(split_list(form.missing or ""))
+        for name in (name for name, _ in self._spelling.missing if name is not None):
             self.find(name, "--missing")
 
     @property
@@ -98,7 +97,7 @@ class DataFile:
     def adopt(self, missing: str, codes: str) -> None:
         """Take on another file's --missing and --codes, for the columns that this one has."""
         self._by_code += split_list(codes)
-        self._missing += map(_marker, split_list(missing))
+        self._spelling.add_missing(split_list(missing))
 
     def find(self, name: str, option: str) -> str:
         if name.strip() not in self.names:
@@ -118,13 +117,15 @@ class DataFile:
         """The cells as written, "" where empty."""
         return self._values(f"coalesce(c{self._places[name]}, '')")
 
-    def as_stored(self, name: str) -> Array:
-        """The same, or the numbers where the file stores them as such and none is missing."""
-        place = self._places[name]
-        is_whole = self._grid.kinds[place].endswith(("INT", "INTEGER"))
-        if is_whole and not self._grid.has_row(f"r{place} IS NULL"):
-            return self._values(f"r{place}")
-        return self.text(name)
+    def as_stored(self, names: list[str], is_text: bool, lengths: list[int]) -> Iterator[Any]:
+        """Blocks of these lengths, with an Arrow array for each column: as stored, or its text."""
+        form = "coalesce(c{}, '')" if is_text else "r{}"
+        return self._grid.stream([form.format(self._places[name]) for name in names], lengths)
+
+    def loses_digits(self, name: str, numbers: Array) -> bool:
+        """Whether the column's ``numbers`` are floats of longer ones, as identifiers can be."""
+        is_float = self._grid.kinds[self._places[name]] in ("FLOAT", "DOUBLE")
+        return not is_float and bool((np.abs(numbers) >= 2**53).any())
 
     def count_distinct(self, name: str) -> tuple[int, int]:
         """How many different values the column has, and how many cells that are not empty."""
@@ -169,7 +170,7 @@ class DataFile:
 
     def matrix(self, names: list[str]) -> Array | None:
         """The columns side by side in blocks, if all are stored numbers; that saves a copy."""
-        stored = [each for name in names if (each := self._stored_number(name))]
+        stored = [each for name in names if (each := self._spelling.stored_number(name))]
         if self._store is None or not names or len(stored) < len(names):
             return None
         blocks = self._grid.stream(stored, self._store.lengths)
@@ -187,42 +188,27 @@ class DataFile:
 
     def _plain_numbers(self, name: str) -> Array | None:
         """The quick way, which takes only what can have no other meaning."""
-        if stored := self._stored_number(name):
+        if stored := self._spelling.stored_number(name):
             return self._values(stored)
         if self._form.decimal == "comma":
             return None
-        cell, markers = self._cell(name)
-        is_code = (
-            f"contains({cell}, '_') OR ({cell} ^@ '0' AND regexp_matches({cell}, '^0[0-9][0-9]+$'))"
-        )
-        number = (
-            f"CASE WHEN {is_code} THEN {_NO_NUMBER} ELSE coalesce(try_cast({cell} AS DOUBLE), "
-            f"CASE WHEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) THEN {_NO_NUMBER} END, 'nan') END"
-        )
+        number, markers = self._spelling.plain_number(name)
         numbers = self._values(number, **markers)
-        if (numbers == _NO_NUMBER).any():
+        if (numbers == NO_NUMBER).any():
             return None
         # Such as 0.5 or 1.2345 show that a point is the decimal mark.
         first = numbers[:1000]
         first = np.abs(first[np.isfinite(first)]).clip(max=1e9)
         has_decimals = ((first > 0) & (first < 1) | (np.round(first, 3) != first)).any()
-        return numbers if has_decimals or not self._may_group_by_points(name) else None
-
-    def _stored_number(self, name: str) -> str | None:
-        """SQL for the column, if the file stores it as numbers and all are to be taken as such."""
-        kind = self._grid.kinds[place := self._places[name]]
-        kind = "DOUBLE" if _STORED_NUMBER.fullmatch(kind) else kind
-        is_plain = kind in ("FLOAT", "DOUBLE") and not self._cell(name)[1]
-        return f"coalesce(r{place}::{kind}, 'nan')" if is_plain else None
+        is_plain = (
+            has_decimals or self._form.decimal or not self._spelling.may_group_by_points(name)
+        )
+        return numbers if is_plain else None
 
     def _stored_feature(self, name: str) -> Column | None:
-        """Flags and times that are stored as such count as numbers, as they do in a data frame."""
-        value, kind = f"r{self._places[name]}", self._grid.kinds[self._places[name]]
-        is_date = kind.startswith(("DATE", "TIMESTAMP")) and not kind.endswith("]")
-        if self._cell(name)[1] or not (is_date or kind == "BOOLEAN"):
-            return None
-        number = f"epoch_us({value}) / 86400e6" if is_date else f"{value}::FLOAT"
-        return Column(name, self._values(f"coalesce({number}, 'nan')"), is_date=is_date)
+        if found := self._spelling.stored_flag_or_time(name):
+            return Column(name, self._values(found[0]), is_date=found[1])
+        return None
 
     def _values(self, expression: str, **parameters: Any) -> Array:
         if self._store is None:
@@ -231,9 +217,9 @@ class DataFile:
         return from_blocks((np.array(column) for (column,) in blocks), self._store)
 
     def _text_column(self, name: str, is_category: bool) -> Column:
-        cell, markers = self._cell(name)
+        cell, markers = self._spelling.cell(name)
         marks = _DECIMAL_MARKS.get(self._form.decimal or "")
-        marks = marks or (".," if self._may_group_by_points(name) else None)
+        marks = marks or (".," if self._spelling.may_group_by_points(name) else None)
         form = partial(
             replace, is_category=is_category, decimal_marks=marks, date_order=self._form.dates
         )
@@ -254,56 +240,12 @@ class DataFile:
             )
         return found
 
-    def _cell(self, name: str) -> tuple[str, dict[str, list[str]]]:
-        """SQL for the column's cell, NULL where --missing says so, and that SQL's parameters."""
-        place = self._places[name]
-        markers = [value.lower() for column, value in self._missing if column in (name, None)]
-        labels = self._grid.value_labels.get(place, {})
-        markers += [code.lower() for code, label in labels.items() if label.lower() in markers]
-        if not markers:
-            return f"c{place}", {}
-        is_marked = (
-            f"list_contains($markers, lower(c{place})) OR "
-            f"list_contains($markers, regexp_extract(c{place}, '^(-?[0-9]+)[.,]0{{1,2}}$', 1))"
-        )
-        return f"CASE WHEN {is_marked} THEN NULL ELSE c{place} END", {"markers": markers}
-
-    def _may_group_by_points(self, name: str) -> bool:
-        """Whether 1.234 could be a thousand and more: the column and the file leave it open."""
-        if self._form.decimal is not None or self._grid.kinds[self._places[name]] != "VARCHAR":
-            return False
-        cell = f"c{self._places[name]}"
-        is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
-        has_point = f"contains({cell}, '.') AND regexp_matches({cell}, '\\.[0-9]')"
-        has_row = self._grid.has_row
-        if has_row(f"{has_point} AND NOT {is_grouped}") or not has_row(has_point):
-            return False
-        shown = self._shown_decimal_marks
-        return "," in shown or (not shown and self._grid.separator == ";")
-
-    @cached_property
-    def _shown_decimal_marks(self) -> str:
-        """The marks that some number in the file has, and that cannot group thousands there."""
-
-        def is_shown(mark: str) -> bool:
-            pattern = f"^-?(0[{mark}][0-9]+|[0-9]+[{mark}]([0-9]{{1,2}}|[0-9]{{4,}}))$"
-            anywhere = " OR ".join(f"regexp_matches(c{p}, $form)" for p in self._places.values())
-            return self._grid.has_row(anywhere, form=pattern)
-
-        return "".join(filter(is_shown, ".,"))
-
 
 def split_list(text: str) -> list[str]:
     return [
         part.strip()
         for part in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
     ]
-
-
-def _marker(given: str) -> tuple[str | None, str]:
-    """From one part of --missing: its column, or None for all, and the value."""
-    name, equals, value = given.rpartition("=")
-    return name.strip() if equals else None, value.strip()
 
 
 def _side_by_side(columns: list[Any]) -> Array:

@@ -4,20 +4,38 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from halfseen.blocks import Blocked, blockwise, local_store, look_up
-from halfseen.errors import InputError
+from halfseen.errors import InputError, listed
 from halfseen.files.datafile import DataFile
 from halfseen.files.form import FileForm
-from halfseen.files.writing import write_table
+from halfseen.files.writing import Carried, write_table
 from halfseen.partitions import use_threads
 from halfseen.tables.columns import Column
+from halfseen.tables.hashing import too_many_levels
 from halfseen.tables.table import NamedMatrix
+from halfseen.tables.text import level_text
 from halfseen.tables.vectors import require_length
+
+
+class TextColumn(Column):
+    """A file's column of text. ``==`` and ``!=`` compare each row with one value."""
+
+    def __eq__(self, value: object) -> Any:
+        if self.levels is None:
+            raise too_many_levels(self.name)
+        if not np.isscalar(value):
+            raise InputError(f"{self.name!r} can be compared only with one value.", "Give one.")
+        is_equal = [level_text(level) == level_text(value) for level in self.levels]
+        return look_up(np.array([*is_equal, False]), self.values)
+
+    def __ne__(self, value: object) -> Any:
+        return ~(self == value)
 
 
 class FileTable:
@@ -33,11 +51,15 @@ class FileTable:
     def __init__(
         self, path: str | os.PathLike[str], categorical: Iterable[str] = (), **form: Any
     ) -> None:
-        self._data = DataFile(Path(path), FileForm(**form))
+        self._data = DataFile(Path(path), FileForm(**form), is_frame=True)
         self._data.read_into(local_store(self._data.n_rows))
         self.columns = list(self._data.names)
         names = [categorical] if isinstance(categorical, str) else categorical
         self._categorical = {self._data.find(name, "categorical") for name in names}
+        self._categorical |= self._data.categories
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TypeError("A table cannot be used whole. Choose its columns, as table[[...]].")
 
     def __len__(self) -> int:
         return self._data.n_rows
@@ -50,8 +72,13 @@ class FileTable:
     def __getitem__(self, names: str | Iterable[str]) -> Any:
         data = self._data
         if isinstance(names, str):
-            column = data.column(data.find(names, "The key"), names in self._categorical)
-            return column.values if column.levels is None and not column.is_hashed else column
+            name = data.find(names, "The key")
+            column = data.column(name, name in self._categorical)
+            if column.levels is None and not column.is_hashed:
+                if not data.loses_digits(name, column.values):
+                    return column.values
+                column = data.column(name, is_category=True)
+            return TextColumn(**vars(column))
         found = list(dict.fromkeys(data.find(name, "The key") for name in names))
         if self._categorical.isdisjoint(found) and (matrix := data.matrix(found)) is not None:
             return NamedMatrix(found, matrix)
@@ -77,15 +104,19 @@ class FileTable:
         names = [
             self._data.find(name, "keep") for name in ([keep] if isinstance(keep, str) else keep)
         ]
-        table: dict[str, Any] = {name: self._data.as_stored(name) for name in names}
+        if not columns or (repeated := [name for name in names if name in columns]):
+            cause = f"{listed(repeated)} is also in keep." if columns else "No columns are given."
+            raise InputError(cause, "Give one or more new columns, under names of their own.")
+        table: dict[str, Any] = {}
         for name, values in columns.items():
             if isinstance(values, Column):
-                values = look_up(np.array([*(values.levels or []), ""], object), values.values)
+                raise InputError(f"{name!r} is a column of the file.", "Name it in keep.")
             if np.ndim(values) != 1:
                 raise InputError(f"{name!r} is not one column.", "Give each apart, as [:, 1].")
             require_length(len(values), len(self), name)
             table[name] = values if isinstance(values, Blocked) else np.asarray(values)
-        write_table(path, table)
+        carried = Carried(names, partial(self._data.as_stored, names)) if names else None
+        write_table(path, table, carried)
 
     def close(self) -> None:
         """Remove the temporary files now, rather than when the table is no longer referred to."""

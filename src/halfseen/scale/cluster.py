@@ -15,7 +15,7 @@ import numpy as np
 from halfseen.blocks import Store, block_lengths, is_dask
 from halfseen.blocks.plan import replaced
 from halfseen.errors import InputError
-from halfseen.scale.inputs import PER_ROW
+from halfseen.scale.inputs import PER_ROW, SCORES, are_kin, require_all_dask
 from halfseen.scale.workers import (
     Workers,
     despite_losses,
@@ -47,17 +47,22 @@ def call_on_cluster(function: Any, given: dict[str, Any], inputs: dict[str, Any]
     except ValueError:
         cause = "Dask tables are worked on by the current client, and there is none."
         raise InputError(cause, "Start one with dask.distributed.Client().") from None
+    require_all_dask(inputs)
     lazy = {
         (name, arm): part
         for name, value in inputs.items()
         for arm, part in (value.items() if isinstance(value, Mapping) else [(None, value)])
         if is_dask(part)
     }
-    parts = {place: client.compute(_partitions(each)) for place, each in lazy.items()}
-    sizes = {place: client.gather(client.map(len, each)) for place, each in parts.items()}
+    parts = _computed(client, lazy)
+    sizes = {
+        place: client.gather(client.map(_length, partitions, member=member))
+        for place, (partitions, member) in parts.items()
+    }
     n_rows = sum(next(iter(sizes.values())))
     for (name, _), each in sizes.items():
         require_length(sum(each), n_rows, name)
+    _require_arrays_alike(lazy, sizes)
     if n_rows == 0:
         raise InputError("The table has no rows.", "Give at least a few rows.")
     lengths, numbers = block_lengths(n_rows), Store([])
@@ -71,7 +76,7 @@ def call_on_cluster(function: Any, given: dict[str, Any], inputs: dict[str, Any]
             try:
                 for block, end in enumerate(np.cumsum(lengths).tolist()):
                     span = end - lengths[block], end
-                    pieces = [_pieces(parts[place], sizes[place], *span) for place in staged]
+                    pieces = [_pieces(*parts[place], sizes[place], *span) for place in staged]
                     host = workers.owner[block]
                     shelf = workers.names[host], block, pickle.dumps(list(staged.values()))
                     on_host = {"workers": [workers.addresses[host]], "pure": False}
@@ -85,26 +90,65 @@ def call_on_cluster(function: Any, given: dict[str, Any], inputs: dict[str, Any]
     return despite_losses(attempt, logging.getLogger("halfseen").warning)
 
 
-def _partitions(lazy: Any) -> list[Any]:
-    if getattr(lazy, "chunks", None) is None:
-        return lazy.to_delayed()
-    return (lazy if lazy.ndim == 1 else lazy.rechunk({1: -1})).to_delayed().ravel().tolist()
+def _computed(client: Any, lazy: dict[Any, Any]) -> dict[Any, tuple[list[Any], int | None]]:
+    """Each input's partitions, and its place in them where they hold several inputs.
+
+    Computed apart, the columns of one merged table would each get their own order of rows.
+    """
+    parts: dict[Any, tuple[list[Any], int | None]] = {}
+    for place, each in lazy.items():
+        if not hasattr(each, "index"):
+            rows = each if each.ndim == 1 else each.rechunk({1: -1})
+            parts[place] = client.compute(rows.to_delayed().ravel().tolist()), None
+        elif place not in parts:
+            kin = {p: other for p, other in lazy.items() if p not in parts and are_kin(each, other)}
+            options = {"meta": (None, object), "enforce_metadata": False}
+            together = each.map_partitions(_together, *list(kin.values())[1:], **options)
+            partitions = client.compute(together.to_delayed())
+            parts |= {p: (partitions, member) for member, p in enumerate(kin)}
+    return {place: parts[place] for place in lazy}
+
+
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _rows_of(partition: Any, member: int | None) -> Any:
+    return partition if member is None else partition[member]
+
+
+def _length(partition: Any, member: int | None) -> int:
+    return len(_rows_of(partition, member))
+
+
+def _require_arrays_alike(lazy: dict[Any, Any], sizes: dict[Any, list[int]]) -> None:
+    """An array has no index that could show its rows to be those of the other inputs."""
+    for place in (place for place, each in lazy.items() if not hasattr(each, "index")):
+        if other := next((other for other in sizes if sizes[other] != sizes[place]), None):
+            raise InputError(
+                f"The Dask array {place[0]} is not partitioned as {other[0]} is, so their rows may "
+                "not belong together.",
+                "Give columns of one Dask table, without .values, or else rechunk it.",
+            )
 
 
 def _staged(name: str, lazy: Any, store: Store) -> _Staged:
     labels = list(getattr(lazy, "columns", range(lazy.shape[1]) if lazy.ndim > 1 else [name]))
     if len(set(map(str, labels))) < len(labels):
         read_table(lazy._meta)  # for its message
-    is_table = hasattr(lazy, "columns") and (name == "X" or len(labels) > 1)
+    is_prediction = name in SCORES and labels == list(range(len(labels)))
+    is_table = hasattr(lazy, "columns") and (name == "X" or len(labels) > 1) and not is_prediction
     is_matrix = not is_table and lazy.ndim > 1 and (name == "X" or len(labels) > 1)
     return _Staged(name, {label: new_keys(store) for label in labels}, is_table, is_matrix)
 
 
-def _pieces(partitions: list[Any], sizes: list[int], start: int, stop: int) -> list[list[Any]]:
+def _pieces(
+    partitions: list[Any], member: Any, sizes: list[int], start: int, stop: int
+) -> list[list[Any]]:
     """The partitions that hold these rows, each with where they start and stop in it."""
     ends = np.cumsum(sizes).tolist()
     return [
-        [partition, max(start - end + size, 0), min(stop - end + size, size)]
+        [partition, member, max(start - end + size, 0), min(stop - end + size, size)]
         for partition, size, end in zip(partitions, sizes, ends, strict=True)
         if max(start, end - size) < min(stop, end)
     ]
@@ -123,6 +167,7 @@ def _stage(shelf: str, block: int, staged: bytes, pieces: list[Any]) -> None:
 
 
 def _joined(pieces: list[Any]) -> Any:
+    pieces = [(_rows_of(partition, member), *span) for partition, member, *span in pieces]
     if isinstance(pieces[0][0], np.ndarray):
         return np.concatenate([rows[start:stop] for rows, start, stop in pieces])
     import pandas

@@ -10,7 +10,14 @@ from typing import Any, TypeVar
 from scipy import sparse
 
 from halfseen.blocks import Blocked, blockwise, is_dask, is_large, needs_memory
-from halfseen.scale.inputs import PER_ROW, count_rows, first_blocked, in_one_form, parts_of
+from halfseen.scale.inputs import (
+    PER_ROW,
+    count_rows,
+    first_blocked,
+    in_one_form,
+    parts_of,
+    with_scalars_computed,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # These have ways of their own to read or to sort the rows.
@@ -28,6 +35,7 @@ def scalable(function: Function) -> Function:
     @wraps(function)
     def wrapped(*args: Any, **keywords: Any) -> Any:
         given = dict(zip(names, args, strict=False)) | keywords
+        given = with_scalars_computed(given)
         inputs = {name: given[name] for name in PER_ROW if given.get(name) is not None}
         is_remote, blocked = any(map(is_dask, parts_of(inputs))), first_blocked(inputs)
         is_whole = not is_remote and blocked is None

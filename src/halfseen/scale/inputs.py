@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from halfseen.blocks import Blocked, Store, block_lengths, is_large, split
+from halfseen.blocks import Blocked, Store, block_lengths, is_dask, is_large, split
 from halfseen.blocks.plan import replaced
+from halfseen.errors import InputError
 from halfseen.tables.columns import Column, read_column
 from halfseen.tables.table import NamedMatrix, Table, read_table
 from halfseen.tables.vectors import require_length, require_same_index
 
+SCORES = ("score", "other_score", "probability")
 # The arguments that have a value for each row, and what messages call them.
 PER_ROW = {
     "X": "X",
     "y": "outcome",
     "s": "label",
-    **{name: name for name in ("treatment", "score", "other_score", "probability", "audited")},
+    **{name: name for name in ("treatment", *SCORES, "audited")},
     **{name: name for name in ("sample_weight", "groups", "propensity")},
 }
 
@@ -54,13 +57,49 @@ def in_one_form(inputs: dict[str, Any]) -> dict[str, Any]:
         return replaced(inputs, Blocked, lambda array: array[0:])
     require_same_index(**inputs)
     lengths = block_lengths(count_rows(inputs["X"])) if blocked is None else blocked.lengths
-    store = Store(lengths) if blocked is None else blocked.value.store
+    return cut_like(inputs, Store(lengths) if blocked is None else blocked.value.store, lengths)
+
+
+def cut_like(inputs: dict[str, Any], store: Store, lengths: list[int]) -> dict[str, Any]:
+    """The inputs in the store's blocks."""
 
     def cut(values: Any, what: str) -> Any:
         require_length(len(values), sum(lengths), what)
         return values if isinstance(values, Blocked) else split(values, store, lengths)
 
-    return {name: _cut_input(value, name, cut) for name, value in inputs.items()}
+    constants = {
+        name: np.broadcast_to(inputs[name], sum(lengths))
+        for name in SCORES
+        if isinstance(inputs.get(name), Real)
+    }
+    return {name: _cut_input(value, name, cut) for name, value in (inputs | constants).items()}
+
+
+def with_scalars_computed(given: dict[str, Any]) -> dict[str, Any]:
+    """A lazy number, such as a column's mean, is not one for each row."""
+    lazy = [name for name, value in given.items() if is_dask(value)]
+    return given | {
+        name: given[name].compute() for name in lazy if not getattr(given[name], "ndim", 0)
+    }
+
+
+def are_kin(first: Any, second: Any) -> bool:
+    """Whether two Dask inputs have the same rows in each partition, as columns of a table do."""
+    if not hasattr(first, "index") or not hasattr(second, "index"):
+        return str(getattr(first, "chunks", [0])[0]) == str(getattr(second, "chunks", [0])[0])
+    from dask.dataframe.dask_expr._expr import are_co_aligned  # Dask has no public test of this
+
+    return are_co_aligned(first.expr, second.expr)
+
+
+def require_all_dask(given: dict[str, Any]) -> None:
+    """After a merge or a shuffle Dask's rows have no fixed order, for others to be matched to."""
+    for name in PER_ROW.keys() & given.keys():
+        if any(not is_dask(part) and np.ndim(part) for part in parts_of({name: given[name]})):
+            raise InputError(
+                f"{name} is in memory, so its rows cannot be matched to those on Dask.",
+                "Make it a column of the Dask table.",
+            )
 
 
 def _cut_input(value: Any, name: str, cut: Callable[[Any, str], Any]) -> Any:
@@ -82,4 +121,5 @@ def _cut_input(value: Any, name: str, cut: Callable[[Any, str], Any]) -> Any:
         value = {each: frame.get_column(each) for each in frame.columns}
     if isinstance(value, Mapping):
         return {arm: column(each, name) for arm, each in value.items()}
-    return column(np.asarray(value) if np.ndim(value) == 2 else value, PER_ROW[name])
+    is_matrix = not isinstance(value, Blocked) and np.ndim(value) == 2
+    return column(np.asarray(value) if is_matrix else value, PER_ROW[name])

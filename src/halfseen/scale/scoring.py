@@ -11,9 +11,17 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from halfseen.blocks import Blocked, aligned, is_dask, record
+from halfseen.blocks import Blocked, is_dask, record
 from halfseen.blocks.plan import replaced
-from halfseen.scale.inputs import PER_ROW, first_blocked
+from halfseen.errors import InputError
+from halfseen.scale.inputs import (
+    PER_ROW,
+    are_kin,
+    cut_like,
+    first_blocked,
+    require_all_dask,
+    with_scalars_computed,
+)
 from halfseen.tables.staging import counting_from
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -31,13 +39,19 @@ def row_by_row(method: Method) -> Method:
             return _by_partition(self, method.__name__, given)
         if (rows := first_blocked({"X": X})) is None:
             return method(self, *args, **keywords)
-        given |= {name: aligned(given[name], rows) for name in PER_ROW if name in given}
+        others = {n: given[n] for n in PER_ROW if n != "X" and given.get(n) is not None}
+        given |= cut_like(others, rows.value.store, rows.lengths)
         example = method(self, **replaced(given, Blocked, lambda array: array[:1]))[:0]
         starts = rows.value.store.by_block(np.cumsum([0, *rows.lengths]).tolist())
         arguments = rows, getattr(self, method.__name__), given, example, starts
         return record(_of_block, arguments, example=example)
 
     return wrapped  # type: ignore[return-value]
+
+
+def columns_of(result: Any, which: int | slice) -> Any:
+    """Of an array, or of the Dask table that stands for one."""
+    return getattr(result, "iloc", result)[:, which]
 
 
 def blank_row(model: Any, names: Any) -> dict[Any, list[float]]:
@@ -57,9 +71,14 @@ def _of_block(rows: Any, method: Any, given: dict[str, Any], example: Any, first
 
 
 def _by_partition(model: Any, name: str, given: dict[str, Any]) -> Any:
-    """A Dask array, of which nothing is yet computed."""
+    """A Dask series or table for a table, so that it keeps the index, and else a Dask array."""
     X, is_table = given["X"], hasattr(given["X"], "columns")
+    given = with_scalars_computed(given)
+    require_all_dask(given)
     lazy = {key: value for key, value in given.items() if is_dask(value)}
+    for key, value in lazy.items():
+        if not are_kin(X, value):
+            raise InputError(f"{key} is not partitioned as X is.", "Take both from one table.")
     settings = {key: value for key, value in given.items() if key not in lazy}
     method = partial(getattr(on_one_thread(model), name), **settings)
     blank = blank_row(model, X.columns if is_table else range(X.shape[1]))
@@ -68,11 +87,12 @@ def _by_partition(model: Any, name: str, given: dict[str, Any]) -> Any:
     example = method_of_blank(X=blank if is_table else np.full((1, len(blank)), np.nan))[:0]
     function = partial(_of_partition, method, list(lazy), example)
     if is_table:
-        return X.map_partitions(function, *list(lazy.values())[1:], meta=example)
+        meta = _indexed(example, X._meta)
+        return X.map_partitions(function, *list(lazy.values())[1:], meta=meta)
     import dask.array
 
     axes = [(each, "ic"[: each.ndim]) for each in lazy.values()]
-    extra = dict(zip("jk", example.shape[1:], strict=False))
+    extra = dict(zip("j", example.shape[1:], strict=False))
     return dask.array.blockwise(
         function,
         "i" + "".join(extra),
@@ -84,4 +104,11 @@ def _by_partition(model: Any, name: str, given: dict[str, Any]) -> Any:
 
 
 def _of_partition(method: Any, names: list[str], example: Any, *parts: Any) -> Any:
-    return method(**dict(zip(names, parts, strict=True))) if len(parts[0]) else example
+    found = method(**dict(zip(names, parts, strict=True))) if len(parts[0]) else example
+    return _indexed(found, parts[0]) if hasattr(parts[0], "index") else found
+
+
+def _indexed(values: Any, rows: Any) -> Any:
+    import pandas
+
+    return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, rows.index)

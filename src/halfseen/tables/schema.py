@@ -21,7 +21,14 @@ from halfseen.tables.hashing import too_many_levels
 from halfseen.tables.identifiers import categories_identify, may_be_identifiers, numbers_identify
 from halfseen.tables.labels import label_key
 from halfseen.tables.table import Table, read_table
-from halfseen.tables.text import as_numbers, holds_dates, holds_numbers, is_missing, level_text
+from halfseen.tables.text import (
+    as_numbers,
+    holds_dates,
+    holds_numbers,
+    is_missing,
+    level_text,
+    read_spelled,
+)
 
 _ROWS_TO_NOTICE = 20
 
@@ -58,6 +65,8 @@ class Schema:
     """The levels of each categorical column, by position."""
     dates: list[int]
     """Positions of the numeric columns that held dates."""
+    spellings: dict[int, str]
+    """The decimal mark or the order of dates that a column's text showed; a few rows may not."""
 
     @property
     def identifiers(self) -> list[str]:
@@ -68,6 +77,10 @@ class Schema:
         """Match a table by name, or by position where either side has no names."""
         table = read_table(X)
         source = self._match(table)
+        parsed = {
+            source[position]: read_spelled(table.column(source[position]), usual)[0]
+            for position, usual in self.spellings.items()
+        }
         for position in self.dates:
             column = table.column(source[position])
             if not (holds_dates(column) or np.isnan(as_numbers(column)).all()):
@@ -77,7 +90,9 @@ class Schema:
             _codes_in(table.column(source[position]), lookup)
             for position, lookup in self._lookups.items()
         ]
-        return _gather(table, [source[position] for position in self.numeric], codes, source, {})
+        return _gather(
+            table, [source[position] for position in self.numeric], codes, source, parsed
+        )
 
     def state(self) -> State:
         return {
@@ -86,6 +101,7 @@ class Schema:
             "numeric": self.numeric,
             "dates": self.dates,
             "categories": [{"position": p, "levels": v} for p, v in self.categories.items()],
+            "spellings": [[position, usual] for position, usual in self.spellings.items()],
         }
 
     @classmethod
@@ -100,7 +116,10 @@ class Schema:
         if len(set(used)) < len(used) or not set(used) <= set(range(len(names))):
             raise ValueError("the schema's column positions do not fit its names")
         dates = [numeric[numeric.index(position)] for position in state["dates"]]
-        return cls(names, bool(state["has_names"]), numeric, categories, dates)
+        spellings = {
+            numeric[numeric.index(p)]: str(usual) for p, usual in state.get("spellings", [])
+        }
+        return cls(names, bool(state["has_names"]), numeric, categories, dates, spellings)
 
     @cached_property
     def _lookups(self) -> dict[int, _Lookup]:
@@ -132,7 +151,7 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
     kept = set(positions_of(vouched, table.names, "baseline"))
     parsed: dict[int, Array] = {}
     categories: dict[int, list[str]] = {}
-    codes, dropped, dates = [], [], []
+    codes, dropped, dates, spellings = [], [], [], {}
     for position in _columns_to_inspect(table):
         column = table.column(position)
         if column.is_hashed:
@@ -141,7 +160,8 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
             dropped.append(position)
             continue
         if holds_numbers(column):
-            values = parsed[position] = as_numbers(column)
+            values, spellings[position] = read_spelled(column)
+            parsed[position] = values
             if holds_dates(column):
                 dates.append(position)
                 continue
@@ -161,7 +181,8 @@ def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
             codes.append(coded)
     everything = range(len(table.names))
     numeric = sorted(set(everything) - {*dropped, *categories})
-    schema = Schema(table.names, table.has_names, numeric, categories, dates)
+    shown = {position: usual for position in numeric if (usual := spellings.get(position))}
+    schema = Schema(table.names, table.has_names, numeric, categories, dates, shown)
     if dropped:
         warn(
             f"Left out as identifiers: {listed(schema.identifiers)}. "

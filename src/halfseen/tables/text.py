@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections import Counter
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -19,6 +20,8 @@ from halfseen.tables.numerals import looks_like_number, read_number, unit_of
 MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 # These are missing among numbers, but can be real values of a category.
 _MISSING_NUMBER = MISSING | {"none", "-", "--"}
+
+DECIMAL_MARKS = (".", ",")
 
 _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
@@ -83,17 +86,33 @@ def holds_dates(column: Column) -> bool:
 
 def as_numbers(column: Column) -> Array:
     """The column's numbers, NaN where missing. Dates count days from 1970."""
+    return read_spelled(column)[0]
+
+
+def read_spelled(column: Column, usual: str | None = None) -> tuple[Array, str | None]:
+    """The same, and the decimal mark or the order of dates, if the cells chose among several.
+
+    The ``usual`` one of those holds if it fits every cell, unless the column states its own.
+    """
     if column.is_hashed:
         raise InputError(f"Column {column.name!r} should hold numbers.", "It holds mostly text.")
     if column.levels is None:
-        return column.values
+        return column.values, None
     used = np.bincount(column.values[column.values >= 0], minlength=len(column.levels)) > 0
     texts = [level_text(v) if use else "" for v, use in zip(column.levels, used, strict=True)]
     present = [text for text in texts if not is_missing(text, among_numbers=True)]
     is_dates = _are_dates(present)
     # One way of reading serves the whole column, since a cell alone can be ambiguous.
-    readings = _date_readings(column, present) if is_dates else _number_readings(column, present)
-    unread = {way: [t for t in present if read[t] is None] for way, read in readings.items()}
+    read = _date_readings if is_dates else _number_readings
+    readings = read(column, present)
+    if usual in (dates.ORDERS if is_dates else DECIMAL_MARKS):
+        stated = {
+            "date_order": column.date_order or usual,
+            "decimal_marks": column.decimal_marks or usual,
+        }
+        found = read(replace(column, **stated), present)  # type: ignore[arg-type]
+        readings = readings if any(None in each.values() for each in found.values()) else found
+    unread = {way: [t for t in present if each[t] is None] for way, each in readings.items()}
     way = min(readings, key=lambda way: len(unread[way]))
     values = readings[way]
     if unread[way]:
@@ -105,7 +124,8 @@ def as_numbers(column: Column) -> Array:
         text, row = _first(column, texts, doubtful)
         cause = f"Column {column.name!r} has {text!r} in {row}, whose century is not clear."
         raise InputError(cause, "Write years with four digits.")
-    return recode(column.values, [values.get(text, np.nan) for text in texts], np.nan)
+    numbers = recode(column.values, [values.get(text, np.nan) for text in texts], np.nan)
+    return numbers, way if any(unread.values()) else None
 
 
 def _looks_numeric(text: str) -> bool:

@@ -10,7 +10,7 @@ from halfseen.arrays import Array, State
 from halfseen.folds import generator
 from halfseen.inference import critical_value
 from halfseen.linear.design import Design
-from halfseen.scale import row_by_row
+from halfseen.scale import columns_of, row_by_row
 from halfseen.settings import require_count
 from halfseen.trees.ensemble import Ensemble
 from halfseen.trees.forest import grow_forest, mean_and_variance
@@ -81,8 +81,9 @@ class UpliftForest(UpliftEstimator):
         They allow for the noise of the sample and of the trees, but not for the smoothing: where
         the effect peaks or jumps, they cover less often than ``level``.
         """
-        ends = self._interval(X, level)
-        return ends[..., 0], ends[..., 1]
+        ends, n_arms = self._interval(X, level), len(self.arms_)
+        lower, upper = (0, 1) if n_arms == 1 else (slice(0, n_arms), slice(n_arms, None))
+        return columns_of(ends, lower), columns_of(ends, upper)
 
     @row_by_row
     def _interval(self, X: Any, level: float) -> Array:
@@ -92,7 +93,7 @@ class UpliftForest(UpliftEstimator):
         stretched = self._stretched(plain)
         reach = critical_value(level) * np.sqrt(variance) * np.maximum(self._stretch[:, 2], 1)
         ends = np.minimum(plain, stretched) - reach, np.maximum(plain, stretched) + reach
-        return np.stack([self._shaped(self._possible(end)) for end in ends], axis=-1)
+        return self._possible(np.hstack(ends))
 
     def _fit(self, design: Design, trial: Trial) -> None:
         require_count("n_estimators", self.n_estimators, 1)

@@ -10,7 +10,7 @@ from halfseen.files.readers import statistical, workbooks
 from halfseen.files.readers.delimited import load_delimited
 from halfseen.files.readers.grid import Grid
 from halfseen.files.readers.parquet import SUFFIXES as _PARQUET
-from halfseen.files.readers.parquet import parquet_files
+from halfseen.files.readers.parquet import parquet_parts
 from halfseen.files.readers.unpacking import inner_suffix, unpacked
 
 _TYPED = {*_PARQUET, *workbooks.SUFFIXES, *statistical.READERS}
@@ -20,18 +20,21 @@ _UNSUPPORTED = {
 }
 
 
-def load_grid(path: Path, form: FileForm) -> Grid:
-    """The file's cells below its header. The name's ending tells the format."""
+def load_grid(path: Path, form: FileForm, is_frame: bool) -> Grid:
+    """The file's cells below its header. The name's ending tells the format.
+
+    ``is_frame`` keeps a Parquet file's rows of nulls, as a data frame of it would.
+    """
     grid = Grid(str(path), "," if form.decimal == "comma" else ".")
     try:
-        _load(grid, path, form)
+        _load(grid, path, form, is_frame)
     except BaseException:
         grid.close()
         raise
     return grid
 
 
-def _load(grid: Grid, path: Path, form: FileForm) -> None:
+def _load(grid: Grid, path: Path, form: FileForm, is_frame: bool) -> None:
     source, suffix = path, _PARQUET[0]
     if not path.is_dir():
         path.open("rb").close()  # for the system's own message where the file cannot be read
@@ -48,9 +51,10 @@ def _load(grid: Grid, path: Path, form: FileForm) -> None:
     if form.header_row is not None and suffix in (*_PARQUET, *statistical.READERS):
         raise InputError(f"{path} holds its columns' names itself.", "Leave out --header-row.")
     if suffix in _PARQUET:
-        files = parquet_files(source)
-        has_keys = any("=" in str(each.relative_to(source).parent) for each in files)
-        grid.header = grid.load_parquet(files, has_keys)
+        parts = parquet_parts(source, grid.title)
+        grid.header, grid.categories = grid.load_parquet(parts), parts.categories
+        if not is_frame:
+            grid.drop_blank_rows()
     elif suffix in statistical.READERS:
         statistical.load_statistical(grid, source, form)
     else:

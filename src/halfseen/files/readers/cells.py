@@ -16,6 +16,7 @@ from typing import Any
 import duckdb
 
 from halfseen.errors import InputError, full_disk
+from halfseen.files.readers.parquet import PANDAS_INDEX, Parts, parquet_parts
 
 _SETTINGS: Any = {
     "autoinstall_known_extensions": False,
@@ -26,7 +27,7 @@ _SETTINGS: Any = {
 NO_HIVE = "hive_partitioning = false"
 MOST_HELD_BYTES = 50_000_000
 _PACKING_RATIO = 10
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_LINE = "__line__"
 _COLUMN = re.compile(r"\b[cr]([0-9]+)\b")
 
 
@@ -102,56 +103,75 @@ class Cells:
             copy = self.scratch / "cells.parquet"
             place = str(copy).replace("'", "''")
             self.query(f"COPY (SELECT * FROM {source}) TO '{place}'", path, *arguments)
-            self.load_parquet([copy])
+            self.load_parquet(parquet_parts(copy, self.title))
         else:
             self.query(f"CREATE OR REPLACE TABLE held AS SELECT * FROM {source}", path, *arguments)
             self._use("held", "rowid")
+        self.drop_blank_rows()
 
-    def load_parquet(self, files: list[Path], has_keys: bool = False) -> list[str]:
-        """Let the cells be those of the files, end to end; returns the columns' names.
-
-        ``has_keys`` says that folders named like arm=B stand for a column.
-        """
-        self._run("SET VARIABLE files = ?", [list(map(_pattern, files))])
-        options = f"union_by_name = true, hive_partitioning = {has_keys}"
-        source = f"read_parquet(getvariable('files'), {options})"
-        if _PACKING_RATIO * sum(each.stat().st_size for each in files) <= MOST_HELD_BYTES:
+    def load_parquet(self, parts: Parts) -> list[str]:
+        """Let the cells be those of the files, end to end; returns the columns' names."""
+        self._run("SET VARIABLE files = ?", [list(map(_pattern, parts.files))])
+        self._run("SET VARIABLE starts = ?::BIGINT[]", [list(accumulate(parts.sizes, initial=0))])
+        of_file = "[file_index::BIGINT + 1]"
+        columns = ["*", f"getvariable('starts'){of_file} + file_row_number AS {_LINE}"]
+        for number, (name, values) in enumerate(parts.keys.items()):
+            self._run(f"SET VARIABLE key{number} = ?::VARCHAR[]", [values])
+            columns.append(f"getvariable('key{number}'){of_file} AS {_quoted(name)}")
+        files = f"read_parquet(getvariable('files'), union_by_name = true, {NO_HIVE})"
+        source = f"(SELECT {', '.join(columns)} FROM {files})"
+        if _PACKING_RATIO * sum(each.stat().st_size for each in parts.files) <= MOST_HELD_BYTES:
             self._run(f"CREATE OR REPLACE TABLE held AS FROM {source}")
-            return self._use("held", "rowid")
+            source = "held"
         self._run("SET parquet_metadata_cache = true")
-        sizes = [
-            self.query("SELECT num_rows FROM parquet_file_metadata(?)", f)[0][0] for f in files
-        ]
-        self._run("SET VARIABLE starts = ?::BIGINT[]", [list(accumulate(sizes, initial=0))])
-        return self._use(source, "getvariable('starts')[file_index::BIGINT + 1] + file_row_number")
+        names = self._use(source, _LINE)
+        for place, name in enumerate(names):
+            if ticks := parts.ticks_per_day.get(name):
+                self._retype(place, f"({self._stored[place]} / {ticks})", "DOUBLE")
+            elif self.kinds[place].startswith("TIMESTAMPTZ_"):  # which few functions take
+                self._retype(place, f"{self._stored[place]}::TIMESTAMPTZ", "TIMESTAMPTZ")
+            elif name in parts.widened and self.has_row(f"{2**53} < abs(r{place})"):
+                raise InputError(
+                    f"Column {name!r} has whole numbers in some files and floats in others, and "
+                    "some are too long for a float.",
+                    "Save it as whole numbers, or as text, in all.",
+                )
+        return [name.strip() for name in names]
 
-    def _use(self, source: str, line: str) -> list[str]:
-        """Take the cells from the source, without blank rows; returns its names for the columns."""
-        described = self._run(f"DESCRIBE FROM {source}")
-        used = [each for each in described if not _PANDAS_INDEX.fullmatch(each[0])]
-        self._source, self._line, self._conditions = source, line, ["true"]
-        self._quoted = ['"' + name.replace('"', '""') + '"' for name, *_ in used]
-        self.kinds = [kind for _, kind, *_ in used]
+    def drop_blank_rows(self) -> None:
         is_blank = " AND ".join(
             f"coalesce(c{place}, '') = ''" if kind == "VARCHAR" else f"r{place} IS NULL"
             for place, kind in enumerate(self.kinds)
         )
         if self.has_row(is_blank):
-            if source == "held":
+            if self._source == "held":
                 lines = self._select("line", f"WHERE {is_blank}")
-                self._run(f"DELETE FROM held WHERE rowid IN ({lines})")
+                self._run(f"DELETE FROM held WHERE {self._line} IN ({lines})")
             else:
                 self.keep(f"NOT ({is_blank})")
-        return [name.strip() for name, *_ in used]
+
+    def _use(self, source: str, line: str) -> list[str]:
+        """Take the cells from the source; returns its names for the columns."""
+        described = self._run(f"DESCRIBE FROM {source}")
+        kinds = {
+            n: kind for n, kind, *_ in described if n != line and not PANDAS_INDEX.fullmatch(n)
+        }
+        self._source, self._line, self._conditions = source, line, ["true"]
+        self._stored, self.kinds = [f"file.{_quoted(name)}" for name in kinds], [*kinds.values()]
+        return list(kinds)
+
+    def _retype(self, place: int, value: str, kind: str) -> None:
+        self._stored[place], self.kinds[place] = value, kind
 
     def _select(self, expressions: str, ending: str = "") -> str:
         """Only the columns in use are spelled out, or a wide file would make every query slow."""
         kept, columns = " AND ".join(self._conditions), [f"{self._line} AS line"]
         for place in sorted(set(map(int, _COLUMN.findall(f"{expressions} {ending} {kept}")))):
-            name, text = self._quoted[place], f"trim(file.{self._quoted[place]}::VARCHAR)"
+            value = self._stored[place]
+            text = f"trim({value}::VARCHAR)"
             if self.kinds[place].startswith(("FLOAT", "DOUBLE", "DECIMAL")):
                 text = f"replace(regexp_replace({text}, '\\.0+$', ''), '.', '{self.decimal}')"
-            columns.append(f"file.{name} AS r{place}, {text} AS c{place}")
+            columns.append(f"{value} AS r{place}, {text} AS c{place}")
         stored = f"SELECT {', '.join(columns)} FROM {self._source} AS file"
         return f"SELECT {expressions} FROM (FROM ({stored}) WHERE {kept}) {ending}"
 
@@ -164,6 +184,8 @@ class Cells:
         try:
             yield
         except (duckdb.Error, OSError) as error:  # the latter from Arrow's stream
+            if not self.close.alive:
+                raise InputError(f"{self.title} has been closed.", "Open it again.") from None
             if "No space left" in str(error):
                 raise full_disk() from None
             # DuckDB's account of what is wrong, without its advice on options that we lack.
@@ -175,6 +197,10 @@ class Cells:
                 "It needs as many cells in every row, from the header on; --header-row N skips "
                 "the lines above that.",
             ) from None
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _pattern(path: Path) -> str:

@@ -23,6 +23,7 @@ class Grid(Cells):
     ----------
     header, header_line : the columns' names, and the line that held them
     separator : of a text file
+    categories : the columns that the file stores as such
     value_labels : by a column's position, the label of each code
     """
 
@@ -31,6 +32,7 @@ class Grid(Cells):
         self.header: list[str] = []
         self.header_line = -1
         self.separator: str | None = None
+        self.categories: set[str] = set()
         self.value_labels: dict[int, dict[str, str]] = {}
 
     def load_layout(self, path: Path, separator: str, width: int) -> None:
