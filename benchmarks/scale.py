@@ -62,6 +62,8 @@ def folder(millions):
 
 def apart(function, *arguments, cap=None):
     """The seconds and the peak resident bytes of the call, in a process of its own."""
+    # Arrow's own allocator reserves a gigabyte of addresses, which the cap would count as used.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measured, function, arguments, cap).result()
 

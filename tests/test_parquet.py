@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import halfseen
 from halfseen import effects, metrics, pu, uplift
 from halfseen.errors import InputError
+from halfseen.files.readers import cells
 
 pytestmark = pytest.mark.usefixtures("low_limits")
 
@@ -122,3 +123,22 @@ def test_inputs_beside_a_file(table, opened):
             model.predict(data)
     with pytest.raises(InputError, match="has been closed"):
         data["a"]
+
+
+def test_a_row_group_is_not_held_whole(opened, monkeypatch):
+    monkeypatch.setattr(cells, "_MEGABYTES_PER_THREAD", 30)
+    monkeypatch.setitem(cells._SETTINGS, "threads", 1)
+    monkeypatch.setattr("halfseen.blocks.store.MOST_BLOCK_ROWS", 100_000)
+    X = pd.DataFrame(np.random.default_rng(0).random((1_000_000, 5))).add_prefix("x")
+    with opened(X) as data:
+        assert data[list(X)].values.sum() == pytest.approx(X.to_numpy().sum())
+
+
+def test_nor_is_a_wide_csv_on_its_way_to_parquet(tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "_MEGABYTES_PER_THREAD", 200)
+    monkeypatch.setattr(cells, "_BATCH_CELLS", 100_000)
+    monkeypatch.setitem(cells._SETTINGS, "threads", 1)
+    header = ",".join(f"x{column}" for column in range(100))
+    (tmp_path / "t.csv").write_text(f"{header}\n" + f"{'1,' * 99}2\n" * 150_000)
+    with halfseen.open_table(tmp_path / "t.csv") as data:
+        assert len(data) == 150_000

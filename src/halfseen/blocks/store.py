@@ -15,7 +15,7 @@ from halfseen.blocks.shelf import Shelf
 
 MOST_WHOLE_ROWS = 1_000_000
 MOST_BLOCK_ROWS = 400_000
-MOST_HELD_BYTES = 2**30
+MOST_HELD_BYTES = 2**29
 
 
 def is_large(n_rows: int) -> bool:

@@ -62,4 +62,5 @@ def features_for(model: Any, data: DataFile) -> dict[str, Column]:
         schema.names[p]: schema.categories.get(p) for p in (*schema.numeric, *schema.categories)
     }
     present = [name for name in used if name in data.names] or data.names[:1]
+    data.read_ahead([name for name in present if used.get(name, []) is None])
     return {name: data.as_trained(name, used.get(name, [])) for name in present}

@@ -190,6 +190,7 @@ class Selection:
 
     def _read(self, names: list[str]) -> dict[str, Column]:
         categorical, rows = self.data.find_all(self.choice.categorical, "--categorical"), self.rows
+        self.data.read_ahead([name for name in names if name not in categorical])
         return {name: self.data.feature(name, name in categorical).take(rows) for name in names}
 
     def _ask_for_features(

@@ -85,6 +85,15 @@ class DataFile:
         """From now on, hand out columns in the store's blocks."""
         self._store = store
 
+    def read_ahead(self, names: list[str]) -> None:
+        """Say which columns will be asked for as numbers; they are quicker to read together."""
+        if self._store is None and self._form.decimal != "comma":
+            spelling = self._spelling
+            plain = [name for name in names if not spelling.cell(name)[1]]
+            self._grid.fetch_ahead(
+                [spelling.stored_number(name) or spelling.plain_number(name)[0] for name in plain]
+            )
+
     def constant(self, value: Any) -> Array:
         """The same value for each row, in the form that the columns have."""
         values: Any = np.broadcast_to(value, self.n_rows)

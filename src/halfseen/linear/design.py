@@ -265,7 +265,8 @@ class Design:
         if first == self.width:
             return np.empty(0)
         centre, split = self.layout.centre, self.dense.shape[1]
-        parts = [per_row @ np.square(self.dense[:, first:] - centre[first:split])]
+        centred = self.dense[:, first:] - centre[first:split]
+        parts = [per_row @ np.square(centred, out=centred)]
         if self.sparse is not None:
             middle = centre[split:]
             plain, squared = self._transposed @ per_row, self._transposed.power(2) @ per_row

@@ -21,12 +21,15 @@ from halfseen.files.readers.parquet import PANDAS_INDEX, Parts, parquet_parts
 _SETTINGS: Any = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
-    "memory_limit": "1GB",
+    "enable_external_file_cache": False,  # the system caches files already
 }
 # By default a folder named arm=B on the path would add, or overwrite, a column arm.
 NO_HIVE = "hive_partitioning = false"
 MOST_HELD_BYTES = 50_000_000
 _PACKING_RATIO = 10
+_BATCH_ROWS, _BATCH_CELLS = 2**16, 4_000_000
+_MEGABYTES_PER_THREAD = 500
+_COLUMNS_AT_ONCE = 50
 _LINE = "__line__"
 _COLUMN = re.compile(r"\b[cr]([0-9]+)\b")
 
@@ -46,9 +49,12 @@ class Cells:
         self.title, self.decimal = title, decimal
         self.scratch = Path(tempfile.mkdtemp(prefix="halfseen-"))
         self.kinds: list[str] = []
+        self._ahead: dict[str, Any] = {}
         spill = {"temp_directory": str(self.scratch / "spill")}
         self._database = duckdb.connect(config=_SETTINGS | spill)
         self.close = weakref.finalize(self, _close, self._database, self.scratch)
+        # Prefetching would hold a whole row group, which can be gigabytes.
+        self._run("SET disable_parquet_prefetching = true; SET parquet_metadata_cache = true")
         self._run("SET enable_progress_bar = false")
 
     @property
@@ -63,9 +69,20 @@ class Cells:
         return bool(self.rows("1", f"WHERE {condition} LIMIT 1", **parameters))
 
     def fetch(self, expression: str, **parameters: Any) -> Any:
+        if expression in self._ahead:
+            return self._ahead.pop(expression)
+        return self._fetch_all([expression], parameters)[0]
+
+    def fetch_ahead(self, expressions: list[str]) -> None:
+        """For later fetches, many to a query: each query costs time for every column there is."""
+        for first in range(0, len(expressions), _COLUMNS_AT_ONCE):
+            some = expressions[first : first + _COLUMNS_AT_ONCE]
+            self._ahead |= dict(zip(some, self._fetch_all(some, {}), strict=True))
+
+    def _fetch_all(self, expressions: list[str], parameters: dict[str, Any]) -> list[Any]:
         with self._reading():
-            query = self._select(f"{expression} AS value")
-            return self._database.execute(query, parameters).fetchnumpy()["value"]
+            found = self._database.execute(self._select(_named(expressions)), parameters)
+            return list(found.fetchnumpy().values())
 
     def stream(
         self, expressions: list[str], lengths: list[int], **parameters: Any
@@ -73,12 +90,16 @@ class Cells:
         """For one block of rows after another, an Arrow array for each expression."""
         import pyarrow
 
-        query = self._select(", ".join(f"{each} AS v{n}" for n, each in enumerate(expressions)))
+        query = self._select(_named(expressions))
         for name, value in parameters.items():  # a query with parameters would be run whole
             self._run(f"SET VARIABLE {name} = ?", [value])
             query = query.replace(f"${name}", f"getvariable('{name}')")
         with self._reading():
-            batches = pyarrow.RecordBatchReader.from_stream(self._database.sql(query))
+            rows = self._database.sql(query)
+            # DuckDB 1.5 renamed it.
+            batches = (getattr(rows, "to_arrow_reader", None) or rows.fetch_arrow_reader)(
+                _BATCH_ROWS
+            )
             waiting = batches.schema.empty_table()
             for length in lengths:
                 while len(waiting) < length:
@@ -97,12 +118,14 @@ class Cells:
         """Run a query whose first parameter is a file."""
         return self._run(sql, [_pattern(path), *arguments])
 
-    def load(self, source: str, path: Path, *arguments: Any) -> None:
-        """Replace the cells by those of a source of text."""
+    def load(self, source: str, width: int, path: Path, *arguments: Any) -> None:
+        """Replace the cells by those of a source of text, which has so many columns."""
+        self._limit_memory(width)
         if path.stat().st_size * (_PACKING_RATIO if path.suffix == ".zst" else 1) > MOST_HELD_BYTES:
             copy = self.scratch / "cells.parquet"
             place = str(copy).replace("'", "''")
-            self.query(f"COPY (SELECT * FROM {source}) TO '{place}'", path, *arguments)
+            group = f"ROW_GROUP_SIZE {min(2 * _BATCH_ROWS, max(2048, _BATCH_CELLS // width))}"
+            self.query(f"COPY (SELECT * FROM {source}) TO '{place}' ({group})", path, *arguments)
             self.load_parquet(parquet_parts(copy, self.title))
         else:
             self.query(f"CREATE OR REPLACE TABLE held AS SELECT * FROM {source}", path, *arguments)
@@ -111,6 +134,7 @@ class Cells:
 
     def load_parquet(self, parts: Parts) -> list[str]:
         """Let the cells be those of the files, end to end; returns the columns' names."""
+        self._limit_memory(parts.width)
         self._run("SET VARIABLE files = ?", [list(map(_pattern, parts.files))])
         self._run("SET VARIABLE starts = ?::BIGINT[]", [list(accumulate(parts.sizes, initial=0))])
         of_file = "[file_index::BIGINT + 1]"
@@ -123,7 +147,6 @@ class Cells:
         if _PACKING_RATIO * sum(each.stat().st_size for each in parts.files) <= MOST_HELD_BYTES:
             self._run(f"CREATE OR REPLACE TABLE held AS FROM {source}")
             source = "held"
-        self._run("SET parquet_metadata_cache = true")
         names = self._use(source, _LINE)
         for place, name in enumerate(names):
             if ticks := parts.ticks_per_day.get(name):
@@ -149,6 +172,12 @@ class Cells:
                 self._run(f"DELETE FROM held WHERE {self._line} IN ({lines})")
             else:
                 self.keep(f"NOT ({is_blank})")
+
+    def _limit_memory(self, width: int) -> None:
+        """Past this DuckDB uses the disk, but each thread needs buffers for every column."""
+        ((threads,),) = self._run("SELECT current_setting('threads')")
+        each = max(_MEGABYTES_PER_THREAD, 2 * width)
+        self._run(f"SET memory_limit = '{threads * each}MB'")
 
     def _use(self, source: str, line: str) -> list[str]:
         """Take the cells from the source; returns its names for the columns."""
@@ -186,6 +215,11 @@ class Cells:
         except (duckdb.Error, OSError) as error:  # the latter from Arrow's stream
             if not self.close.alive:
                 raise InputError(f"{self.title} has been closed.", "Open it again.") from None
+            if "Out of Memory" in str(error):
+                cause = f"There is not enough memory to read {self.title}."
+                raise InputError(
+                    cause, "Save it as Parquet with just the columns needed."
+                ) from None
             if "No space left" in str(error):
                 raise full_disk() from None
             # DuckDB's account of what is wrong, without its advice on options that we lack.
@@ -197,6 +231,10 @@ class Cells:
                 "It needs as many cells in every row, from the header on; --header-row N skips "
                 "the lines above that.",
             ) from None
+
+
+def _named(expressions: list[str]) -> str:
+    return ", ".join(f"{each} AS v{number}" for number, each in enumerate(expressions))
 
 
 def _quoted(name: str) -> str:

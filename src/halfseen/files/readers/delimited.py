@@ -18,16 +18,16 @@ _OPTIONS = "header = false, all_varchar = true, comment = ''"
 def load_delimited(grid: Grid, path: Path, form: FileForm) -> None:
     if path.suffix != ".zst":  # which only DuckDB can open
         path = _evened(grid, path, form)
-    sniffing = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, {_OPTIONS})"
-    grid.separator, quote, escape = grid.query(sniffing, path)[0]
+    sniffing = f"SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv(?, {_OPTIONS})"
+    grid.separator, quote, escape, width = grid.query(sniffing, path)[0]
     # Where its sample has no quotes, DuckDB would take later ones as part of the text.
     quote = quote if quote == "'" else '"'
     dialect = (grid.separator, quote, escape if escape == "\\" else quote)
     source = f"read_csv(?, {_OPTIONS}, {NO_HIVE}, delim = ?, quote = ?, escape = ?)"
-    grid.load(source, path, *dialect)
+    grid.load(source, width, path, *dialect)
     # Two stray apostrophes, as in '90s and 80s', pass for quotes and join the rows between them.
     if quote == "'" and grid.has_row(f"contains(concat({grid.all_texts}), chr(10))"):
-        grid.load(source, path, grid.separator, '"', '"')
+        grid.load(source, width, path, grid.separator, '"', '"')
     top = grid.top_rows()
     # DuckDB falls back to one column where rows are ragged or spaces part the cells. Told
     # the layout, it reads the latter and names the line that is wrong with the former.

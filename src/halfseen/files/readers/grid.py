@@ -40,7 +40,7 @@ class Grid(Cells):
         columns = {f"c{place}": "VARCHAR" for place in range(width)}
         options = f"""quote = '"', escape = '"', delim = ?, columns = {columns}"""
         source = f"read_csv(?, header = false, auto_detect = false, {options}, {NO_HIVE})"
-        self.load(source, path, separator)
+        self.load(source, width, path, separator)
 
     def load_values(self, rows: Iterable[Sequence[Any]], width: int) -> None:
         """Load rows of Python values."""

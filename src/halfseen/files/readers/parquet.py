@@ -34,6 +34,7 @@ class Parts:
 
     files: list[Path]
     sizes: list[int]
+    width: int
     keys: dict[str, list[str | None]]
     ticks_per_day: dict[str, int]
     categories: set[str]
@@ -61,6 +62,7 @@ def parquet_parts(path: Path, title: str) -> Parts:
     return Parts(
         files,
         [footers[file][0] for file in files],
+        len(kinds),
         {name: [each.get(name) for each in keys] for name in keys[0] if name not in kinds},
         {name: _ticks_per_day(name, kinds[name]) for name in durations},
         set(having(types.is_dictionary)),
