@@ -12,6 +12,7 @@ import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -143,39 +144,57 @@ def command():
 
 
 def cluster():
+    header("10M rows, 100 trees of depth 6", "Fit", "Over ours on two workers", "RMSE")
+    test = part(1000, 100_000)
+    for outcome in ("amount", "y"):
+        found = cluster_fits(outcome)
+        for name, (took, predict) in found.items():
+            error = np.sqrt(np.mean((predict(test[FEATURES]) - test.effect) ** 2))
+            ratio = f"{took / found['halfseen, two workers'][0]:.2f}x"
+            kind = "Continuous" if outcome == "amount" else "Binary"
+            row(f"{kind}: {name}", seconds(took), ratio, f"{error:.3g}")
+
+
+def cluster_fits(outcome):
+    """By name, the seconds of a fit and its prediction of the effect."""
     import dask.dataframe as dd
     from distributed import Client, LocalCluster, wait
-    from lightgbm.dask import DaskLGBMRegressor
+    from lightgbm.dask import DaskLGBMClassifier, DaskLGBMRegressor
 
-    def ours():
-        return uplift.ClassTransform(Boosting(100, max_depth=6, early_stopping=False), n_jobs=2)
+    def with_outcomes(table):
+        table = table.assign(amount=table.y + table.x19 / 10)
+        z = (table.amount - 0.5) * (4 * table.t - 2)
+        return table.assign(z=z if outcome == "amount" else 1 * (table.y == table.t))
 
-    def light(**options):
+    def ours(n_trees):
+        learner = Boosting(n_trees, max_depth=6, early_stopping=False)
+        return uplift.ClassTransform(learner, n_jobs=2).fit(X, y, t).predict
+
+    def light(n_trees, **options):
         shape = {"max_depth": 6, "num_leaves": 64, "max_bin": 63, "reg_lambda": 1, "verbose": -1}
-        return DaskLGBMRegressor(**shape, **options).fit(X, target).to_local()
+        kind = DaskLGBMRegressor if outcome == "amount" else DaskLGBMClassifier
+        model = kind(n_estimators=n_trees, **shape, **options).fit(X, z).to_local()
+        if outcome == "amount":
+            return model.predict
+        return lambda new: 2 * model.predict_proba(new)[:, 1] - 1
 
-    path, test = folder(10), part(1000, 100_000)
-    table = pd.read_parquet(path)
-    found = {
-        "halfseen, two threads": best_time(lambda: ours().fit(table[FEATURES], table.y, table.t), 1)
-    }
-    table = None
+    def timed(fit):
+        fit(1)  # loads the libraries and the compiled code
+        return best_time(lambda: fit(100), 1)
+
+    table = with_outcomes(pd.read_parquet(folder(10)))
+    X, y, t = table[FEATURES], table[outcome], table.t
+    found, table = {"halfseen, two threads": timed(ours)}, None
     local = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **local) as workers, Client(workers):
-        lazy = dd.read_parquet(path)
-        lazy = lazy.assign(z=(lazy.y - 0.5) * (4 * lazy.t - 2)).persist()
-        X, y, t, target = (lazy[names].persist() for names in (FEATURES, "y", "t", "z"))
-        wait([X, y, t, target])
-        for name, fit in {
-            "halfseen, two workers": lambda: ours().fit(X, y, t),
-            "lightgbm.dask": light,
-            "lightgbm.dask, quantised": lambda: light(use_quantized_grad=True),
-        }.items():
-            found[name] = best_time(fit, 2)
-    header("10M rows, 100 trees of depth 6", "Fit", "Over ours on two workers", "RMSE")
-    for name, (took, model) in found.items():
-        error = np.sqrt(np.mean((model.predict(test[FEATURES]) - test.effect) ** 2))
-        row(name, seconds(took), f"{took / found['halfseen, two workers'][0]:.2f}x", f"{error:.4f}")
+        lazy = with_outcomes(dd.read_parquet(folder(10))).persist()
+        X, y, t, z = (lazy[names].persist() for names in (FEATURES, outcome, "t", "z"))
+        wait([X, y, t, z])
+        return found | {
+            "halfseen, two workers": timed(ours),
+            "lightgbm.dask": timed(light),
+            "lightgbm.dask, quantised": timed(partial(light, use_quantized_grad=True)),
+        }
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """Fits on a Dask cluster of two worker processes."""
 
 import os
+import platform
 import signal
+import subprocess
+import sys
 
 import dask.array
 import dask.dataframe as dd
@@ -144,6 +147,25 @@ def test_several_arms_give_a_column_each(table):
     assert_allclose(
         model.predict_interval(lazy[FEATURES])[1].compute(), model.predict_interval(X)[1]
     )
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_a_worker_reuses_memory_only_while_it_holds_blocks():
+    program = """
+import resource, numpy
+from halfseen.scale.workers import Host
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        numpy.ones(400_000)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+host = Host("name", [], 0, 1)
+during = faults()
+del host
+assert 10 * during < faults()
+"""
+    environment = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 
 def test_errors_and_warnings_come_back_and_the_workers_are_cleared(table, client):

@@ -20,6 +20,7 @@ from halfseen.blocks import Shelf
 from halfseen.blocks.plan import Partial, Plan
 from halfseen.errors import InputError, warn
 from halfseen.partitions import use_threads
+from halfseen.scale.allocator import reuse_memory_for
 
 Result = TypeVar("Result")
 MOST_ATTEMPTS = 3
@@ -42,6 +43,7 @@ class Host:
     def __init__(self, name: str, blocks: list[int], memory_limit: int, n_threads: int) -> None:
         self._shelf = shelves[name] = Shelf(blocks, _MEMORY_SHARE * memory_limit or np.inf)
         self._n_threads = n_threads
+        reuse_memory_for(self._shelf)
 
     def put(self, block: int, values: bytes) -> bytes:
         return self._reply(lambda: self._shelf.put(block, pickle.loads(values)))
