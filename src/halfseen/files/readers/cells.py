@@ -96,7 +96,7 @@ class Cells:
             query = query.replace(f"${name}", f"getvariable('{name}')")
         with self._reading():
             rows = self._database.sql(query)
-            # DuckDB 1.5 renamed it.
+            # Older versions of DuckDB have only the second name.
             batches = (getattr(rows, "to_arrow_reader", None) or rows.fetch_arrow_reader)(
                 _BATCH_ROWS
             )
