@@ -30,7 +30,7 @@ MODELS = {
     "TwoModel": (uplift.TwoModel, 50),
     "UpliftBoost": (lambda: uplift.UpliftBoost(100, learning_rate=0.1), 50),
     "LinearSAR": (lambda: pu.LinearSAR(["x3"]), 50),
-    "AutoUplift": (uplift.AutoUplift, 50),
+    "AutoUplift": (uplift.AutoUplift, 20),
 }
 
 

@@ -46,7 +46,7 @@ def read_results(path):
 
 def measure_on(data, prepare, limit):
     # Growth is fair only between two first calls or two repeats, so "short" grows with the rows.
-    short = 1.5 if data.form == INPUTS[LARGER] else 0.15
+    short = {INPUTS[SMALLER]: 0.15, INPUTS[LARGER]: 1.5}.get(data.form, 0.5)
     return measure(lambda: prepare(data.in_its_library()), limit, short)
 
 

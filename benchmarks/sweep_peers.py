@@ -263,8 +263,11 @@ FUNCTIONS = {
     "pu_risk": _pu_metric("pu_unbiased_risk"),
     "balance": {"causalml": _balance},
     "survival_curves": {"lifelines": _kaplan_meier},
-    "estimate_prior(best-bin)": {
-        "pulearn, histogram": _prior(pulearn.HistogramMatchPriorEstimator),
-        "pulearn, EM": _prior(pulearn.ScarEMPriorEstimator),
+    **{
+        f"estimate_prior({way})": {
+            "pulearn, histogram": _prior(pulearn.HistogramMatchPriorEstimator),
+            "pulearn, EM": _prior(pulearn.ScarEMPriorEstimator),
+        }
+        for way in ("likelihood", "best-bin")
     },
 }

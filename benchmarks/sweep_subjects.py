@@ -171,7 +171,7 @@ def functions():
         yield _function(name, call, ARMS | FRAMES | FEATURES)
     of_labelled_table = {
         f"estimate_prior({way})": lambda d, way=way: partial(pu.estimate_prior, d.X, d.s, way)
-        for way in ("best-bin", "tice", "kernel")
+        for way in ("likelihood", "best-bin", "tice", "kernel")
     } | {
         "scar_test": lambda d: partial(pu.scar_test, d.X, d.s, [0]),
         "prior_sensitivity": lambda d: partial(pu.prior_sensitivity, pu_model(d)),

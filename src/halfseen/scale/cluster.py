@@ -15,7 +15,8 @@ import numpy as np
 from halfseen.blocks import Store, block_lengths, is_dask
 from halfseen.blocks.plan import replaced
 from halfseen.errors import InputError
-from halfseen.scale.inputs import PER_ROW, SCORES, are_kin, require_all_dask
+from halfseen.scale.inputs import PER_ROW, SCORES
+from halfseen.scale.lazy import are_kin, require_all_dask
 from halfseen.scale.workers import (
     Workers,
     despite_losses,

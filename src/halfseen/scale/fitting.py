@@ -10,14 +10,8 @@ from typing import Any, TypeVar
 from scipy import sparse
 
 from halfseen.blocks import Blocked, blockwise, is_dask, is_large, needs_memory
-from halfseen.scale.inputs import (
-    PER_ROW,
-    count_rows,
-    first_blocked,
-    in_one_form,
-    parts_of,
-    with_scalars_computed,
-)
+from halfseen.scale.inputs import PER_ROW, count_rows, first_blocked, in_one_form, parts_of
+from halfseen.scale.lazy import with_scalars_computed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # These have ways of their own to read or to sort the rows.

@@ -14,14 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from halfseen.blocks import Blocked, is_dask, record
 from halfseen.blocks.plan import replaced
 from halfseen.errors import InputError
-from halfseen.scale.inputs import (
-    PER_ROW,
-    are_kin,
-    cut_like,
-    first_blocked,
-    require_all_dask,
-    with_scalars_computed,
-)
+from halfseen.scale.inputs import PER_ROW, cut_like, first_blocked
+from halfseen.scale.lazy import are_kin, require_all_dask, with_scalars_computed
 from halfseen.tables.staging import counting_from
 
 Method = TypeVar("Method", bound=Callable[..., Any])

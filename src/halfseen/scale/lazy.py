@@ -1,0 +1,38 @@
+"""Checks of a call's Dask inputs, which need no cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from halfseen.blocks import is_dask
+from halfseen.errors import InputError
+from halfseen.scale.inputs import PER_ROW, parts_of
+
+
+def with_scalars_computed(given: dict[str, Any]) -> dict[str, Any]:
+    """A lazy number, such as a column's mean, is not one for each row."""
+    lazy = [name for name, value in given.items() if is_dask(value)]
+    return given | {
+        name: given[name].compute() for name in lazy if not getattr(given[name], "ndim", 0)
+    }
+
+
+def are_kin(first: Any, second: Any) -> bool:
+    """Whether two Dask inputs have the same rows in each partition, as columns of a table do."""
+    if not hasattr(first, "index") or not hasattr(second, "index"):
+        return str(getattr(first, "chunks", [0])[0]) == str(getattr(second, "chunks", [0])[0])
+    from dask.dataframe.dask_expr._expr import are_co_aligned  # Dask has no public test of this
+
+    return are_co_aligned(first.expr, second.expr)
+
+
+def require_all_dask(given: dict[str, Any]) -> None:
+    """After a merge or a shuffle Dask's rows have no fixed order, for others to be matched to."""
+    for name in PER_ROW.keys() & given.keys():
+        if any(not is_dask(part) and np.ndim(part) for part in parts_of({name: given[name]})):
+            raise InputError(
+                f"{name} is in memory, so its rows cannot be matched to those on Dask.",
+                "Make it a column of the Dask table.",
+            )
