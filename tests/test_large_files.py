@@ -241,3 +241,21 @@ def test_an_interrupt_while_writing_leaves_nothing(stop, table, folder, scratch,
         child.send_signal(stop)
     assert child.returncode == 128 + stop
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["model", "scratch"]
+
+
+def test_evaluate_takes_a_constant_score(run, table, folder):
+    run("evaluate", str(folder), *TRIAL[:6], "--score", "1", "--out", "out")
+    assert str(summary()["qini"]).count("'estimate': 0.0,") == 1
+    run(
+        "evaluate",
+        str(folder),
+        "--label",
+        "s",
+        "--score",
+        "0.5",
+        "--propensity",
+        "0.6",
+        "--out",
+        "pu",
+    )
+    assert summary("pu")["auc"]["estimate"] == pytest.approx(0.5, abs=0.001)

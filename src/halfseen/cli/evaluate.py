@@ -45,8 +45,8 @@ def evaluate_uplift(
         selection = Selection(data, choice)
         columns = TrialColumns(selection, trial)
         given = [
-            selection.numbers(score, "--score"),
-            other and selection.numbers(other, "--compare"),
+            _scores(selection, score, "--score"),
+            other and _scores(selection, other, "--compare"),
         ]
         fold = None
         if folds is not None:
@@ -91,7 +91,7 @@ def evaluate_pu(
     results.check_outputs(run, _FILES)
     with results.collected_notes() as notes, opened(run) as data:
         selection = Selection(data, choice)
-        given = selection.numbers(score, "--score")
+        given = _scores(selection, score, "--score")
         _, s, known = read_label_columns(selection, labels)
         values, options = selection.kept(given), selection.per_row
         report, figures = worked_out(run, data, partial(_judged, score, s, values, known, options))
@@ -117,6 +117,16 @@ def _judged(
         for kind in ("precision", "recall", "f1") if score.max() > 0.5 else ():
             figures[f"{kind}_at_0.5"] = measured(getattr(metrics, f"pu_{kind}"))
     return score_report(name, figures, measured(metrics.pu_curve), calibration), figures
+
+
+def _scores(selection: Selection, given: str, option: str) -> Any:
+    """A column, or one for each arm; a number stands for a column of it."""
+
+    def in_rows(each: Any) -> Any:
+        return selection.data.constant(each) if isinstance(each, float) else each
+
+    found = selection.numbers(given, option)
+    return {a: in_rows(v) for a, v in found.items()} if isinstance(found, dict) else in_rows(found)
 
 
 def _as_benefit(score: Any, sign: int) -> Any:

@@ -63,6 +63,8 @@ def name_lines(ax: Axes, names: Sequence[str], may_shorten: bool = True) -> Axes
 def group_thousands(ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    if max(map(abs, ax.get_xlim())) >= 100_000:  # such labels would run into each other
+        ax.locator_params(axis="x", nbins=4)
 
 
 def with_legend(ax: Axes, place: Any = "best") -> Axes:

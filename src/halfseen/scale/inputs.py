@@ -63,21 +63,17 @@ def cut_like(inputs: dict[str, Any], store: Store, lengths: list[int]) -> dict[s
     """The inputs in the store's blocks."""
 
     def cut(values: Any, what: str) -> Any:
+        values = np.broadcast_to(values, sum(lengths)) if isinstance(values, Real) else values
         require_length(len(values), sum(lengths), what)
         return values if isinstance(values, Blocked) else split(values, store, lengths)
 
-    constants = {
-        name: np.broadcast_to(inputs[name], sum(lengths))
-        for name in SCORES
-        if isinstance(inputs.get(name), Real)
-    }
-    return {name: _cut_input(value, name, cut) for name, value in (inputs | constants).items()}
+    return {name: _cut_input(value, name, cut) for name, value in inputs.items()}
 
 
 def _cut_input(value: Any, name: str, cut: Callable[[Any, str], Any]) -> Any:
     def column(values: Any, what: str) -> Any:
         if np.isscalar(values) or getattr(values, "ndim", 1) == 0:
-            return values
+            return cut(values, what) if name in SCORES and isinstance(values, Real) else values
         if isinstance(values, np.ndarray | Blocked) and values.shape[1:] not in ((), (1,)):
             return cut(values, what)
         found = read_column(values, what)
