@@ -20,7 +20,7 @@ _UNSUPPORTED = {
 }
 
 
-def load_grid(path: Path, form: FileForm, is_frame: bool) -> Grid:
+def load_grid(path: Path, form: FileForm, is_frame: bool = False) -> Grid:
     """The file's cells below its header. The name's ending tells the format.
 
     ``is_frame`` keeps a Parquet file's rows of nulls, as a data frame of it would.

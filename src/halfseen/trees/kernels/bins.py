@@ -38,7 +38,7 @@ def bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
                 bins[row, column] = start + count_below(line, start, value) + uint64(1)
 
 
-@kernel(types.void(*[types.i8[::1]] * 3, fitted("u1", 1), types.u1[:, ::1]))
+@kernel(types.void(*[types.i8[::1]] * 2, fitted("i8", 1), fitted("u1", 1), types.u1[:, ::1]))
 def bin_flags(starts: Array, columns: Array, feature: Array, bin_of: Array, bins: Array) -> None:
     """For each entry of a CSR matrix of levels and missing-value flags, set its feature's bin."""
     for row in range(len(bins)):
