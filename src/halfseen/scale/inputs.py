@@ -63,7 +63,7 @@ def cut_like(inputs: dict[str, Any], store: Store, lengths: list[int]) -> dict[s
     """The inputs in the store's blocks."""
 
     def cut(values: Any, what: str) -> Any:
-        values = np.broadcast_to(values, sum(lengths)) if isinstance(values, Real) else values
+        values = np.broadcast_to(values, sum(lengths)) if np.isscalar(values) else values
         require_length(len(values), sum(lengths), what)
         return values if isinstance(values, Blocked) else split(values, store, lengths)
 
