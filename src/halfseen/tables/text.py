@@ -21,8 +21,7 @@ MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 # These are missing among numbers, but can be real values of a category.
 _MISSING_NUMBER = MISSING | {"none", "-", "--"}
 
-DECIMAL_MARKS = (".", ",")
-
+_DECIMAL_MARKS = (".", ",")
 _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_]{1,8})")
@@ -103,15 +102,7 @@ def read_spelled(column: Column, usual: str | None = None) -> tuple[Array, str |
     present = [text for text in texts if not is_missing(text, among_numbers=True)]
     is_dates = _are_dates(present)
     # One way of reading serves the whole column, since a cell alone can be ambiguous.
-    read = _date_readings if is_dates else _number_readings
-    readings = read(column, present)
-    if usual in (dates.ORDERS if is_dates else DECIMAL_MARKS):
-        stated = {
-            "date_order": column.date_order or usual,
-            "decimal_marks": column.decimal_marks or usual,
-        }
-        found = read(replace(column, **stated), present)  # type: ignore[arg-type]
-        readings = readings if any(None in each.values() for each in found.values()) else found
+    readings = _readings(column, present, is_dates, usual)
     unread = {way: [t for t in present if each[t] is None] for way, each in readings.items()}
     way = min(readings, key=lambda way: len(unread[way]))
     values = readings[way]
@@ -137,6 +128,19 @@ def _looks_numeric(text: str) -> bool:
 def _are_dates(texts: list[str]) -> bool:
     present = [text for text in texts[:200] if not is_missing(text, among_numbers=True)]
     return 2 * sum(map(dates.looks_like_date, present)) > len(present)
+
+
+def _readings(
+    column: Column, texts: list[str], is_dates: bool, usual: str | None
+) -> dict[str, _Reading]:
+    """The usual way if it fits every text, and only otherwise all the ways that are possible."""
+    read = _date_readings if is_dates else _number_readings
+    if usual in (dates.ORDERS if is_dates else _DECIMAL_MARKS):
+        order, marks = column.date_order or usual, column.decimal_marks or usual
+        found = read(replace(column, date_order=order, decimal_marks=marks), texts)
+        if not any(None in each.values() for each in found.values()):
+            return found
+    return read(column, texts)
 
 
 def _date_readings(column: Column, texts: list[str]) -> dict[str, _Reading]:
