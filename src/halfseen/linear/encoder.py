@@ -63,7 +63,10 @@ class Encoder:
 
     def design(self, X: Any) -> Design:
         """The design of new rows."""
-        features = self.schema.read(X)
+        return self.design_of(self.schema.read(X))
+
+    def design_of(self, features: Features) -> Design:
+        """The same for rows that the schema has read."""
         if self.limits is not None:
             features = self.limits.applied(features)
         return self._build(features, _columns_with_gaps(features.numbers))
@@ -188,9 +191,11 @@ class Encoder:
         return sparse.vstack(blocks, format="csr")
 
 
-def learn_encoder(X: Any, weight: Array, baseline: Any = None) -> tuple[Encoder, Design]:
-    """The encoder of the training rows, and their design. ``baseline`` columns are always kept."""
-    schema, features = learn_schema(X, baseline)
+def learn_encoder(
+    X: Any, weight: Array, baseline: Any = None, **reading: Any
+) -> tuple[Encoder, Design]:
+    """The encoder of the training rows, and their design; see :func:`learn_schema`."""
+    schema, features = learn_schema(X, baseline, **reading)
     numbers = features.numbers
     require_length(numbers.shape[0], len(weight), "X")
     is_sparse, limits = sparse.issparse(numbers), None
