@@ -1,7 +1,9 @@
 import json
 import pickle
+import re
 import zipfile
 
+import make_command_fixtures as command
 import numpy as np
 import pytest
 from damage import members_of, rewritten
@@ -12,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 import halfseen
 from halfseen import datasets, uplift
 from halfseen.archive import FORMAT_VERSION
-from halfseen.errors import ModelFileError
+from halfseen.errors import InputError, ModelFileError
 from halfseen.loading import KINDS
 
 SAVED = sorted(FIXTURES.glob("format-*/*.halfseen"))
@@ -26,6 +28,42 @@ every_fixture = pytest.mark.parametrize(
 @every_fixture
 def test_released_files_still_open(path):
     assert_allclose(outputs(halfseen.load(path)), json.loads(path.with_suffix(".json").read_text()))
+
+
+BY_COMMAND = sorted(command.FOLDER.glob("*/*.halfseen"))
+
+
+@pytest.mark.parametrize("path", BY_COMMAND, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_files_of_the_command_score_as_they_did(path, run):
+    saved, model = json.loads(path.with_suffix(".json").read_text()), halfseen.load(path)
+    new = command.NEW
+    if path.stem == "durations" and path.parent.name[-7:] in ("52eecd4", "2f850d3"):
+        # These learned the stored whole numbers, in a unit that they did not record.
+        file = command.written(new, path.stem, "new")
+        assert "'stay' held numbers" in run("score", path, file, "--out=scored.csv", status=2)
+        with pytest.raises(InputError, match="'stay' held numbers.*unit that training stored"):
+            model.predict(new)
+        new = new.astype({"stay": "int64"})
+    else:
+        found = command.answers(path, path.stem)
+        assert_allclose(found["scores"], saved["scores"], atol=1e-8)
+        # The first release forecast the gain in another way.
+        n_lines = 1 if path.parent.name.endswith("52eecd4") else None
+        assert (
+            str(found["target"]).split("\n")[:n_lines] == str(saved["target"]).split("\n")[:n_lines]
+        )
+    model.save("again.halfseen")
+    scores = halfseen.load("again.halfseen")._score_columns(new)
+    assert_allclose(np.column_stack([*scores.values()]), saved["scores"], atol=1e-8)
+
+
+def test_the_release_has_a_version_and_fixtures_of_its_own():
+    changelog = (FIXTURES.parents[1] / "CHANGELOG.md").read_text(encoding="utf-8")
+    versions = re.findall(r"^## (.*)", changelog, re.MULTILINE)
+    assert versions[0] == halfseen.__version__ and len(set(versions)) == len(versions)
+    for case in command.CASES:
+        members = members_of(command.FOLDER / versions[0] / f"{case}.halfseen")
+        assert json.loads(members["model.json"])["model"]["written_by"] == versions[0]
 
 
 def test_every_version_and_kind_has_a_fixture():

@@ -18,6 +18,11 @@ from halfseen.tables.schema import learn_schema
 NAN = np.nan
 
 
+def five_times(columns):
+    """Each level is then held by enough people to be kept."""
+    return pd.concat([pd.DataFrame(columns)] * 5, ignore_index=True)
+
+
 def numbers(values):
     return learn_schema({"x": values})[1].numbers[:, 0]
 
@@ -84,11 +89,11 @@ def test_doubtful_numbers_are_refused_by_column_and_row(cells):
     ],
 )
 def test_cells_are_read_as_categories(cells, levels):
-    assert learn_schema(pd.DataFrame({"x": cells}))[0].categories == {0: levels}
+    assert learn_schema(five_times({"x": cells}))[0].categories == {0: levels}
 
 
 def test_categories_are_matched_by_value_across_types():
-    schema = learn_schema(pd.DataFrame({"n": pd.Categorical([1, 2]), "zip": ["02134", "10001"]}))[0]
+    schema = learn_schema(five_times({"n": pd.Categorical([1, 2]), "zip": ["02134", "10001"]}))[0]
     codes = schema.read({"n": [2.0, 1.0, NAN], "zip": [2134, 10001, 5]}).codes
     assert_array_equal(codes, [[1, 0, -1], [0, 1, -1]])
 
@@ -163,7 +168,7 @@ def test_later_tables_keep_their_meaning():
     frame = pd.DataFrame(
         {"flag": pd.Categorical([False, True]), "day": ["2020-01-01", "2020-01-02"]}
     )
-    schema = learn_schema(frame)[0]
+    schema = learn_schema(five_times(frame))[0]
     for spelled in (["false", "true"], [0, 1]):
         assert schema.read(frame.assign(flag=spelled)).codes[0].tolist() == [0, 1]
     with pytest.warns(DataWarning, match="No value of 'flag'"):

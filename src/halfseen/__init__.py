@@ -15,6 +15,7 @@ __all__ = ["__version__", "load", "open_table"]
 _MODULES = (
     "datasets",
     "display",
+    "drift",
     "effects",
     "errors",
     "explain",

@@ -19,7 +19,7 @@ from halfseen.arrays import Array, State
 from halfseen.errors import InputError, ModelFileError
 from halfseen.outputs import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 2**31
 _FORMAT = "halfseen-model"
 _DOCUMENT = "model.json"
@@ -84,12 +84,12 @@ def write_archive(path: str | os.PathLike[str], model: State) -> None:
         ) from error
 
 
-def read_archive(path: str | os.PathLike[str], build: Callable[[State], Built]) -> Built:
-    """Read the file and build a model from its state, reporting any fault as one clear error."""
+def read_archive(path: str | os.PathLike[str], build: Callable[[State, int], Built]) -> Built:
+    """Read the file and build a model from its state and version; any fault is one error."""
     if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device may never end
         raise ModelFileError(f"{os.fspath(path)} is not a file.", "Give the saved model's path.")
     try:
-        return build(_read_state(path))
+        return build(*_read_state(path))
     except (ModelFileError, PermissionError):
         raise
     except _DAMAGE as error:
@@ -109,7 +109,7 @@ def _require_size(n_bytes: int) -> None:
         raise ValueError(f"it unpacks to more than the limit of {MOST_BYTES >> 30} GiB")
 
 
-def _read_state(path: str | os.PathLike[str]) -> State:
+def _read_state(path: str | os.PathLike[str]) -> tuple[State, int]:
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         _require_size(sum(member.file_size for member in members))
@@ -126,7 +126,7 @@ def _read_state(path: str | os.PathLike[str]) -> State:
             return _read_array(archive, entry[_ARRAY_KEY])
 
         document = json.loads(text, object_hook=fetch, parse_float=_finite, parse_constant=_finite)
-    return document["model"]
+    return document["model"], document["version"]
 
 
 def _require_known_version(header: State, path: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import errno
 import os
@@ -9,7 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 
-_PACKAGE = os.path.dirname(__file__)
+_OWN_FRAMES = os.path.dirname(__file__), contextlib.__file__
 
 
 class InputError(ValueError):
@@ -42,7 +43,7 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     import inspect
 
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FRAMES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -13,12 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from halfseen.archive import write_archive
 from halfseen.arrays import Array, State
+from halfseen.blocks import blockwise
 from halfseen.display import figures_html, rows_html
-from halfseen.errors import ModelFileError, listed
+from halfseen.drift import Drift, Finding, drift_table, findings
+from halfseen.errors import ModelFileError, listed, warn
 from halfseen.learners import Boosting
+from halfseen.learners.foreign import picks_columns
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.partitions import use_threads
+from halfseen.scale.lazy import collected_sample
+from halfseen.tables.schema import Features
 from halfseen.version import VERSION
 
 _SHOWN_ATTRIBUTES = ("control_", "pos_label_", "prior_estimate_", "label_rate_")
@@ -41,6 +46,8 @@ class Estimator(BaseEstimator):
 
     n_jobs: int | None
     baseline: Any
+    as_of: Any
+    _warns_of_drift = True
     _runs_in_blocks = False
     """Whether ``_fit`` takes blocked arrays, and so files and clusters."""
 
@@ -67,6 +74,23 @@ class Estimator(BaseEstimator):
             "notes": self.notes_,
         }
         write_archive(path, state)
+
+    def check_drift(self, X: Any) -> Drift:
+        """Compare new rows with the training rows, feature by feature.
+
+        It takes 100 rows or more, and a model that was saved with summaries of its features.
+
+        Returns
+        -------
+        halfseen.drift.Drift
+            A table with a row for each feature. ``has_drifted`` marks those that have plainly
+            left what the model knows, and that matter to its scores.
+        """
+        check_is_fitted(self)
+        schema = self._encoder.schema
+        with use_threads(self.n_jobs), blockwise():
+            features = schema.read(collected_sample(X))
+            return self._drift(features, findings(schema, features))
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
@@ -117,6 +141,18 @@ class Estimator(BaseEstimator):
         """The predictions by name, as they go into a table."""
         raise NotImplementedError
 
+    def _outputs(self, design: Design) -> Array:
+        """The same predictions side by side, (n, outputs)."""
+        raise NotImplementedError
+
+    def _drift(self, features: Features, found: list[Finding] | None) -> Drift:
+        def predict(rows: Features) -> Array:
+            return self._outputs(self._encoder.design_of(rows))
+
+        # A learner that picks its own columns cannot be given made-up rows.
+        can_probe = not any(map(picks_columns, self._foreign_learners()))
+        return drift_table(self._encoder.schema, features, found, predict if can_probe else None)
+
     def _state(self) -> State:
         """Everything learned, apart from the encoder."""
         raise NotImplementedError
@@ -149,7 +185,12 @@ class Estimator(BaseEstimator):
         """The design of new rows, with this estimator's threads in force."""
         check_is_fitted(self)
         with use_threads(self.n_jobs):
-            yield self._encoder.design(X)
+            schema = self._encoder.schema
+            features = schema.read(X)
+            found = findings(schema, features) if self._warns_of_drift else None
+            if found and (message := self._drift(features, found).message):
+                warn(f"{message} Their scores may be wrong; see check_drift.")
+            yield self._encoder.design_of(features)
 
     def _set_encoder(self, encoder: Encoder) -> None:
         self._encoder = encoder

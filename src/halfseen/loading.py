@@ -12,6 +12,7 @@ from halfseen.archive import read_archive
 from halfseen.arrays import State
 from halfseen.errors import ModelFileError
 from halfseen.estimator import Estimator
+from halfseen.migrations import migrated
 from halfseen.partitions import use_threads
 
 KINDS: dict[str, type[Estimator]] = {
@@ -43,16 +44,17 @@ KINDS: dict[str, type[Estimator]] = {
 
 # No fit comes near this, and sums of numbers beyond it could overflow into a NaN prediction.
 _LARGEST_LEARNED = 1e150
-_IN_USERS_UNITS = {"edges", "fill", "shift", "divisor", "penalty"}
+_IN_USERS_UNITS = {"edges", "fill", "shift", "divisor", "penalty", "summaries"}
 
 
 def load_model(path: str | os.PathLike[str]) -> Estimator:
-    def build(state: State) -> Estimator:
+    def build(state: State, version: int) -> Estimator:
         if state["kind"] not in KINDS:
             raise ModelFileError(
                 f"{os.fspath(path)} holds a model of the unknown kind {state['kind']!r:.60}.",
                 "If a newer halfseen wrote it, upgrade; otherwise the file is damaged.",
             )
+        state = migrated(state, version)
         _require_moderate([state["encoder"], state["fitted"]])
         model = KINDS[state["kind"]]._from_state(state)
         if not 0 <= getattr(model, "prior_", 0) <= 1:

@@ -78,6 +78,7 @@ def uplift(
     observational: o.Observational = False,
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
+    as_of: o.AsOf = None,
     time: o.Time = None,
     event: o.Event = None,
     horizon: o.Horizon = None,
@@ -121,7 +122,9 @@ def uplift(
         TrialChoice(
             treatment, control, outcome, good, propensity, observational, follow_up, recording
         ),
-        ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
+        ColumnChoice(
+            features, exclude, all_features, baseline, categorical, id_, groups, weight, as_of
+        ),
         method,
         value,
         cost,
@@ -152,6 +155,7 @@ def pu(
     weight: o.Weight = None,
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
+    as_of: o.AsOf = None,
     prior: Annotated[float | None, text("The known share of positives, as 0.2.", "P")] = None,
     audited: Annotated[str | None, text("The true class of a random sample; else empty.")] = None,
     case_control: Annotated[
@@ -182,7 +186,9 @@ def pu(
         LabelChoice(
             label, positive, propensity_features, propensity, scar, prior, audited, case_control
         ),
-        ColumnChoice(features, exclude, all_features, baseline, categorical, id_, groups, weight),
+        ColumnChoice(
+            features, exclude, all_features, baseline, categorical, id_, groups, weight, as_of
+        ),
         method,
     )
 
@@ -196,6 +202,8 @@ def score(
     form: FileForm,
     out: o.OutFile,
     id_: o.Id = None,
+    as_of: o.AsOf = None,
+    allow_drift: o.AllowDrift = False,
     scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -206,7 +214,8 @@ def score(
     """
     from halfseen.cli.score import run_score
 
-    run_score(Run(file, out, overwrite, context.obj, form=form, scheduler=scheduler), model, id_)
+    run = Run(file, out, overwrite, context.obj, form=form, scheduler=scheduler)
+    run_score(run, model, ColumnChoice(id=id_, as_of=as_of), allow_drift)
 
 
 @app.command()
@@ -236,6 +245,7 @@ def evaluate(
     observational: o.Observational = False,
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
+    as_of: o.AsOf = None,
     seed: o.Seed = 0,
     scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
@@ -251,7 +261,9 @@ def evaluate(
     from halfseen.cli.pu import LabelChoice
 
     run = Run(file, out, overwrite, context.obj, seed, form, scheduler)
-    columns = ColumnChoice(features, None, False, baseline, categorical, None, groups, weight)
+    columns = ColumnChoice(
+        features, None, False, baseline, categorical, None, groups, weight, as_of
+    )
     if label is None:
         trial = TrialChoice(treatment, control, outcome, good, propensity, observational)
         evaluate_uplift(run, trial, columns, score, compare, folds)
@@ -276,7 +288,7 @@ def target(
     model: o.Model,
     file: o.File,
     form: FileForm,
-    out: Annotated[Path | None, text("The CSV file for the decisions.", "FILE")] = None,
+    out: Annotated[Path | None, text("The file for the decisions.", "FILE")] = None,
     budget: Annotated[float | None, text("Money if there is a --cost, else people.", "N")] = None,
     max_treated: Annotated[
         str | None, text("The most people to treat, as 500 or 20%.", "N")
@@ -293,6 +305,10 @@ def target(
     id_: o.Id = None,
     groups: o.Groups = None,
     propensity: o.Propensity = None,
+    observational: o.Observational = False,
+    baseline: o.Baseline = None,
+    as_of: o.AsOf = None,
+    allow_drift: o.AllowDrift = False,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -308,7 +324,7 @@ def target(
         Run(file, out, overwrite, context.obj, seed, form),
         model,
         Money(budget, max_treated, cost, value),
-        ColumnChoice(id=id_, groups=groups),
-        treatment,
-        propensity,
+        ColumnChoice(baseline=baseline, id=id_, groups=groups, as_of=as_of),
+        TrialChoice(treatment, None, None, None, propensity, observational),
+        allow_drift,
     )

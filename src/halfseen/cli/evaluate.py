@@ -60,6 +60,7 @@ def evaluate_uplift(
         inputs: Any = columns.inputs() | {"control": trial.control, "random_state": run.seed}
         if choice.features is not None:
             inputs |= {"X": columns.features(), "baseline": selection.baseline}
+            inputs["as_of"] = selection.as_of
         study = read_study(inputs.pop("y"), inputs.pop("treatment"), inputs)
         evidence = worked_out(run, data, partial(UpliftEvidence.of, columns.goal, study, *scores))
         summary = {

@@ -36,6 +36,10 @@ Baseline = Annotated[str | None, text("Vouch for columns that a check has stoppe
 Categorical = Annotated[str | None, text("Columns to read as categories, not numbers.", "A,B")]
 Id = Annotated[str | None, Option("--id", metavar="COL", help="A column to copy to the output.")]
 Groups = Annotated[str | None, text("Clusters, or people who have several rows.")]
+AsOf = Annotated[str | None, text("Count dates in days before this moment.", "COL|DATE")]
+AllowDrift = Annotated[
+    bool, Option("--allow-drift", help="Go on although the rows are unlike those of training.")
+]
 Weight = Annotated[str | None, text("Sampling weights.")]
 
 Treatment = Annotated[str | None, text("The column with each row's arm.")]
@@ -83,6 +87,7 @@ class ColumnChoice:
     id: str | None = None
     groups: str | None = None
     weight: str | None = None
+    as_of: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from halfseen.arrays import Array
 from halfseen.cli.options import FollowUpChoice, RecordingChoice, TrialChoice
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, nearest, warn
-from halfseen.files.datafile import split_list
+from halfseen.files.spelling import split_list
 from halfseen.report.uplift import Goal
 from halfseen.settings import require_choice
 from halfseen.survival import Censored
 from halfseen.survival.censored import read_times
 from halfseen.tables.columns import Column, recode
-from halfseen.tables.labels import Labels, is_continuous, label_key, read_labels
+from halfseen.tables.labels import Labels, is_continuous, label_key, read_labels, require_no_dash
 from halfseen.tables.text import holds_numbers, level_text
 from halfseen.underreported import Underreported
 
@@ -73,7 +73,7 @@ def _read_censored(
     clock, event = selection.claim(choice.time, "--time"), selection.claim(event, "--event")
     feature, labels = data.feature(clock), read_labels(data.labels(event, label), label)
     time = data.numbers(clock)
-    read_times(Column(clock, np.nan_to_num(time), is_date=feature.is_date))
+    read_times(Column(clock, np.nan_to_num(time), reading=feature.reading))
     selection.require(~np.isnan(time), clock)
     selection.require(labels.codes >= 0, event)
     if len(labels.values) > 2 and label is not None:
@@ -163,9 +163,12 @@ def _read_plain(selection: Selection, name: str, good: str | None) -> tuple[Goal
     direction = (good or "").strip().lower()
     is_direction = direction in ("high", "low") and holds_numbers(column)
     if is_direction and is_continuous(column):
+        require_no_dash(column)
         return Goal(name, direction, False, direction), selection.data.numbers(name)
     labels = read_labels(column, good)
     values = [level_text(value) for value in labels.values]
+    if holds_numbers(column) and labels.find(0) is None:
+        require_no_dash(column, good)
     if good is None or not direction or not values:
         raise InputError(
             f"Which value of {name!r} is good? Its values are {listed(values) or 'all missing'}.",

@@ -107,7 +107,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "prior": labels.prior,
             "case_control": labels.case_control,
         }
-        model = kind(baseline=selection.baseline, random_state=run.seed)
+        model = kind(baseline=selection.baseline, as_of=selection.as_of, random_state=run.seed)
         model.set_params(
             **{k: v for k, v in settings.items() if v is not None and hasattr(model, k)}
         )
@@ -131,7 +131,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
                 s, positive, chance, **selection.per_row
             ).to_dict(),
             "method": method,
-            "features": list(X),
+            "features": [name for name in X if name != model.as_of],
         }
         rows = read_labelling(s, None, per_row["sample_weight"], per_row["groups"])
         evidence = PUEvidence.of(
@@ -206,9 +206,9 @@ def _out_of_sample(model: Any, X: dict[str, Column], s: Array, per_row: dict[str
             # With a prior each, the folds' scores would be on different scales.
             fitted.set_params(prior=float(np.clip(model.prior_, s[training].mean(), 0.999)))
         fitted.fit(seen, s[training], **extras)
-        with fitted._reading(unseen) as design:
-            parts = fitted._class_probability, fitted._positive, fitted._propensity
-            return np.column_stack([part(design) for part in parts])
+        design = fitted._encoder.design(unseen)
+        parts = fitted._class_probability, fitted._positive, fitted._propensity
+        return np.column_stack([part(design) for part in parts])
 
     folds = random_folds(s, per_row["groups"], folds_for_scores(len(s)), model.random_state)
     return cross_fit(folds, fit_predict).T

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,25 @@ from halfseen.cli import results
 from halfseen.cli.options import ColumnChoice, Run
 from halfseen.cli.places import may_use_cluster, opened, worked_out
 from halfseen.cli.selection import Selection
-from halfseen.errors import InputError
+from halfseen.errors import InputError, warn
 from halfseen.files.datafile import DataFile
 from halfseen.files.writing import write_table
 from halfseen.partitions import use_threads
 from halfseen.tables.columns import Column
+from halfseen.tables.schema import Schema
 
 
 @may_use_cluster
 @use_threads(-1)
-def run_score(run: Run, model_path: Path, id_column: str | None) -> None:
+def run_score(run: Run, model_path: Path, choice: ColumnChoice, allow_drift: bool) -> None:
     assert run.out is not None
     results.check_outputs(run, other_inputs=[model_path])
     model = halfseen.load(model_path)
     with results.collected_notes(), file_for(model, run) as data:
-        selection = Selection(data, ColumnChoice(id=id_for(model, data, id_column)))
-        scores = worked_out(run, data, partial(model._score_columns, features_for(model, data)))
+        selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
+        X = features_for(model, selection)
+        require_no_drift(model, X, allow_drift)
+        scores = worked_out(run, data, partial(model._score_columns, X))
         write_table(run.out, selection.identity() | scores)
     results.say(f"Scored {data.n_rows:,} rows into {run.out}")
 
@@ -47,20 +51,57 @@ def id_for(model: Any, data: DataFile, given: str | None) -> str | None:
     return given or (trained if trained in data.names else None)
 
 
-def features_for(model: Any, data: DataFile) -> dict[str, Column]:
-    """The file's columns that the model uses, each read as the kind it was in training."""
-    schema = model._encoder.schema
-    if not schema.has_names:
-        if len(data.names) != len(schema.names):
-            raise InputError(
-                f"The model was fitted on {len(schema.names)} unnamed columns, and the file has "
-                f"{len(data.names)}.",
-                "Give a file with just those columns in the same order, or fit on a data frame.",
-            )
-        return {n: data.as_trained(n, schema.categories.get(p)) for p, n in enumerate(data.names)}
-    used = {
-        schema.names[p]: schema.categories.get(p) for p in (*schema.numeric, *schema.categories)
+def features_for(model: Any, selection: Selection) -> dict[str, Column]:
+    """The file's columns that the model uses, each read as it was in training."""
+    schema, data = model._encoder.schema, selection.data
+    if not schema.has_names and len(data.names) != len(schema.names):
+        raise InputError(
+            f"The model was fitted on {len(schema.names)} unnamed columns, and the file has "
+            f"{len(data.names)}.",
+            "Give a file with just those columns in the same order, or fit on a data frame.",
+        )
+    names = schema.names if schema.has_names else data.names
+    moment = _moment(schema, names, selection)
+    used = {names[position]: position for position in schema.needed}
+    present = [name for name in used if name in data.names and name not in moment]
+    data.read_ahead([name for name in present if used[name] not in schema.categories])
+    table = moment | {
+        name: data.as_trained(name, schema.categories.get(used[name]), schema.reading(used[name]))
+        for name in present
     }
-    present = [name for name in used if name in data.names] or data.names[:1]
-    data.read_ahead([name for name in present if used.get(name, []) is None])
-    return {name: data.as_trained(name, used.get(name, [])) for name in present}
+    # The model matches unnamed columns by their place, and itself names those that are absent.
+    others = (data.names[:1] if not table else []) if schema.has_names else names
+    return {name: table.get(name) or data.column(name) for name in others} | table
+
+
+def require_no_drift(model: Any, X: dict[str, Column], allow_drift: bool) -> bool:
+    """Whether the rows have drifted, which stops the command unless it is allowed."""
+    drift, model._warns_of_drift = model.check_drift(X), False
+    if drift.message and not allow_drift:
+        way_out = "Correct the file, or fit the model again on rows like these"
+        if any(row["has_drifted"] and row["finding"] == "later dates" for row in drift):
+            way_out = (
+                "Fit the model again with dates counted back from the day of the decision (--as-of)"
+            )
+        raise InputError(drift.message, f"{way_out}. To go on regardless, add --allow-drift.")
+    if drift.message:
+        warn(f"{drift.message} Their scores may be wrong.")
+    return bool(drift.message)
+
+
+def _moment(schema: Schema, names: list[str], selection: Selection) -> dict[str, Column]:
+    """The column that --as-of gives, under the model's name for it."""
+    given = selection.choice.as_of
+    if schema.as_of is None:
+        if given is not None:
+            cause = "This model takes dates as they are, not in days before a moment."
+            raise InputError(cause, "Leave out --as-of, or fit the model again with it.")
+        return {}
+    if given is not None:
+        return {names[schema.as_of]: selection.moment(schema.reading(schema.as_of))}
+    if names[schema.as_of] not in selection.data.names:
+        raise InputError(
+            "This model counts dates in days before a moment.",
+            "Give the moment that these rows describe, with --as-of COL or --as-of 2024-12-31.",
+        )
+    return {}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from halfseen.arrays import Array
 from halfseen.blocks import Blocked
 from halfseen.cli.options import ColumnChoice
 from halfseen.cli.suspects import gives_away
-from halfseen.errors import DataWarning, InputError, listed, warn
-from halfseen.files.datafile import DataFile, split_list
+from halfseen.errors import DataWarning, InputError, listed, nearest, warn
+from halfseen.files.datafile import DataFile
+from halfseen.files.spelling import split_list
 from halfseen.tables.columns import Column
+from halfseen.tables.dates import read_date
 from halfseen.tables.hashing import hashes
 from halfseen.tables.labels import read_labels
+from halfseen.tables.reading import DATE, Reading
 from halfseen.tables.schema import learn_schema
-from halfseen.tables.text import is_empty
+from halfseen.tables.text import is_present
 from halfseen.tables.vectors import read_weights
 
 _OUTPUT_NAMES = {
@@ -54,6 +58,8 @@ class Selection:
             column = self.data.column(self.claim(choice.groups, "--groups"), is_category=True)
             self._groups = _group_codes(column)
             self.require(self._groups >= 0, column.name)
+        if choice.as_of is not None and choice.as_of.strip() in self.data.names:
+            self.roles[choice.as_of.strip()] = "--as-of"
         if choice.weight is not None:
             self._weight = self.numbers(self.data.find(choice.weight, "--weight"), "--weight")
             read_weights(np.nan_to_num(self._weight), self.data.n_rows)
@@ -78,6 +84,25 @@ class Selection:
     def baseline(self) -> list[str]:
         return self.data.find_all(self.choice.baseline, "--baseline")
 
+    @property
+    def as_of(self) -> str | None:
+        """The name of the column of :meth:`moment` in a model."""
+        if (given := self.choice.as_of) is None or given.strip() in self.data.names:
+            return given and given.strip()
+        return next(f"as_of{'_' * n}" for n in count() if f"as_of{'_' * n}" not in self.data.names)
+
+    def moment(self, trained: Reading | None = None) -> Column:
+        """For each row of the file, the date that --as-of gives."""
+        given = str(self.choice.as_of).strip()
+        if given in self.data.names:
+            return self.data.as_trained(given, None, trained)
+        if (days := read_date(given, "ymd") if given[:4].isdigit() else None) is None:
+            raise InputError(
+                f"--as-of is {given!r}, which is neither a column nor a date such as 2024-12-31.",
+                nearest(given, self.data.names),
+            )
+        return Column("--as-of", self.data.constant(days), reading=Reading(DATE))
+
     def claim(self, name: str, option: str) -> str:
         """Give a column a role, which keeps it out of the features."""
         name = self.data.find(name, option)
@@ -88,9 +113,9 @@ class Selection:
         self.roles[name] = option
         return name
 
-    def require(self, is_present: Array, name: str) -> None:
-        self._lacking += [] if is_present.all() else [name]
-        self.is_complete = self.is_complete & is_present
+    def require(self, has_value: Array, name: str) -> None:
+        self._lacking += [] if has_value.all() else [name]
+        self.is_complete = self.is_complete & has_value
 
     def numbers(self, given: str, option: str, may_be_missing: bool = False) -> Any:
         """What an option gives: a column of numbers, a number, or a dict of those by arm."""
@@ -114,9 +139,9 @@ class Selection:
         return values[self.rows] if isinstance(values, np.ndarray | Blocked) else values
 
     def left_out_note(self, detail: str = "") -> str | None:
-        if not (count := int((~self.is_complete).sum())):
+        if not (n_left_out := int((~self.is_complete).sum())):
             return None
-        return f"Left out {count:,} row(s) that lack {' or '.join(self._lacking)}{detail}."
+        return f"Left out {n_left_out:,} row(s) that lack {' or '.join(self._lacking)}{detail}."
 
     def features(
         self,
@@ -141,18 +166,27 @@ class Selection:
                 role = self.roles.get(name, "--exclude")
                 raise InputError(f"{name!r} cannot be both a feature and in {role}.", "Choose one.")
         rest = [name for name in free if name not in excluded] if choice.features is None else []
+        if rest and data.is_row_index(rest[0]) and rest[0] not in named:
+            warn(
+                "Left out the first column, which has no heading, as row names. If it is a real "
+                f"feature, add --baseline {shlex.quote(rest.pop(0))}"
+            )
         names = sorted({*named, *needed, *rest}, key=data.names.index)
         if not names:
             raise InputError("No column is left to use as a feature.", "Name some with --features.")
         table = self._read(names)
-        if empty := [name for name in names if is_empty(table[name])]:
+        if empty := [name for name in names if not is_present(table[name]).any()]:
             warn(f"No row has a value in {listed(empty)}.")
         if leaks := [n for n in names if n not in named and gives_away(table[n], outcome)]:
             raise InputError(
                 f"The {what} is given away by {listed(leaks)}.",
-                f"If that was recorded afterwards, use {_exclusion([*excluded, *leaks])}. If it "
-                "really was known beforehand, name it in --features or --baseline.",
+                "If that was recorded afterwards, choose the features with "
+                f"{_exclusion([*excluded, *leaks])} instead. If it really was known beforehand, "
+                "name it in --features or --baseline.",
             )
+        if self.as_of is not None:
+            table[self.as_of] = replace(self.moment().take(self.rows), name=self.as_of)
+            warn(f"Dates are counted in days before {choice.as_of}.")
         return table
 
     def identity(self) -> dict[str, Array]:
@@ -170,8 +204,8 @@ class Selection:
         if self.choice.id is None or self._groups is not None:
             return
         name = self.choice.id.strip()
-        count, n_rows = self.data.count_distinct(name)
-        if count == n_rows:
+        n_ids, n_rows = self.data.count_distinct(name)
+        if n_ids == n_rows:
             return
         if isinstance(self.is_complete, Blocked):
             codes = _group_codes(self.data.column(name, is_category=True))
@@ -180,11 +214,11 @@ class Selection:
             ids = self.data.text(name)
             codes = np.unique(ids, return_inverse=True)[1]
             codes = np.where(ids == "", len(ids) + np.arange(len(ids)), codes)
-            count, n_rows = len(np.unique(codes[self.rows])), len(codes[self.rows])
-        if count < n_rows:
+            n_ids, n_rows = len(np.unique(codes[self.rows])), len(codes[self.rows])
+        if n_ids < n_rows:
             self._groups = codes
             warn(
-                f"The {n_rows:,} rows have only {count:,} different values of "
+                f"The {n_rows:,} rows have only {n_ids:,} different values of "
                 f"{self.choice.id!r}, so rows that share one are treated as one group."
             )
 
@@ -214,6 +248,7 @@ class Selection:
                 reasons |= dict.fromkeys(
                     learn_schema(table)[0].identifiers, "looks like an identifier"
                 )
+            reasons |= {n: "has no heading" for n in table if self.data.is_row_index(n)}
             reasons |= {n: f"gives the {what} away" for n in table if gives_away(table[n], outcome)}
         lines = [
             f"  {name}" + (f"  <- {reasons[name]}" if name in reasons else "") for name in names

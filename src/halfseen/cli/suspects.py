@@ -9,6 +9,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.folds import sampled
 from halfseen.tables.columns import Column
+from halfseen.tables.text import is_present
 
 # The share of the outcome's variance that no feature known beforehand explains alone.
 _GIVEN_AWAY = 0.9
@@ -17,12 +18,14 @@ _MOST_BINS = 64
 
 
 def gives_away(feature: Column, outcome: Array) -> bool:
-    """Whether the feature alone all but fixes the outcome: by value, by range, or at a cut."""
+    """Whether the feature alone all but fixes the outcome: by presence, value, range or cut."""
     feature, outcome = replace(feature, values=sampled(feature.values)), sampled(outcome)
     centred = outcome - outcome.mean()
     total = centred @ centred
     if len(outcome) < _FEWEST_ROWS or np.count_nonzero(outcome != np.median(outcome)) < 5:
         return False
+    if _unexplained(is_present(feature).astype(int), centred) < (1 - _GIVEN_AWAY) * total:
+        return True
     if feature.levels is not None:
         return _unexplained(feature.values + 1, centred) < (1 - _GIVEN_AWAY) * total
     values = feature.values

@@ -13,7 +13,7 @@ from halfseen import policy
 from halfseen.arrays import Array
 from halfseen.cli import results
 from halfseen.cli.options import ColumnChoice, FollowUpChoice, RecordingChoice, Run, TrialChoice
-from halfseen.cli.score import features_for, file_for, id_for
+from halfseen.cli.score import features_for, file_for, id_for, require_no_drift
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
 from halfseen.errors import InputError, ModelFileError, listed, warn
@@ -22,7 +22,9 @@ from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import by_arm
 from halfseen.report.uplift import Goal
 from halfseen.report.wording import amount, count, in_sentence
+from halfseen.tables.columns import Column
 from halfseen.tables.labels import label_key
+from halfseen.tables.schema import positions_of
 from halfseen.tables.text import level_text
 
 _SLOPE_SPREAD = 0.5
@@ -41,8 +43,8 @@ def run_target(
     model_path: Path,
     money: Money,
     choice: ColumnChoice,
-    treatment: str | None,
-    propensity: str | None,
+    design: TrialChoice,
+    allow_drift: bool,
 ) -> None:
     results.check_outputs(run, other_inputs=[model_path])
     model = halfseen.load(model_path)
@@ -61,9 +63,11 @@ def run_target(
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
         value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
         cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")
-        trial = _new_trial(selection, model, goal, treatment, propensity)
+        X = features_for(model, selection)
+        trial = _new_trial(selection, model, goal, design, X)
+        has_drifted = require_no_drift(model, X, allow_drift)
         rows, arms = selection.rows, model.arms_.tolist()
-        effects = model.predict(features_for(model, data))[rows]
+        effects = model.predict(X)[rows]
         values = np.column_stack(by_arm(selection.kept(value), len(effects), arms, "value"))
         if goal is not None:
             if values.max() <= 0:
@@ -89,7 +93,10 @@ def run_target(
             write_table(run.out, selection.identity() | decisions | model._named(effects))
     gain = plan.gain or _calibrated_gain(plan, arms, effects, values, calibration)
     unit = "" if money.value is not None or goal is None else f" in {goal}"
-    for sentence in _in_words(plan, arms, gain, unit):
+    sentences = _in_words(plan, arms, gain, unit)
+    if has_drifted and plan.gain is None:
+        sentences[1:] = ["The gain cannot be forecast, since the rows are unlike the trial's."]
+    for sentence in sentences:
         results.say(sentence)
     results.say("Add --out FILE for the list." if run.out is None else f"The list is {run.out}")
 
@@ -116,11 +123,11 @@ def _new_trial(
     selection: Selection,
     model: Any,
     goal: Goal | None,
-    treatment: str | None,
-    propensity: str | None,
+    design: TrialChoice,
+    X: dict[str, Column],
 ) -> dict[str, Any]:
     """The library's arguments for measuring the gain on these rows, if they are a trial."""
-    if treatment is None:
+    if design.treatment is None:
         if note := selection.left_out_note():
             warn(note)
         return {}
@@ -130,14 +137,13 @@ def _new_trial(
             "Use one from halfseen uplift, or policy.target in Python.",
         )
     # Estimated chances are right for a randomised file too, and the reverse is not true.
-    is_observational = propensity is None and bool(model.notes_.get("observational"))
-    choice = TrialChoice(
-        treatment,
-        level_text(model.control_),
-        goal.outcome,
-        goal.option,
-        propensity,
-        is_observational,
+    was_observational = design.propensity is None and bool(model.notes_.get("observational"))
+    choice = replace(
+        design,
+        control=level_text(model.control_),
+        outcome=goal.outcome,
+        good=goal.option,
+        observational=design.observational or was_observational,
     )
     if (saved := model.notes_.get("columns")) is not None:
         choice = _with_saved_outcome(choice, saved)
@@ -148,8 +154,14 @@ def _new_trial(
         cause = f"The file's arms are {listed(found)}, but the model's are {listed(known)}."
         raise InputError(cause, "Use a trial of the same arms, spelled the same way.")
     # The features check the design, and censoring and recording may depend on them.
-    X = {name: c.take(selection.rows) for name, c in features_for(model, selection.data).items()}
-    return columns.inputs() | {"X": X, "baseline": model.baseline}
+    schema, rows = model._encoder.schema, selection.rows
+    names = schema.names if schema.has_names else list(X)
+    vouched = [names[p] for p in positions_of(model.baseline, schema.names, "baseline")]
+    return columns.inputs() | {
+        "X": {name: column.take(rows) for name, column in X.items()},
+        "baseline": [name for name in (*vouched, *selection.baseline) if name in X],
+        "as_of": None if schema.as_of is None else names[schema.as_of],
+    }
 
 
 def _with_saved_outcome(choice: TrialChoice, saved: Any) -> TrialChoice:

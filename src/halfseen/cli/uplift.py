@@ -88,7 +88,8 @@ def run_uplift(
         selection = Selection(data, choice)
         columns = TrialColumns(selection, trial)
         X, left_out, inputs = columns.features(), columns.left_out(), columns.inputs()
-        as_read = model.set_params(baseline=selection.baseline)._read_study(X, **inputs)
+        model.set_params(baseline=selection.baseline, as_of=selection.as_of)
+        as_read = model._read_study(X, **inputs)
         model, study, scores = worked_out(run, data, partial(_fit_and_score, model, as_read))
         first, *repeats = [(columns.goal.sign * score, folds) for score, folds in scores.splits]
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
@@ -102,7 +103,7 @@ def run_uplift(
             **evidence.summary(),
             "decision": decision.summary(),
             "method": method,
-            "features": [name for name in X if name not in model.identifiers_],
+            "features": [name for name in X if name not in (*model.identifiers_, model.as_of)],
         }
         report = _report(method, model, columns, study, decision, effects)
         if report.decision == _UNDECIDED:

@@ -16,8 +16,9 @@ from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.tables.columns import Column, read_column
 from halfseen.tables.labels import read_labels
+from halfseen.tables.parsing import as_numbers
 from halfseen.tables.table import read_table
-from halfseen.tables.text import as_numbers, holds_numbers
+from halfseen.tables.text import holds_numbers
 from halfseen.tables.vectors import require_length
 from halfseen.trial.data import Trial
 from halfseen.trial.doubts import allowing_for_doubts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -18,14 +17,16 @@ from halfseen.blocks import Store, from_blocks, split
 from halfseen.errors import InputError, listed, nearest, row_name
 from halfseen.files.form import FileForm
 from halfseen.files.readers import load_grid
-from halfseen.files.spelling import NO_NUMBER, Spelling
+from halfseen.files.spelling import NO_NUMBER, Spelling, missing_parts, split_list
 from halfseen.files.value_labels import LabelledCodes
 from halfseen.progress import stage
 from halfseen.settings import require_choice
 from halfseen.tables.columns import Column, read_column
 from halfseen.tables.dates import ORDERS
+from halfseen.tables.parsing import parsed
+from halfseen.tables.reading import DURATION, NUMBER, PLAIN, Reading
 from halfseen.tables.staging import staged_column
-from halfseen.tables.text import as_numbers, holds_dates, holds_numbers
+from halfseen.tables.text import holds_numbers
 from halfseen.tables.vectors import require_finite
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -72,7 +73,7 @@ class DataFile:
         self.names = list(self._places)
         self._by_code = self.find_all(form.codes, "--codes")
         self._spelling = Spelling(self._grid, self._places)
-        self._spelling.add_missing(split_list(form.missing or ""))
+        self._spelling.missing += missing_parts(form.missing or "")
         for name in (name for name, _ in self._spelling.missing if name is not None):
             self.find(name, "--missing")
 
@@ -89,7 +90,7 @@ class DataFile:
         """Say which columns will be asked for as numbers; they are quicker to read together."""
         if self._store is None and self._form.decimal != "comma":
             spelling = self._spelling
-            plain = [name for name in names if not spelling.cell(name)[1]]
+            plain = [n for n in names if spelling.stored_number(n) or not spelling.markers(n)]
             self._grid.fetch_ahead(
                 [spelling.stored_number(name) or spelling.plain_number(name)[0] for name in plain]
             )
@@ -106,7 +107,11 @@ class DataFile:
     def adopt(self, missing: str, codes: str) -> None:
         """Take on another file's --missing and --codes, for the columns that this one has."""
         self._by_code += split_list(codes)
-        self._spelling.add_missing(split_list(missing))
+        self._spelling.missing += missing_parts(missing)
+
+    def is_row_index(self, name: str) -> bool:
+        """Whether it is a first column with no heading, as pandas and R write their row names."""
+        return self._places[name] == 0 and not self._grid.header[0]
 
     def find(self, name: str, option: str) -> str:
         if name.strip() not in self.names:
@@ -148,9 +153,7 @@ class DataFile:
         """Numbers where every cell plainly is one or is missing; text otherwise."""
         if labelled := self._labelled(name, is_category):
             return labelled.named if is_category else labelled.as_meant()
-        if is_category or (numbers := self._plain_numbers(name)) is None:
-            return self._text_column(name, is_category)
-        return Column(name, numbers)
+        return (not is_category and self._plain(name)) or self._text_column(name, is_category)
 
     def labels(self, name: str, named: str | None) -> Column:
         """An arm, outcome or label, by its value labels or its codes as the user ``named`` it."""
@@ -159,49 +162,73 @@ class DataFile:
             return self.column(name)
         return labelled.holding([named, *split_list(named)])
 
-    def as_trained(self, name: str, levels: list[str] | None) -> Column:
-        """The column as a model knows it: a category with these levels, or numbers."""
-        labelled = self._labelled(name, levels is not None)
-        if labelled is None:
-            return (levels is None and self._stored_feature(name)) or self.column(
-                name, levels is not None
-            )
-        return labelled.as_numbers() if levels is None else labelled.holding(levels)
+    def unparsed_feature(self, name: str, is_category: bool = False) -> Column:
+        """For a model yet unknown, which will read any text as it did in training."""
+        if is_category or self._is_labelled(name):
+            return self.column(name, is_category)
+        found = self._stored_flag_or_time(name) or self._plain(name)
+        return found or self._text_column(name, False)
 
     def feature(self, name: str, is_category: bool = False) -> Column:
-        """The column as a model will take it; a bad cell is named by its row in the file."""
-        column = (not is_category and self._stored_feature(name)) or self.column(name, is_category)
+        """The column as a model will learn it; a bad cell is named by its row in the file."""
+        column = (not is_category and self._stored_flag_or_time(name)) or self.column(
+            name, is_category
+        )
         if column.is_hashed:
             return column
-        if not holds_numbers(column):
-            return Column(name, column.values, column.levels, is_category=True)
-        return Column(name, _finite(column), is_date=holds_dates(column))
+        return (
+            _finite(parsed(column)) if holds_numbers(column) else replace(column, is_category=True)
+        )
+
+    def as_trained(self, name: str, levels: list[str] | None, trained: Reading | None) -> Column:
+        """The column as a model knows it: a category with these levels, or numbers."""
+        if labelled := self._labelled(name, levels is not None):
+            column = labelled.as_numbers() if levels is None else labelled.holding(levels)
+        elif levels is not None:
+            column = self._text_column(name, True)
+        else:
+            may_be_plain = (trained or PLAIN).decimal != "," or not self._is_text(name)
+            found = self._stored_flag_or_time(name) or (may_be_plain and self._plain(name))
+            column = found or self._text_column(name, False, trained)
+        return column if levels is not None else _finite(parsed(column, trained))
 
     def matrix(self, names: list[str]) -> Array | None:
         """The columns side by side in blocks, if all are stored numbers; that saves a copy."""
         stored = [each for name in names if (each := self._spelling.stored_number(name))]
-        if self._store is None or not names or len(stored) < len(names):
+        is_special = self._spelling.missing or self._grid.durations & {
+            *map(self._places.get, names)
+        }
+        if self._store is None or not names or len(stored) < len(names) or is_special:
             return None
         blocks = self._grid.stream(stored, self._store.lengths)
         return from_blocks(map(_side_by_side, blocks), self._store)
 
     def numbers(self, name: str) -> Array:
         """A column that must hold numbers; NaN where missing."""
-        return _finite(self.as_trained(name, None))
+        return self.as_trained(name, None, None).values
+
+    def _is_labelled(self, name: str) -> bool:
+        return bool(self._grid.value_labels.get(self._places[name])) and name not in self._by_code
+
+    def _is_text(self, name: str) -> bool:
+        spelling = self._spelling
+        return not (spelling.stored_number(name) or spelling.has_only_stored_numbers(name))
 
     def _labelled(self, name: str, is_category: bool = False) -> LabelledCodes | None:
-        labels = self._grid.value_labels.get(self._places[name])
-        if not labels or name in self._by_code:
+        if not self._is_labelled(name):
             return None
+        labels = self._grid.value_labels[self._places[name]]
         return LabelledCodes(self._text_column(name, is_category), labels)
 
-    def _plain_numbers(self, name: str) -> Array | None:
+    def _plain(self, name: str) -> Column | None:
         """The quick way, which takes only what can have no other meaning."""
-        if stored := self._spelling.stored_number(name):
-            return self._values(stored)
-        if self._form.decimal == "comma":
+        spelling, stated = self._spelling, self._stated(name)
+        if stored := spelling.stored_number(name):
+            kind = DURATION if self._places[name] in self._grid.durations else NUMBER
+            return self._stored(name, stored, kind)
+        if stated.decimal == ",":
             return None
-        number, markers = self._spelling.plain_number(name)
+        number, markers = spelling.plain_number(name)
         numbers = self._values(number, **markers)
         if (numbers == NO_NUMBER).any():
             return None
@@ -209,15 +236,27 @@ class DataFile:
         first = numbers[:1000]
         first = np.abs(first[np.isfinite(first)]).clip(max=1e9)
         has_decimals = ((first > 0) & (first < 1) | (np.round(first, 3) != first)).any()
-        is_plain = (
-            has_decimals or self._form.decimal or not self._spelling.may_group_by_points(name)
-        )
-        return numbers if is_plain else None
+        is_open = not (has_decimals or stated.decimal) and spelling.leaves_points_open(name)
+        if is_open and spelling.likely_decimal(name) == ",":
+            return None
+        reading, likely = replace(stated, order=None), "." if is_open else None
+        return parsed(Column(name, numbers, reading=reading, likely_decimal=likely))
 
-    def _stored_feature(self, name: str) -> Column | None:
-        if found := self._spelling.stored_flag_or_time(name):
-            return Column(name, self._values(found[0]), is_date=found[1])
-        return None
+    def _stored_flag_or_time(self, name: str) -> Column | None:
+        found = self._spelling.stored_flag_or_time(name)
+        return found and self._stored(name, *found)
+
+    def _stored(self, name: str, expression: str, kind: str) -> Column:
+        reading = Reading(kind, self._stated(name).missing)
+        return parsed(Column(name, self._values(expression), reading=reading))
+
+    def _stated(self, name: str) -> Reading:
+        """What the user has said of the column."""
+        decimal, markers = (
+            _DECIMAL_MARKS.get(self._form.decimal or ""),
+            self._spelling.markers(name),
+        )
+        return Reading(missing=tuple(markers), decimal=decimal, order=self._form.dates)
 
     def _values(self, expression: str, **parameters: Any) -> Array:
         if self._store is None:
@@ -225,21 +264,18 @@ class DataFile:
         blocks = self._grid.stream([expression], self._store.lengths, **parameters)
         return from_blocks((np.array(column) for (column,) in blocks), self._store)
 
-    def _text_column(self, name: str, is_category: bool) -> Column:
+    def _text_column(self, name: str, is_category: bool, trained: Reading | None = None) -> Column:
         cell, markers = self._spelling.cell(name)
-        marks = _DECIMAL_MARKS.get(self._form.decimal or "")
-        marks = marks or (".," if self._spelling.may_group_by_points(name) else None)
-        form = partial(
-            replace, is_category=is_category, decimal_marks=marks, date_order=self._form.dates
-        )
+        stated = self._stated(name)
+        likely = None if stated.decimal or is_category else self._spelling.likely_decimal(name)
+        form = partial(replace, is_category=is_category, reading=stated, likely_decimal=likely)
         texts = f"coalesce(replace({cell}, chr(160), ' '), '')"
         if self._store is None:
             found = form(read_column(self._values(texts, **markers), name))
         else:
             blocks = self._grid.stream([texts], self._store.lengths, **markers)
-            found = staged_column(
-                self._store, (form(read_column(each, name)) for (each,) in blocks)
-            )
+            columns = (form(read_column(each, name)) for (each,) in blocks)
+            found = staged_column(self._store, columns, trained)
         levels = found.levels or []
         if failed := next((level for level in levels if level in _FORMULA_ERRORS), None):
             row = row_name(int((found.values == levels.index(failed)).argmax()))
@@ -250,13 +286,6 @@ class DataFile:
         return found
 
 
-def split_list(text: str) -> list[str]:
-    return [
-        part.strip()
-        for part in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
-    ]
-
-
 def _side_by_side(columns: list[Any]) -> Array:
     kind = f"f{max(column.type.byte_width for column in columns)}"
     matrix = np.empty((len(columns[0]), len(columns)), kind, order="F")
@@ -265,8 +294,7 @@ def _side_by_side(columns: list[Any]) -> Array:
     return matrix
 
 
-def _finite(column: Column) -> Array:
-    numbers = as_numbers(column)
-    if np.isinf(numbers).any():
+def _finite(column: Column) -> Column:
+    if np.isinf(numbers := column.values).any():
         require_finite(np.where(np.isnan(numbers), 0, numbers), f"column {column.name!r}")
-    return numbers
+    return column

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from functools import cached_property
 
 from halfseen.files.readers.grid import Grid
+from halfseen.tables.reading import DATE, NUMBER
 from halfseen.tables.text import MISSING
 
 NO_NUMBER = -1.2345e308
@@ -14,30 +16,41 @@ _PLAIN_MARKERS = ", ".join(f"'{marker}'" for marker in MISSING)
 
 Query = tuple[str, dict[str, list[str]]]
 """An expression and its parameters."""
+Marker = tuple[str | None, str]
+"""A part of --missing: its column, or None for all, and its value."""
+
+
+def split_list(text: str) -> list[str]:
+    parts = csv.reader([text.replace("\n", " ")], skipinitialspace=True)
+    return [part.strip() for part in next(parts, [])]
+
+
+def missing_parts(option: str) -> list[Marker]:
+    parts = (part.rpartition("=") for part in split_list(option))
+    return [(name.strip() if equals else None, value.strip()) for name, equals, value in parts]
+
+
+def markers_for(name: str, parts: list[Marker]) -> list[str]:
+    return [value.lower() for column, value in parts if column in (name, None)]
 
 
 class Spelling:
-    """``places`` has each column's place in the grid, by name.
-
-    Attributes
-    ----------
-    missing : for each part of --missing, its column, or None for all, and its value
-    """
+    """``places`` has each column's place in the grid, by name."""
 
     def __init__(self, grid: Grid, places: dict[str, int]) -> None:
         self._grid, self._places = grid, places
-        self.missing: list[tuple[str | None, str]] = []
+        self.missing: list[Marker] = []
 
-    def add_missing(self, parts: list[str]) -> None:
-        for name, equals, value in (part.rpartition("=") for part in parts):
-            self.missing.append((name.strip() if equals else None, value.strip()))
+    def markers(self, name: str) -> list[str]:
+        """The column's own ways to write no value, with the codes whose labels are such."""
+        markers = markers_for(name, self.missing)
+        labels = self._grid.value_labels.get(self._places[name], {})
+        markers += [code.lower() for code, label in labels.items() if label.lower() in markers]
+        return list(dict.fromkeys(markers))
 
     def cell(self, name: str) -> Query:
         """The text, NULL where --missing says so."""
-        place = self._places[name]
-        markers = [value.lower() for column, value in self.missing if column in (name, None)]
-        labels = self._grid.value_labels.get(place, {})
-        markers += [code.lower() for code, label in labels.items() if label.lower() in markers]
+        place, markers = self._places[name], self.markers(name)
         if not markers:
             return f"c{place}", {}
         is_marked = (
@@ -58,33 +71,42 @@ class Spelling:
         ), markers
 
     def stored_number(self, name: str) -> str | None:
-        """The column, if the file stores it as numbers and all are to be taken as such."""
+        """The column, if the file stores it as numbers."""
         kind = self._grid.kinds[place := self._places[name]]
         kind = "DOUBLE" if _STORED_NUMBER.fullmatch(kind) else kind
-        is_plain = kind in ("FLOAT", "DOUBLE") and not self.cell(name)[1]
-        return f"coalesce(r{place}::{kind}, 'nan')" if is_plain else None
+        return f"coalesce(r{place}::{kind}, 'nan')" if kind in ("FLOAT", "DOUBLE") else None
 
-    def stored_flag_or_time(self, name: str) -> tuple[str, bool] | None:
-        """Such a column as numbers, as it counts in a data frame, and whether they are days."""
+    def stored_flag_or_time(self, name: str) -> tuple[str, str] | None:
+        """Such a column as numbers, as it counts in a data frame, and their kind."""
         value, kind = f"r{self._places[name]}", self._grid.kinds[self._places[name]]
-        is_date = kind.startswith(("DATE", "TIMESTAMP")) and not kind.endswith("]")
-        if self.cell(name)[1] or not (is_date or kind == "BOOLEAN"):
-            return None
-        number = f"epoch_us({value}) / 86400e6" if is_date else f"{value}::FLOAT"
-        return f"coalesce({number}, 'nan')", is_date
+        if kind.startswith(("DATE", "TIMESTAMP")) and not kind.endswith("]"):
+            return f"coalesce(epoch_us({value}) / 86400e6, 'nan')", DATE
+        return (f"coalesce({value}::FLOAT, 'nan')", NUMBER) if kind == "BOOLEAN" else None
 
-    def may_group_by_points(self, name: str) -> bool:
-        """Whether 1.234 could be a thousand and more: the column and the file leave it open."""
-        if self._grid.kinds[self._places[name]] != "VARCHAR":
+    def leaves_points_open(self, name: str) -> bool:
+        """Whether the column's text has points, and each could group thousands as in 1.234."""
+        place = self._places[name]
+        if self._grid.kinds[place] != "VARCHAR" or self.has_only_stored_numbers(name):
             return False
-        cell = f"c{self._places[name]}"
+        cell = f"c{place}"
         is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
         has_point = f"contains({cell}, '.') AND regexp_matches({cell}, '\\.[0-9]')"
         has_row = self._grid.has_row
-        if has_row(f"{has_point} AND NOT {is_grouped}") or not has_row(has_point):
-            return False
+        return not has_row(f"{has_point} AND NOT {is_grouped}") and has_row(has_point)
+
+    def has_only_stored_numbers(self, name: str) -> bool:
+        """In a workbook or a statistical file, whose numbers we spelled ourselves."""
+        place = self._places[name]
+        return place in self._grid.stored_numbers and place not in self._grid.stored_texts
+
+    def likely_decimal(self, name: str) -> str | None:
+        """The mark that the rest of the file suggests, where the column leaves it open."""
+        if not self.leaves_points_open(name):
+            return None
         shown = self._shown_decimal_marks
-        return "," in shown or (not shown and self._grid.separator == ";")
+        if "," in shown or (not shown and self._grid.separator == ";"):
+            return ","
+        return "." if shown or self._places[name] in self._grid.stored_numbers else None
 
     @cached_property
     def _shown_decimal_marks(self) -> str:

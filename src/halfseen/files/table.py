@@ -82,7 +82,7 @@ class FileTable:
         found = list(dict.fromkeys(data.find(name, "The key") for name in names))
         if self._categorical.isdisjoint(found) and (matrix := data.matrix(found)) is not None:
             return NamedMatrix(found, matrix)
-        return {name: data.feature(name, name in self._categorical) for name in found}
+        return {name: data.unparsed_feature(name, name in self._categorical) for name in found}
 
     def drop(self, columns: str | Iterable[str]) -> Any:
         """All the other columns, as features."""

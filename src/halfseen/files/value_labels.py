@@ -24,7 +24,9 @@ class LabelledCodes:
     @property
     def named(self) -> Column:
         """The column as the statistics program shows it."""
-        return replace(self.codes, levels=[self.labels.get(c, c) for c in self.codes.levels or []])
+        levels = [self.labels.get(code, code) for code in self.codes.levels or []]
+        reading = replace(self.codes.reading, labels=tuple(self.labels.items()))
+        return replace(self.codes, levels=levels, reading=reading)
 
     def as_meant(self) -> Column:
         """Labels where every code has one; else the numbers, which some labels only describe."""
@@ -40,9 +42,11 @@ class LabelledCodes:
     def holding(self, values: list[str]) -> Column:
         """The codes if more of these values are among them than among the labels."""
         wanted = set(map(label_key, values))
+        # With the codes that no row has, so that a few rows are read as all would be.
+        codes = [*self.labels, *(self.codes.levels or [])]
         among_labels, among_codes = (
-            len(wanted.intersection(map(label_key, column.levels or [])))
-            for column in (self.named, self.codes)
+            len(wanted.intersection(map(label_key, texts)))
+            for texts in ([self.labels.get(code, code) for code in codes], codes)
         )
         if among_labels == 0 and wanted & {"high", "low"}:
             return self.as_numbers()

@@ -63,7 +63,7 @@ class _UpliftScorer(_Scorer):
         options |= {key: getattr(model, f"{key}_", None) for key in ("control", "pos_label")}
         if isinstance(propensity, str) or isinstance(y, PartlySeen):
             options["X"] = X
-            options["baseline"] = getattr(estimator, "baseline", None)
+            options |= {name: getattr(estimator, name, None) for name in ("baseline", "as_of")}
         if isinstance(y, PartlySeen):  # what the model predicts for it has no label of its own
             options["pos_label"] = getattr(model, "pos_label", None)
         effects = np.asarray(estimator.predict(X))

@@ -45,6 +45,7 @@ class BaggingPU(SCAREstimator):
         case_control: bool = False,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -52,7 +53,7 @@ class BaggingPU(SCAREstimator):
         self.n_estimators = n_estimators
         self.prior = prior
         self.case_control = case_control
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("n_estimators", self.n_estimators, N_FOLDS)

@@ -38,6 +38,8 @@ class PUEstimator(ClassifierMixin, Estimator):
         The linear engine's ridge penalty on standardised features; scikit-learn's 1 / C.
     pos_label : the value of ``s`` that marks a labelled row; needed unless that is clear
     baseline : names or positions of columns to keep although they look like identifiers
+    as_of : name or position of a column of dates, optional
+        The other dates count days before it, so the model does not go stale with the calendar.
     random_state : int, None or generator
     n_jobs : int or None
         Threads; -1 is all. The result does not depend on it.
@@ -135,6 +137,9 @@ class PUEstimator(ClassifierMixin, Estimator):
         """In the population, which is not that of the rows for a case-control sample."""
         return self._positive(design)
 
+    def _outputs(self, design: Design) -> Array:
+        return np.column_stack([self._class_probability(design), self._propensity(design)])
+
     def _score_columns(self, X: Any) -> dict[str, Array]:
         return {
             "probability": self.predict_proba(X)[:, 1],
@@ -142,15 +147,18 @@ class PUEstimator(ClassifierMixin, Estimator):
         }
 
     def _keep_shared(
-        self, pos_label: Any, baseline: Any, random_state: Any, n_jobs: int | None
+        self, pos_label: Any, baseline: Any, as_of: Any, random_state: Any, n_jobs: int | None
     ) -> None:
         self.pos_label = pos_label
         self.baseline = baseline
+        self.as_of = as_of
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def _learn_design(self, X: Any, rows: Labelled) -> Design:
-        encoder, design = learn_encoder(X, rows.weight, self.baseline)
+        encoder, design = learn_encoder(
+            X, rows.weight, self.baseline, groups=rows.groups, as_of=self.as_of
+        )
         self._set_encoder(encoder)
         self._set_classes(*rows.classes)
         self.label_rate_ = float(np.average(rows.labelled, weights=rows.weight))

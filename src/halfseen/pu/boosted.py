@@ -56,6 +56,7 @@ class BoostedSAR(ModelPair):
         penalty: float | str = "auto",
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -70,7 +71,7 @@ class BoostedSAR(ModelPair):
         self.min_gain = min_gain
         self.early_stopping = early_stopping
         self.penalty = penalty
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     @property
     def n_estimators_(self) -> int:

@@ -36,13 +36,14 @@ class ElkanNoto(SCAREstimator):
         case_control: bool = False,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
         self.prior = prior
         self.case_control = case_control
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         learner = flexible_learner(self.estimator, self.random_state)

@@ -70,6 +70,7 @@ class SAREM(ModelPair):
         penalty: float | str = "auto",
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -80,7 +81,7 @@ class SAREM(ModelPair):
         self.max_iter = max_iter
         self.tol = tol
         self.penalty = penalty
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         require_count("max_iter", self.max_iter, 1)

@@ -33,12 +33,13 @@ class LinearSAR(ModelPair):
         penalty: float | str = "auto",
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.propensity_features = propensity_features
         self.penalty = penalty
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         columns = self._propensity_design(design, self.propensity_features)

@@ -47,6 +47,7 @@ class NonNegativePU(SCAREstimator):
         penalty: float | str = "auto",
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -54,7 +55,7 @@ class NonNegativePU(SCAREstimator):
         self.prior = prior
         self.case_control = case_control
         self.penalty = penalty
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     def _fit(self, design: Design, rows: Labelled) -> None:
         learner = make_learner(self.estimator, self.penalty, self.random_state)

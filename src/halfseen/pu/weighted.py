@@ -41,12 +41,13 @@ class PropensityWeighted(ModelPair):
         penalty: float | str = "auto",
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
         self.penalty = penalty
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     def fit(
         self,

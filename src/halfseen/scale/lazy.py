@@ -8,7 +8,10 @@ import numpy as np
 
 from halfseen.blocks import is_dask
 from halfseen.errors import InputError
+from halfseen.folds import spread_rows
 from halfseen.scale.inputs import PER_ROW, parts_of
+
+_SAMPLE_ROWS = 100_000
 
 
 def with_scalars_computed(given: dict[str, Any]) -> dict[str, Any]:
@@ -17,6 +20,16 @@ def with_scalars_computed(given: dict[str, Any]) -> dict[str, Any]:
     return given | {
         name: given[name].compute() for name in lazy if not getattr(given[name], "ndim", 0)
     }
+
+
+def collected_sample(X: Any) -> Any:
+    """A Dask table's or array's rows in memory, at random where they are many; else ``X``."""
+    if not is_dask(X):
+        return X
+    if hasattr(X, "sample"):
+        return X.sample(frac=min(1, _SAMPLE_ROWS / max(len(X), 1)), random_state=0).compute()
+    X = X.compute_chunk_sizes()
+    return X[spread_rows(len(X), min(len(X), _SAMPLE_ROWS))].compute()
 
 
 def are_kin(first: Any, second: Any) -> bool:

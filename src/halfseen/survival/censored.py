@@ -16,7 +16,7 @@ from halfseen.settings import require_choice
 from halfseen.survival.hazards import fit_hazard
 from halfseen.tables.columns import read_column
 from halfseen.tables.labels import Outcome, read_labels, read_outcome
-from halfseen.tables.text import holds_dates
+from halfseen.tables.parsing import holds_dates
 from halfseen.tables.vectors import read_numbers, require_finite, require_length
 from halfseen.trial.data import Measure, Trial
 from halfseen.trial.partly_seen import PartlySeen

@@ -12,6 +12,7 @@ from narwhals.stable.v2.dependencies import is_pandas_series
 from halfseen.arrays import Array, Rows
 from halfseen.blocks import Blocked, look_up, require_at_hand, summed
 from halfseen.errors import InputError
+from halfseen.tables.reading import DATE, DURATION, PLAIN, Reading
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,10 @@ class Column:
     levels: list[Any] | None = None
     is_category: bool = False
     """The user declared it a category, so it stays one whatever its values look like."""
-    is_date: bool = False
-    decimal_marks: str | None = None
-    """The marks that may stand for decimals in its text, where the file or the user tells."""
-    date_order: str | None = None
-    """The order of day, month and year in its text, such as "dmy", where the user tells."""
+    reading: Reading = PLAIN
+    """How its numbers were read or, for text, what the file or the user says of it."""
+    likely_decimal: str | None = None
+    """The decimal mark that the rest of its file suggests, where its own cells leave that open."""
     is_hashed: bool = False
     """It has too many different texts to list, and its values are their hashes."""
 
@@ -134,8 +134,9 @@ def _from_array(array: Array, name: str) -> Column:
     if array.dtype.kind in "biuf":
         return Column(name, array)
     if array.dtype.kind in "mM":
-        elapsed = array - np.datetime64("1970-01-01") if array.dtype.kind == "M" else array
-        return Column(name, elapsed / np.timedelta64(1, "D"), is_date=array.dtype.kind == "M")
+        kind = DATE if array.dtype.kind == "M" else DURATION
+        elapsed = array - np.datetime64("1970-01-01") if kind == DATE else array
+        return Column(name, elapsed / np.timedelta64(1, "D"), reading=Reading(kind))
     if array.dtype.kind == "c":
         raise InputError(f"Complex data not supported, as in {name!r}.", "Give real numbers.")
     return _from_objects((array.astype(str) if array.dtype.kind == "S" else array).tolist(), name)

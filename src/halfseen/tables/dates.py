@@ -1,4 +1,4 @@
-"""Dates as people write them, as days since 1970."""
+"""Dates as people write them, as days since 1970, and durations as days."""
 
 from __future__ import annotations
 
@@ -7,7 +7,13 @@ from datetime import UTC, datetime
 
 ORDERS = ("dmy", "mdy", "ymd")
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+# BigQuery ends a timestamp with " UTC", and Snowflake puts a space before the offset.
+_ISO = re.compile(
+    r"(?P<moment>\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?)?)"
+    r"(?:(?<=.{16}) ?(?:Z|UTC|GMT|(?P<offset>[-+]\d\d(?::?\d\d)?)))?"
+)
+_WITH_OTHER_ZONE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+_DURATION = re.compile(r"(?:(-?\d+) days?,? )?([-+]?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _TIME = (
     r"(?:(?:,? |:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)?)?"
@@ -32,7 +38,9 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), start=1)
     for length in (3, 4, 9)
 }
-_FIRST_SHORT_YEAR = 1950
+_USUAL_YEARS = (1960, 2039)
+# A century is clear if the other lies so many years farther from the years that are expected.
+_YEARS_TO_BE_CLEAR = 20
 
 
 def may_start_date(text: str) -> bool:
@@ -40,7 +48,7 @@ def may_start_date(text: str) -> bool:
 
 
 def looks_like_date(text: str) -> bool:
-    if _ISO.fullmatch(text):
+    if _ISO.fullmatch(text) or _WITH_OTHER_ZONE.fullmatch(text):
         return True
     return bool(_parts(text)) and any(read_date(text, order) is not None for order in ORDERS)
 
@@ -57,13 +65,14 @@ def date_orders(text: str, given: str | None) -> tuple[str, ...]:
     return ORDERS if given is None else (given,)
 
 
-def read_date(text: str, order: str) -> float | None:
-    """Days since 1970, if the text is a date in this order."""
+def read_date(text: str, order: str, years: tuple[int, ...] = ()) -> float | None:
+    """Days since 1970, if the text is a date in this order. ``years`` are those expected."""
     try:
-        if _ISO.fullmatch(text):
-            moment = datetime.fromisoformat(text) if order == "ymd" else None
+        if iso := _ISO.fullmatch(text):
+            plain = iso["moment"] + (iso["offset"] or "")
+            moment = datetime.fromisoformat(plain) if order == "ymd" else None
         else:
-            moment = _moment(match, order) if (match := _parts(text)) else None
+            moment = _moment(match, order, years) if (match := _parts(text)) else None
     except ValueError:
         return None
     if moment is None:
@@ -71,18 +80,43 @@ def read_date(text: str, order: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
 
 
-def has_unclear_century(text: str, order: str) -> bool:
-    """Whether a year of two digits is near the turn from 2049 to 1950, as births can be."""
-    match = _parts(text)
+def read_duration(text: str) -> float | None:
+    """Days, if the text is like 36:00:00 or 1 days 12:00:00. A time of day counts from midnight."""
+    if not (match := _DURATION.fullmatch(text)):
+        return None
+    days, sign, hours, minutes, seconds = match.groups()
+    part = (3600 * float(hours) + 60 * int(minutes) + float(seconds)) / 86_400
+    return float(days or 0) + (-part if sign == "-" else part)
+
+
+def has_unclear_century(text: str, order: str, years: tuple[int, ...] = ()) -> bool:
+    """Whether a year of two digits fits the expected ``years`` about as well in two centuries."""
+    match = None if _ISO.fullmatch(text) else _parts(text)
     year = match[order.index("y") + 1] if match else ""
-    return len(year) == 2 and 40 <= int(year) < 60
+    if len(year) != 2:
+        return False
+    (nearest, _), (next_nearest, _) = _centuries(int(year), years)[:2]
+    return next_nearest - nearest < _YEARS_TO_BE_CLEAR
+
+
+def decades(first_day: float, last_day: float) -> tuple[int, int]:
+    """The first and the last year of the decades that these days lie in."""
+    first, last = (int(1970 + day / 365.2425) // 10 * 10 for day in (first_day, last_day))
+    return first, last + 9
+
+
+def _centuries(short_year: int, years: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The years that it could be, each after its distance from those expected; nearest first."""
+    first, last = years or _USUAL_YEARS
+    possible = (century + short_year for century in (1800, 1900, 2000))
+    return sorted((max(first - year, year - last, 0), year) for year in possible)
 
 
 def _parts(text: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.fullmatch(text) for pattern in _WRITTEN)), None)
 
 
-def _moment(match: re.Match[str], order: str) -> datetime | None:
+def _moment(match: re.Match[str], order: str, years: tuple[int, ...]) -> datetime | None:
     day, month, year = (match[order.index(part) + 1] for part in "dmy")
     if len(year) not in (2, 4) or len(day) > 2:
         return None
@@ -90,7 +124,7 @@ def _moment(match: re.Match[str], order: str) -> datetime | None:
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].lower() == "pm")
     return datetime(
-        int(year) if len(year) == 4 else _FIRST_SHORT_YEAR + (int(year) - _FIRST_SHORT_YEAR) % 100,
+        int(year) if len(year) == 4 else _centuries(int(year), years)[0][1],
         _MONTHS.get(month.lower()) or int(month),
         int(day),
         hour,

@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.tables.levels import Coded
 
 _FEWEST_ROWS = 20
 _MOST_MEASURED_VALUES = 120  # so that a file sorted by age keeps its ages
@@ -42,7 +43,7 @@ def numbers_identify(name: str, values: Array) -> bool:
     return bool(is_sorted or count * count / (2 * span) >= 10 + 10 * (count - distinct))
 
 
-def categories_identify(codes: Array, n_levels: int) -> bool:
-    """Whether nearly every row has a value of its own."""
-    present = np.count_nonzero(codes >= 0)
-    return bool(present >= _FEWEST_ROWS and n_levels > 0.9 * present)
+def levels_identify(found: Coded) -> bool:
+    """Whether nearly every value is one that few people hold."""
+    present = 1 - found.gap_share
+    return round(present * len(found.codes)) >= _FEWEST_ROWS and found.unseen_share > 0.9 * present

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +12,16 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.blocks import look_up
-from halfseen.errors import InputError, listed, nearest, warn
+from halfseen.errors import InputError, listed, nearest, row_name, warn
 from halfseen.tables.columns import Column, read_column, recode, used_codes
-from halfseen.tables.text import as_numbers, holds_numbers, is_missing, level_text
+from halfseen.tables.parsing import as_numbers
+from halfseen.tables.text import holds_numbers, is_missing, level_text
 from halfseen.tables.vectors import require_finite
 
 MOST_ARMS = 100
 _WIDEST_SCALE = 1e100  # variances need the squares of amounts
 
+_NOTHING = re.compile(r"[$€£¥₹]?\s*[-\u2013\u2014]+\s*[%$€£¥₹]?|none|nil", re.IGNORECASE)
 _TRUTH = {"false": "0", "true": "1"}
 _YES = frozenset({"1", "yes", "y"})
 _NO = frozenset({"0", "-1", "no", "n"})
@@ -112,6 +116,7 @@ def read_outcome(
         )
     column = read_column(y, what)
     if pos_label is None and is_continuous(column):
+        require_no_dash(column)
         amounts = as_numbers(column).astype(float, copy=False)
         require_finite(amounts, what)
         if not 1 / _WIDEST_SCALE < (size := max(amounts.max(), -amounts.min())) < _WIDEST_SCALE:
@@ -147,6 +152,22 @@ def read_labelled(s: Any, pos_label: Any, may_lack_positives: bool = False) -> O
             "Name the value that marks a labelled row with --positive.",
         )
     return labelled
+
+
+def require_no_dash(outcome: Column, keep: Any = None) -> None:
+    """Accounts write zero as a dash, and leaving those rows out would bias every effect."""
+    for code, level in enumerate(outcome.levels or []):
+        text = level_text(level)
+        if not _NOTHING.fullmatch(text) or (keep is not None and label_key(keep) == text.lower()):
+            continue
+        if (rows := outcome.values == code).any():
+            marker = shlex.quote(f"{outcome.name}={text}")
+            raise InputError(
+                f"Column {outcome.name!r} has {text!r} in {row_name(int(rows.argmax()))}. "
+                "Does that mean zero, or that the value is unknown?",
+                "If zero, replace it by 0. If unknown, leave those rows out.",
+                f"If zero, replace it by 0 in the file. If unknown, add --missing {marker}",
+            )
 
 
 def is_continuous(column: Column) -> bool:

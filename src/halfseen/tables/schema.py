@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,20 @@ from scipy import sparse
 
 from halfseen.arrays import Array, State
 from halfseen.blocks import rowwise
-from halfseen.errors import InputError, listed, nearest, warn
+from halfseen.errors import InputError, listed, nearest, row_name, warn
 from halfseen.folds import sampled
 from halfseen.partitions import run_all
 from halfseen.tables import hashing
-from halfseen.tables.columns import Column, recode, used_codes
-from halfseen.tables.hashing import too_many_levels
-from halfseen.tables.identifiers import categories_identify, may_be_identifiers, numbers_identify
-from halfseen.tables.labels import label_key
+from halfseen.tables.columns import Column
+from halfseen.tables.dates import decades
+from halfseen.tables.identifiers import levels_identify, may_be_identifiers, numbers_identify
+from halfseen.tables.levels import Coded, Levels, learn_levels
+from halfseen.tables.parsing import parsed
+from halfseen.tables.reading import DATE, PLAIN, Reading
+from halfseen.tables.summaries import FEWEST_ROWS, Summaries
 from halfseen.tables.table import Table, read_table
-from halfseen.tables.text import (
-    as_numbers,
-    holds_dates,
-    holds_numbers,
-    is_missing,
-    level_text,
-    read_spelled,
-)
+from halfseen.tables.text import holds_numbers
+from halfseen.tables.vectors import require_length
 
 _ROWS_TO_NOTICE = 20
 
@@ -40,7 +38,7 @@ class Features:
     Attributes
     ----------
     numbers : (n, numeric columns) array or CSR matrix, NaN where missing
-    codes : list of (n,) arrays, one a category, -1 where missing or unseen
+    categories : list of Coded
     is_copy : bool
         Whether ``numbers`` is ours to change, rather than the user's own memory.
     frame : narwhals DataFrame or None
@@ -48,14 +46,19 @@ class Features:
     """
 
     numbers: Any
-    codes: list[Array]
+    categories: list[Coded]
     is_copy: bool
     frame: Any
+
+    @property
+    def codes(self) -> list[Array]:
+        """For each category, the rows' levels: -1 where missing, unseen or too rare to keep."""
+        return [each.codes for each in self.categories]
 
 
 @dataclass(frozen=True)
 class Schema:
-    """Each input column's name and kind. Columns in neither kind are identifiers, left out."""
+    """Each input column's name, kind and reading. Identifiers are in neither kind."""
 
     names: list[str]
     has_names: bool
@@ -63,45 +66,60 @@ class Schema:
     """Positions of the numeric columns."""
     categories: dict[int, list[str]]
     """The levels of each categorical column, by position."""
-    dates: list[int]
-    """Positions of the numeric columns that held dates."""
-    spellings: dict[int, str]
-    """The decimal mark or the order of dates that a column's text showed; a few rows may not."""
+    readings: dict[int, Reading]
+    """By position, those that differ from ``usual``."""
+    usual: Reading = PLAIN
+    as_of: int | None = None
+    """The position of the moment before which dates are counted in days."""
+    summaries: Summaries | None = None
+
+    @property
+    def needed(self) -> list[int]:
+        """Positions of the columns that a prediction reads."""
+        return sorted([*self.numeric, *self.categories, *{self.as_of} - {None}])  # type: ignore[list-item]
 
     @property
     def identifiers(self) -> list[str]:
-        used = {*self.numeric, *self.categories}
+        used = set(self.needed)
         return [name for position, name in enumerate(self.names) if position not in used]
+
+    @property
+    def dates(self) -> list[int]:
+        """Positions of the features whose numbers are days since 1970."""
+        found = [p for p, reading in self.readings.items() if reading.kind == DATE]
+        return found if self.as_of is None else []
+
+    def reading(self, position: int) -> Reading:
+        return self.readings.get(position, self.usual)
 
     def read(self, X: Any) -> Features:
         """Match a table by name, or by position where either side has no names."""
         table = read_table(X)
         source = self._match(table)
-        parsed = {
-            source[position]: read_spelled(table.column(source[position]), usual)[0]
-            for position, usual in self.spellings.items()
+        is_plain = table.matrix is not None and not self.usual.missing
+        inspected = self.readings if is_plain else self.needed
+        columns = {
+            position: parsed(table.column(source[position]), self.reading(position))
+            for position in inspected
+            if position not in self.categories
         }
-        for position in self.dates:
-            column = table.column(source[position])
-            if not (holds_dates(column) or np.isnan(as_numbers(column)).all()):
-                cause = f"Column {column.name!r} held dates in training, but holds numbers here."
-                raise InputError(cause, "Give dates, or text such as 2024-12-31.")
-        codes = [
-            _codes_in(table.column(source[position]), lookup)
-            for position, lookup in self._lookups.items()
-        ]
-        return _gather(
-            table, [source[position] for position in self.numeric], codes, source, parsed
-        )
+        coded = [levels.coded(table.column(source[p])) for p, levels in self._levels.items()]
+        if table.n_rows >= _ROWS_TO_NOTICE and (table.n_rows < FEWEST_ROWS or not self.summaries):
+            for (position, levels), found in zip(self.categories.items(), coded, strict=True):
+                if levels and found.unseen_share > 0 and found.codes.max() < 0:
+                    warn(f"No value of {self.names[position]!r} is known from training.")
+        return self._gather(table, source, columns, coded)
 
     def state(self) -> State:
         return {
             "names": self.names,
             "has_names": self.has_names,
             "numeric": self.numeric,
-            "dates": self.dates,
             "categories": [{"position": p, "levels": v} for p, v in self.categories.items()],
-            "spellings": [[position, usual] for position, usual in self.spellings.items()],
+            "readings": [{"position": p, "reading": r.state()} for p, r in self.readings.items()],
+            "usual": self.usual.state(),
+            "as_of": self.as_of,
+            "summaries": self.summaries and self.summaries.state(),
         }
 
     @classmethod
@@ -112,18 +130,27 @@ class Schema:
             int(entry["position"]): [str(level) for level in entry["levels"]]
             for entry in state["categories"]
         }
-        used = [*numeric, *categories]
-        if len(set(used)) < len(used) or not set(used) <= set(range(len(names))):
+        saved, as_of = state["summaries"], state["as_of"]
+        schema = cls(
+            names,
+            bool(state["has_names"]),
+            numeric,
+            categories,
+            {int(e["position"]): Reading.from_state(e["reading"]) for e in state["readings"]},
+            Reading.from_state(state["usual"]),
+            None if as_of is None else int(as_of),
+            None if saved is None else Summaries.from_state(saved, len(numeric), len(categories)),
+        )
+        used = set(schema.needed)
+        if len(used) < len(schema.needed) or not {*schema.readings} <= used <= {*range(len(names))}:
             raise ValueError("the schema's column positions do not fit its names")
-        dates = [numeric[numeric.index(position)] for position in state["dates"]]
-        spellings = {
-            numeric[numeric.index(p)]: str(usual) for p, usual in state.get("spellings", [])
-        }
-        return cls(names, bool(state["has_names"]), numeric, categories, dates, spellings)
+        if schema.as_of is not None and schema.reading(schema.as_of).kind != DATE:
+            raise ValueError("the column for as_of holds no dates")
+        return schema
 
     @cached_property
-    def _lookups(self) -> dict[int, _Lookup]:
-        return {position: _Lookup(levels) for position, levels in self.categories.items()}
+    def _levels(self) -> dict[int, Levels]:
+        return {p: Levels(texts, self.reading(p)) for p, texts in self.categories.items()}
 
     def _match(self, table: Table) -> dict[int, int]:
         """For each of our columns that the table has, its position there."""
@@ -136,59 +163,97 @@ class Schema:
                 )
             return {position: position for position in range(len(self.names))}
         found = {name: position for position, name in enumerate(table.names)}
-        needed = [self.names[position] for position in sorted([*self.numeric, *self.categories])]
-        if absent := [name for name in needed if name not in found]:
+        if self.as_of is not None and self.names[self.as_of] not in found:
+            raise InputError(
+                "The model counts dates in days before a moment, which these rows lack.",
+                f"Add the column {self.names[self.as_of]!r}, with the date they are scored as of.",
+            )
+        if absent := [self.names[p] for p in self.needed if self.names[p] not in found]:
             raise InputError(
                 f"The model needs columns that the data lack: {listed(absent)}.",
                 "Add them under these names; their cells may be empty.",
             )
         return {position: found[name] for position, name in enumerate(self.names) if name in found}
 
+    def _gather(
+        self, table: Table, source: dict[int, int], columns: dict[int, Column], coded: list[Coded]
+    ) -> Features:
+        """``columns`` holds the numbers that were parsed; those of a matrix may be left out."""
+        frame, picked = table.frame, [source[position] for position in self.numeric]
+        if frame is not None and list(source.values()) != list(range(len(table.names))):
+            frame = frame[:, list(source.values())]
+        if table.matrix is not None and not any(map(self._is_changed, columns)):
+            is_whole = picked == list(range(len(table.names)))
+            numbers = table.matrix if is_whole else table.matrix[:, picked]
+            return Features(numbers, coded, not is_whole, frame)
+        if self.as_of is not None:
+            columns = _counted_back(columns, columns[self.as_of])
+        values = [
+            (columns[p] if p in columns else table.column(source[p])).values for p in self.numeric
+        ]
+        rows = (values or [each.codes for each in coded] or [table.column(0).values])[0]
+        return Features(_side_by_side(rows, values), coded, True, frame)
 
-def learn_schema(X: Any, vouched: Any = None) -> tuple[Schema, Features]:
-    """Decide each column's kind, and leave identifiers out unless they are vouched for."""
+    def _is_changed(self, position: int) -> bool:
+        return position == self.as_of or bool(self.reading(position).missing)
+
+
+def learn_schema(
+    X: Any, vouched: Any = None, groups: Array | None = None, as_of: Any = None
+) -> tuple[Schema, Features]:
+    """Decide how each column is read, and leave identifiers out unless they are vouched for.
+
+    The rows of one of the ``groups`` count as one person. ``as_of`` names a column of dates.
+    """
     table = read_table(X)
-    kept = set(positions_of(vouched, table.names, "baseline"))
-    parsed: dict[int, Array] = {}
-    categories: dict[int, list[str]] = {}
-    codes, dropped, dates, spellings = [], [], [], {}
+    if groups is not None:
+        require_length(table.n_rows, len(groups), "X")
+    kept, moment = set(positions_of(vouched, table.names, "baseline")), _moment(table, as_of)
+    columns: dict[int, Column] = {}
+    levels: dict[int, Levels] = {}
+    coded, dropped = [], []
     for position in _columns_to_inspect(table):
-        column = table.column(position)
+        column, is_free = table.column(position), position not in kept
         if column.is_hashed:
-            if position in kept:
-                raise too_many_levels(column.name)
+            if not is_free:
+                raise hashing.too_many_levels(column.name)
             dropped.append(position)
-            continue
-        if holds_numbers(column):
-            values, spellings[position] = read_spelled(column)
-            parsed[position] = values
-            if holds_dates(column):
-                dates.append(position)
-                continue
-            is_identifier = may_be_identifiers(values[:64, None].astype(float))[0]
-            is_identifier &= position not in kept
-            if is_identifier and numbers_identify(column.name, sampled(values)):
+        elif holds_numbers(column):
+            column = _with_years(parsed(column))
+            if is_free and _numbers_rows(column):
                 dropped.append(position)
-            continue
-        levels = _levels_of(column)
-        coded = _codes_in(column, _Lookup(levels))
-        if position not in kept and categories_identify(coded, len(levels)):
-            dropped.append(position)
-        elif len(levels) > hashing.MOST_LEVELS:
-            raise too_many_levels(column.name)
+            else:
+                columns[position] = column
         else:
-            categories[position] = levels
-            codes.append(coded)
-    everything = range(len(table.names))
-    numeric = sorted(set(everything) - {*dropped, *categories})
-    shown = {position: usual for position in numeric if (usual := spellings.get(position))}
-    schema = Schema(table.names, table.has_names, numeric, categories, dates, shown)
+            own = learn_levels(column, groups)
+            found = own.coded(column)
+            if is_free and levels_identify(found):
+                dropped.append(position)
+            elif len(own.texts) > hashing.MOST_LEVELS:
+                raise hashing.too_many_levels(column.name)
+            else:
+                levels[position] = own
+                coded.append(found)
+    if moment is not None:
+        _require_dates(columns, moment, table.names[moment])
+    everything, read = range(len(table.names)), [*columns.items(), *levels.items()]
+    schema = Schema(
+        table.names,
+        table.has_names,
+        sorted(set(everything) - {*dropped, *levels, moment}),
+        {position: own.texts for position, own in levels.items()},
+        {position: each.reading for position, each in read if each.reading != PLAIN},  # type: ignore[attr-defined]
+        as_of=moment,
+    )
     if dropped:
         warn(
             f"Left out as identifiers: {listed(schema.identifiers)}. "
             "If one is a real feature, declare it as baseline."
         )
-    return schema, _gather(table, numeric, codes, dict(enumerate(everything)), parsed)
+    features = schema._gather(table, dict(enumerate(everything)), columns, coded)
+    if sparse.issparse(features.numbers):
+        return schema, features
+    return replace(schema, summaries=Summaries.of(features.numbers, coded)), features
 
 
 def positions_of(columns: Any, names: list[str], what: str) -> list[int]:
@@ -223,71 +288,58 @@ def _columns_to_inspect(table: Table) -> Iterable[int]:
     return full[may_be_identifiers(table.matrix[:64][:, full].toarray())].tolist()
 
 
-def _levels_of(column: Column) -> list[str]:
-    """The values present, sorted as text: libraries disagree on the order of categories."""
-    codes, values = column.coded()
-    texts = {level_text(values[code]) for code in used_codes(codes, len(values)).tolist()}
-    return sorted(text for text in texts if not is_missing(text))
+def _numbers_rows(column: Column) -> bool:
+    values = column.values
+    if column.reading.kind == DATE or not may_be_identifiers(values[:64, None].astype(float))[0]:
+        return False
+    return numbers_identify(column.name, sampled(values))
 
 
-class _Lookup:
-    """The code of each spelling of a category's levels. It is kept, as one row needs it all."""
-
-    def __init__(self, levels: list[str]) -> None:
-        self.exact = dict(zip(levels, range(len(levels)), strict=True))
-        self._loose: dict[bool, dict[str, int]] = {}
-
-    @cached_property
-    def unpadded(self) -> dict[str, int]:
-        digits = {level.lstrip("0"): code for level, code in self.exact.items() if level.isdigit()}
-        return digits | self.exact
-
-    def codes(self, texts: list[str], are_numbers: bool) -> list[int]:
-        # A reader that saw only digits has dropped their leading zeros.
-        known = self.unpadded if are_numbers else self.exact
-        codes = [known.get(text, -1) for text in texts]
-        if -1 not in codes:
-            return codes
-        if are_numbers not in self._loose:  # True may be written "true" or 1
-            self._loose[are_numbers] = {label_key(level): code for level, code in known.items()}
-        loose, pairs = self._loose[are_numbers], zip(codes, texts, strict=True)
-        return [loose.get(label_key(text), -1) if code < 0 else code for code, text in pairs]
+def _with_years(column: Column) -> Column:
+    """They will tell the century of a later year that has two digits."""
+    if column.reading.kind != DATE:
+        return column
+    ends = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+    years = decades(*ends) if np.isfinite(ends).all() else ()
+    return replace(column, reading=replace(column.reading, years=years))
 
 
-def _codes_in(column: Column, lookup: _Lookup) -> Array:
-    if column.is_hashed:
-        raise too_many_levels(column.name)
-    codes, values = column.coded()
-    used = used_codes(codes, len(values))  # a few rows can carry a large category's every level
-    texts = [level_text(values[code]) for code in used.tolist()]
-    new_codes = np.full(len(values), -1)
-    new_codes[used] = lookup.codes(texts, column.levels is None)
-    found = recode(codes, new_codes).astype(np.int32)
-    if len(found) >= _ROWS_TO_NOTICE and lookup.exact and found.max() < 0:
-        strangers = [text for text in texts if not is_missing(text)]
-        if len(strangers) > 1:
-            warn(f"No value of {column.name!r} was seen in training: {listed(strangers, 3)}.")
-    return found
-
-
-def _gather(
-    table: Table,
-    numeric: list[int],
-    codes: list[Array],
-    source: dict[int, int],
-    parsed: dict[int, Array],
-) -> Features:
-    frame = table.frame
-    if frame is not None and list(source.values()) != list(range(len(table.names))):
-        frame = frame[:, list(source.values())]
-    if table.matrix is not None:
-        is_whole = numeric == list(range(len(table.names)))
-        return Features(
-            table.matrix if is_whole else table.matrix[:, numeric], codes, not is_whole, frame
+def _moment(table: Table, as_of: Any) -> int | None:
+    if as_of is None:
+        return None
+    if not (as_of in table.names if isinstance(as_of, str) else isinstance(as_of, Integral)):
+        raise InputError(
+            f"as_of is {as_of!r}, which is not a column of X.",
+            "Name a column of dates; for one date, add a column that holds it in every row.",
         )
-    columns = [parsed[p] if p in parsed else as_numbers(table.column(p)) for p in numeric]
-    rows = (columns or codes or [table.column(0).values])[0]
-    return Features(_side_by_side(rows, columns), codes, True, frame)
+    return positions_of(as_of, table.names, "as_of")[0]
+
+
+def _require_dates(columns: dict[int, Column], moment: int, name: str) -> None:
+    dates = {position for position, column in columns.items() if column.reading.kind == DATE}
+    if moment not in dates:
+        raise InputError(
+            f"Dates cannot be counted back from {name!r}, since it holds no dates.",
+            "Write it as 2024-12-31.",
+        )
+    if dates == {moment}:
+        way_out = "Write the features' dates as 2024-12-31, or leave out"
+        cause = f"No feature holds dates to count back from {name!r}."
+        raise InputError(cause, f"{way_out} as_of.", f"{way_out} --as-of.")
+
+
+def _counted_back(columns: dict[int, Column], moment: Column) -> dict[int, Column]:
+    """The columns, with dates as days before the moment."""
+    if (is_gap := np.isnan(moment.values)).any():
+        raise InputError(
+            f"Column {moment.name!r} has no date in {row_name(int(is_gap.argmax()))}.",
+            "Fill it in: the row's other dates are counted back from it.",
+        )
+    return columns | {
+        position: replace(column, values=moment.values - column.values)
+        for position, column in columns.items()
+        if column.reading.kind == DATE
+    }
 
 
 @rowwise

@@ -16,7 +16,9 @@ from halfseen.blocks.store import Value
 from halfseen.errors import InputError
 from halfseen.tables import hashing
 from halfseen.tables.columns import Column, recode
-from halfseen.tables.text import as_numbers, holds_dates, holds_numbers
+from halfseen.tables.parsing import parsed
+from halfseen.tables.reading import Reading
+from halfseen.tables.text import holds_numbers, is_present
 
 Keys = tuple[int, int]
 """Where the blocks keep a column's values, and the rest of it."""
@@ -31,16 +33,19 @@ def as_stored(column: Column, keys: Keys) -> dict[int, Any]:
     return dict(zip(keys, (column.values, replace(column, values=np.empty(0))), strict=True))
 
 
-def staged_column(store: Store, blocks: Iterable[Column]) -> Column:
+def staged_column(store: Store, blocks: Iterable[Column], trained: Reading | None) -> Column:
     """The whole column, from each of its blocks in turn."""
     keys = new_keys(store)
     for block, column in enumerate(blocks):
         store.executor.put(block, as_stored(column, keys))
-    return agreed_column(store, keys)
+    return agreed_column(store, keys, trained)
 
 
-def agreed_column(store: Store, keys: Keys) -> Column:
-    """The whole column, from blocks that each have their own levels and type of number."""
+def agreed_column(store: Store, keys: Keys, trained: Reading | None = None) -> Column:
+    """The whole column, from blocks that each have their own levels and type of number.
+
+    Numbers with too many texts to list are parsed: as ``trained``, or else as the first of them.
+    """
     extent = Extent(store.lengths)
     values, rest = (Blocked(Value(store, key=key), None, extent) for key in keys)
     forms = in_block_order(_form, values, rest)
@@ -61,8 +66,10 @@ def agreed_column(store: Store, keys: Keys) -> Column:
         return replace(form, values=converted(_recoded, code_of.get, codes), levels=list(levels))
     kinds = in_block_order(_kind, values, rest)
     if all(is_numeric for is_numeric, _ in kinds):
-        numbers = converted(_numbers, store.by_block(store.starts), float)
-        return Column(form.name, numbers, is_date=any(is_date for _, is_date in kinds))
+        first = {[is_filled for _, is_filled in kinds].index(True)}
+        reading = trained or in_block_order(_reading, values, rest, blocks=first)[0]
+        numbers = converted(_numbers, (store.by_block(store.starts), reading), float)
+        return Column(form.name, numbers, reading=reading)
     return Column(form.name, converted(_hashed, None, np.int64), is_hashed=True)
 
 
@@ -104,12 +111,17 @@ def _recoded(values: Array, rest: Column, code_of: Any) -> Array:
 
 def _kind(values: Array, rest: Column) -> tuple[bool, bool]:
     column = replace(rest, values=values)
-    return holds_numbers(column), holds_dates(column)
+    return holds_numbers(column), bool(is_present(column).any())
 
 
-def _numbers(values: Array, rest: Column, first_row: int) -> Array:
+def _reading(values: Array, rest: Column) -> Reading:
+    return parsed(replace(rest, values=values)).reading
+
+
+def _numbers(values: Array, rest: Column, given: tuple[int, Reading]) -> Array:
+    first_row, reading = given
     with counting_from(first_row):
-        return as_numbers(replace(rest, values=values)).astype(float)
+        return parsed(replace(rest, values=values), reading).values.astype(float)
 
 
 def _hashed(values: Array, rest: Column, _: None) -> Array:

@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Collection
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, row_name
 from halfseen.tables import dates
-from halfseen.tables.columns import Column, recode, used_codes
-from halfseen.tables.numerals import looks_like_number, read_number, unit_of
+from halfseen.tables.columns import Column, recode
+from halfseen.tables.numerals import looks_like_number
 
 MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 # These are missing among numbers, but can be real values of a category.
 _MISSING_NUMBER = MISSING | {"none", "-", "--"}
 
-_DECIMAL_MARKS = (".", ",")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]00?$")
 _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_]{1,8})")
 _MANY_VALUES = 12
 _FLOATS = (float, np.floating)
-
-# The value of each text under one way of reading a column; None where it does not fit.
-_Reading = dict[str, float | None]
 
 
 def level_text(value: Any) -> str:
@@ -45,12 +39,16 @@ def is_missing(text: str, among_numbers: bool = False) -> bool:
     return text.casefold() in (_MISSING_NUMBER if among_numbers else MISSING)
 
 
-def is_empty(column: Column) -> bool:
-    """Whether every cell is missing."""
+def is_marked(text: str, markers: Collection[str]) -> bool:
+    """Whether the text is one of a column's own ways to write no value; 99 covers 99.00."""
+    return text.lower() in markers or _ZERO_DECIMALS.sub("", text) in markers
+
+
+def is_present(column: Column) -> Array:
+    """Which cells hold a value."""
     if column.levels is None:
-        return bool(np.isnan(column.values).all())
-    used = used_codes(column.values, len(column.levels))
-    return all(is_missing(level_text(column.levels[code])) for code in used)
+        return column.values >= 0 if column.is_hashed else ~np.isnan(column.values)
+    return recode(column.values, [not is_missing(level_text(v)) for v in column.levels], False)
 
 
 def holds_numbers(column: Column) -> bool:
@@ -79,114 +77,8 @@ def holds_numbers(column: Column) -> bool:
     return sum(numbers.values()) >= sum(words.values())
 
 
-def holds_dates(column: Column) -> bool:
-    return column.is_date or _are_dates([*map(level_text, (column.levels or [])[:200])])
-
-
-def as_numbers(column: Column) -> Array:
-    """The column's numbers, NaN where missing. Dates count days from 1970."""
-    return read_spelled(column)[0]
-
-
-def read_spelled(column: Column, usual: str | None = None) -> tuple[Array, str | None]:
-    """The same, and the decimal mark or the order of dates, if the cells chose among several.
-
-    The ``usual`` one of those holds if it fits every cell, unless the column states its own.
-    """
-    if column.is_hashed:
-        raise InputError(f"Column {column.name!r} should hold numbers.", "It holds mostly text.")
-    if column.levels is None:
-        return column.values, None
-    used = np.bincount(column.values[column.values >= 0], minlength=len(column.levels)) > 0
-    texts = [level_text(v) if use else "" for v, use in zip(column.levels, used, strict=True)]
-    present = [text for text in texts if not is_missing(text, among_numbers=True)]
-    is_dates = _are_dates(present)
-    # One way of reading serves the whole column, since a cell alone can be ambiguous.
-    readings = _readings(column, present, is_dates, usual)
-    unread = {way: [t for t in present if each[t] is None] for way, each in readings.items()}
-    way = min(readings, key=lambda way: len(unread[way]))
-    values = readings[way]
-    if unread[way]:
-        raise _unreadable(column.name, _first(column, texts, unread[way]), is_dates)
-    for other in (reading for name, reading in readings.items() if not unread[name]):
-        if doubtful := [text for text in present if other[text] != values[text]]:
-            raise _ambiguous(column.name, _first(column, texts, doubtful), is_dates)
-    if is_dates and (doubtful := [t for t in present if dates.has_unclear_century(t, way)]):
-        text, row = _first(column, texts, doubtful)
-        cause = f"Column {column.name!r} has {text!r} in {row}, whose century is not clear."
-        raise InputError(cause, "Write years with four digits.")
-    numbers = recode(column.values, [values.get(text, np.nan) for text in texts], np.nan)
-    return numbers, way if any(unread.values()) else None
-
-
 def _looks_numeric(text: str) -> bool:
     if not dates.may_start_date(text) and text[:3].lower() not in ("inf", "tru", "fal"):
         return False  # most words, of which a category can have very many
-    return looks_like_number(text) or dates.looks_like_date(text)
-
-
-def _are_dates(texts: list[str]) -> bool:
-    present = [text for text in texts[:200] if not is_missing(text, among_numbers=True)]
-    return 2 * sum(map(dates.looks_like_date, present)) > len(present)
-
-
-def _readings(
-    column: Column, texts: list[str], is_dates: bool, usual: str | None
-) -> dict[str, _Reading]:
-    """The usual way if it fits every text, and only otherwise all the ways that are possible."""
-    read = _date_readings if is_dates else _number_readings
-    if usual in (dates.ORDERS if is_dates else _DECIMAL_MARKS):
-        order, marks = column.date_order or usual, column.decimal_marks or usual
-        found = read(replace(column, date_order=order, decimal_marks=marks), texts)
-        if not any(None in each.values() for each in found.values()):
-            return found
-    return read(column, texts)
-
-
-def _date_readings(column: Column, texts: list[str]) -> dict[str, _Reading]:
-    orders = dates.date_orders(next(filter(dates.looks_like_date, texts)), column.date_order)
-    return {order: {text: dates.read_date(text, order) for text in texts} for order in orders}
-
-
-def _number_readings(column: Column, texts: list[str]) -> dict[str, _Reading]:
-    marks = column.decimal_marks or (".," if any("," in text for text in texts) else ".")
-    units = Counter(map(unit_of, texts[:200]))
-    unit = max(units, key=units.__getitem__, default="")
-    return {mark: {text: read_number(text, mark, unit) for text in texts} for mark in marks}
-
-
-def _first(column: Column, texts: list[str], among: list[str]) -> tuple[str, str]:
-    """The first of these texts in the column, and its row."""
-    wanted = set(among)
-    row = int(recode(column.values, [text in wanted for text in texts], False).argmax())
-    return texts[column.values[row]], row_name(row)
-
-
-def _unreadable(name: str, cell: tuple[str, str], is_dates: bool) -> InputError:
-    text, row = cell
-    kind, example = ("dates", "2024-12-31") if is_dates else ("numbers", "1234.5")
-    cause = f"Column {name!r} should hold {kind}, but {row} has {text!r}."
-    repair = f"Write them all alike, such as {example}"
-    marker = shlex.quote(f'"{text}"' if "," in text else text)
-    return InputError(
-        cause,
-        f"{repair}, and leave unknown cells empty or, if the column is a category, give it a "
-        "categorical type.",
-        f"{repair}. If that cell means no value, add --missing {marker}; if the column is a "
-        "category, name it in --categorical.",
-    )
-
-
-def _ambiguous(name: str, cell: tuple[str, str], is_dates: bool) -> InputError:
-    cause = f"Column {name!r} has {cell[0]!r} in {cell[1]}"
-    if is_dates:
-        return InputError(
-            f"{cause}, and no cell shows the order of day, month and year.",
-            "Convert the column to dates, or write them as 2024-12-31.",
-            "Give --dates dmy, --dates mdy or --dates ymd.",
-        )
-    return InputError(
-        f"{cause}, which could have decimals or thousands.",
-        "Write plain numbers such as 1234.5.",
-        "Say which mark the file has for decimals: --decimal point or --decimal comma.",
-    )
+    is_duration = dates.read_duration(text) is not None
+    return looks_like_number(text) or is_duration or dates.looks_like_date(text)

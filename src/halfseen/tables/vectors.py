@@ -13,7 +13,8 @@ from halfseen.blocks import Blocked, aligned
 from halfseen.errors import InputError, row_name
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.hashing import hashed_groups
-from halfseen.tables.text import as_numbers, is_missing, level_text
+from halfseen.tables.parsing import as_numbers
+from halfseen.tables.text import is_missing, level_text
 
 _WIDEST_SCALE = 1e20  # sums of curvature are kept in single precision
 

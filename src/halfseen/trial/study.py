@@ -46,6 +46,7 @@ class StudyOptions(TypedDict, total=False):
         They tighten the interval, through a cross-fitted model of the outcome.
     estimator : a scikit-learn learner for that model, in place of ours
     baseline : columns of ``X`` vouched for as real features known beforehand
+    as_of : a column of ``X`` with dates; its other dates count days before that
     random_state : seeds the cross-fitting; 0 by default
     """
 
@@ -57,6 +58,7 @@ class StudyOptions(TypedDict, total=False):
     X: Any
     estimator: Any
     baseline: Any
+    as_of: Any
     random_state: Any
 
 
@@ -137,7 +139,8 @@ def read_study(
     trial = _read_trial(y, treatment, options)
     encoder = design = None
     if X is not None:
-        encoder, design = learn_encoder(X, trial.weight, options.get("baseline"))
+        reading = {"groups": trial.groups, "as_of": options.get("as_of")}
+        encoder, design = learn_encoder(X, trial.weight, options.get("baseline"), **reading)
     if isinstance(propensity, str):
         if propensity != "estimate" or design is None:
             raise InputError(

@@ -90,13 +90,14 @@ class UnderreportedUplift(UpliftEstimator):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.recording_features = recording_features
         self.estimator = estimator
         self.penalty = penalty
-        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(control, pos_label, baseline, as_of, random_state, n_jobs)
 
     def fit(
         self,

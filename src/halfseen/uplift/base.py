@@ -34,6 +34,8 @@ class UpliftEstimator(Estimator):
     control : the control arm; needed unless the arms are 0/1 or false/true
     pos_label : the outcome that counts as 1; needed unless that is clear
     baseline : names or positions of columns vouched for as real features known beforehand
+    as_of : name or position of a column of dates, optional
+        The other dates count days before it, so the model does not go stale with the calendar.
     random_state : int, None or generator
     n_jobs : int or None
         Threads; -1 is all. The result does not depend on it.
@@ -64,12 +66,13 @@ class UpliftEstimator(Estimator):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
         self.penalty = penalty
-        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(control, pos_label, baseline, as_of, random_state, n_jobs)
 
     @scalable_fit
     def fit(
@@ -102,7 +105,7 @@ class UpliftEstimator(Estimator):
         Returns (n,) for two arms, and (n, k) in the order of ``arms_`` for more.
         """
         with self._reading(X) as design:
-            return self._shaped(self._possible(self._predict(design)))
+            return self._shaped(self._outputs(design))
 
     def score(
         self,
@@ -123,16 +126,26 @@ class UpliftEstimator(Estimator):
         """The effects, (n, treated arms)."""
         raise NotImplementedError
 
+    def _outputs(self, design: Design) -> Array:
+        return self._possible(self._predict(design))
+
     def _predict_arm(self, design: Design, place: int) -> Array:
         """One column of :meth:`_predict`; worth overriding where each arm has a costly model."""
         return self._predict(design)[:, place]
 
     def _keep_shared(
-        self, control: Any, pos_label: Any, baseline: Any, random_state: Any, n_jobs: int | None
+        self,
+        control: Any,
+        pos_label: Any,
+        baseline: Any,
+        as_of: Any,
+        random_state: Any,
+        n_jobs: int | None,
     ) -> None:
         self.control = control
         self.pos_label = pos_label
         self.baseline = baseline
+        self.as_of = as_of
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -166,6 +179,7 @@ class UpliftEstimator(Estimator):
             groups=groups,
             propensity=propensity,
             baseline=self.baseline,
+            as_of=self.as_of,
             random_state=self.random_state,
         )
         return read_study(y, treatment, options)

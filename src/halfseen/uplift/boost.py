@@ -45,6 +45,7 @@ class UpliftBoost(ModelPerArm):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -57,7 +58,7 @@ class UpliftBoost(ModelPerArm):
         self.subsample = subsample
         self.min_gain = min_gain
         self.early_stopping = early_stopping
-        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(control, pos_label, baseline, as_of, random_state, n_jobs)
 
     @property
     def n_estimators_(self) -> list[int]:

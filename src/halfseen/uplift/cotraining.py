@@ -67,6 +67,7 @@ class CoTraining(ModelPerArm):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -76,6 +77,7 @@ class CoTraining(ModelPerArm):
             control=control,
             pos_label=pos_label,
             baseline=baseline,
+            as_of=as_of,
             random_state=random_state,
             n_jobs=n_jobs,
         )

@@ -80,7 +80,7 @@ def cross_fit_study(
     def fit_predict(is_held_out: Array) -> tuple[Array, Array]:
         fitted = clone(model)._fit_study(study.take(np.flatnonzero(~is_held_out)))
         unseen = design.take(np.flatnonzero(is_held_out))
-        return fitted._possible(fitted._predict(unseen)), fitted._predict(probe)
+        return fitted._outputs(unseen), fitted._predict(probe)
 
     parts = [folds == fold for folds in dealt for fold in range(n_folds)]
     # Whole fits share the threads best, but each needs its own memory.

@@ -46,13 +46,14 @@ class TwoStageLearner(ModelPerArm):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
         self.effect_estimator = effect_estimator
         self.n_folds = n_folds
-        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(control, pos_label, baseline, as_of, random_state, n_jobs)
 
     def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         """A target whose mean is the effect, and its weight, from (n, 2) expected outcomes."""

@@ -42,11 +42,12 @@ class SLearner(UpliftEstimator):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
-        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(control, pos_label, baseline, as_of, random_state, n_jobs)
 
     def _fit(self, design: Design, trial: Trial) -> None:
         learner = flexible_learner(self.estimator, self.random_state)

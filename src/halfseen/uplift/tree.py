@@ -101,6 +101,7 @@ class UpliftTree(UpliftEstimator):
         control: Any = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -110,7 +111,7 @@ class UpliftTree(UpliftEstimator):
         self.min_gain = min_gain
         self.max_features = max_features
         self.max_bins = max_bins
-        self._keep_shared(control, pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(control, pos_label, baseline, as_of, random_state, n_jobs)
 
     def rules(self) -> ResultTable:
         """The leaves: ``arm``, ``rule``, ``rows``, each arm's mean outcome, and the ``effect``."""

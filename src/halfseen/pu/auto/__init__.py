@@ -68,12 +68,13 @@ class AutoPU(ModelPair):
         prior: float | None = None,
         pos_label: Any = None,
         baseline: Any = None,
+        as_of: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.propensity_features = propensity_features
         self.prior = prior
-        self._keep_shared(pos_label, baseline, random_state, n_jobs)
+        self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
     @scalable_fit
     def fit(
