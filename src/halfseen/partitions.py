@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +11,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
+from halfseen.blas import limit_this_thread, one_blas_thread
 from halfseen.errors import InputError
 
 Part = TypeVar("Part")
@@ -52,8 +50,11 @@ def run_all(function: Callable[[Part], Any], parts: Sequence[Part]) -> list[Any]
     waiting = iter(range(len(parts)))
 
     def work() -> None:
-        for position in waiting:
-            results[position] = function(parts[position])
+        try:
+            for position in waiting:
+                results[position] = function(parts[position])
+        finally:
+            deque(waiting, maxlen=0)  # after an error or Ctrl-C, the others start nothing new
 
     helpers = [_pool(os.getpid()).submit(work) for _ in range(count - 1)]
     token = _threads.set(1)
@@ -61,7 +62,6 @@ def run_all(function: Callable[[Part], Any], parts: Sequence[Part]) -> list[Any]
         work()
     finally:
         _threads.reset(token)
-        deque(waiting, maxlen=0)  # after an error or Ctrl-C, the helpers start nothing new
     for helper in helpers:
         if not helper.cancel():
             helper.result()
@@ -89,55 +89,24 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
         raise InputError(f"n_jobs is {n_jobs!r}.", "Give a number of threads, or -1 for all.")
     wanted = 1 if n_jobs is None else n_jobs
     token = _threads.set(wanted if wanted > 0 else max(1, _cores() + 1 + wanted))
-    _blas.hold()
     try:
-        yield
+        with one_blas_thread():
+            yield
     finally:
-        _blas.release()
         _threads.reset(token)
-
-
-class _BlasLimit:
-    """The process-wide BLAS limit, counted so that overlapping fits restore it once."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limit: Any = None
-
-    def hold(self) -> None:
-        with self._lock:
-            if self._holders == 0:
-                self._limit = _blas_libraries().limit(limits=1)
-            self._holders += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                self._limit.restore_original_limits()
-
-
-_blas = _BlasLimit()
-
-
-@cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be found)
-
-    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool a process: a forked child inherits no threads."""
-    return ThreadPoolExecutor(max(_LANES, _cores()), thread_name_prefix=f"halfseen-{process}")
+    return ThreadPoolExecutor(max(_LANES, _cores()), f"halfseen-{process}", limit_this_thread)
 
 
 def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that the process may use, within its affinity and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def _total(terms: Iterator[Totals]) -> Totals:
