@@ -1,8 +1,5 @@
 """Compiled loops. Importing a module here compiles it or loads it, so others import them late.
 
-Numba's cache does not notice a change in another file: after editing a function that another
-file's kernel calls, delete ``__pycache__`` here.
-
 Nothing is bounds-checked, and indexes are unsigned, which spares the check for negative ones.
 Kernels release the GIL and start no threads of their own.
 """
@@ -17,6 +14,7 @@ import numba
 from numba.core import event
 
 from halfseen.progress import line_cleared
+from halfseen.trees.kernels.sources import digest
 
 
 class _Notice(event.Listener):
@@ -43,6 +41,8 @@ def kernel(*signatures: Any, allocates: bool = False) -> Callable[[Any], Any]:
     """Compile for exactly these argument types, and keep the result on disk where possible."""
 
     def compile_it(function: Any) -> Any:
+        # Numba notices a change in the kernel's own file only, but names its cache after this.
+        function.__qualname__ += f"_{digest(sys.modules[function.__module__])}"
         options: Any = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
         with event.install_listener("numba:compile", _Notice()):
             try:
