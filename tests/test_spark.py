@@ -56,3 +56,20 @@ def test_spark_gives_the_predictions_of_memory(session, tmp_path):
         spark.score(model, frame.drop("region"))
     with pytest.raises(InputError, match="already has 'probability'"):
         spark.score(labels, spark.score(labels, frame))
+
+    other = frame.selectExpr("row AS key", "1 - y AS y")
+    joined = frame.join(other, frame.row == other.key).where("key < 3")
+    for keep in (None, ["key", "y"]):
+        found = spark.score(labels, joined, keep).toArrow().sort_by("key")
+        names = joined.columns if keep is None else ["key", "y", "y"]
+        assert found.column_names == [*names, "probability", "propensity"]
+        first, second = (found[place] for place, name in enumerate(names) if name == "y")
+        assert (first.to_pylist(), second.to_pylist()) == ([*table.y[:3]], [*1 - table.y[:3]])
+        assert_allclose(found["probability"], labels.predict_proba(X[:3])[:, 1])
+    with pytest.raises(InputError, match="several columns called 'a', which the model needs"):
+        spark.score(labels, frame.select("*", "a"), keep=["row"])
+    with pytest.raises(InputError, match="columns that the data lack: 'a'"):
+        spark.score(labels, frame.select("row"))
+    unnamed = uplift.TwoModel().fit(table[["a", "d"]].to_numpy(), table.y, table.t)
+    found = spark.score(unnamed, frame.select("a", "d").limit(3), keep=[]).toArrow()
+    assert_allclose(found["uplift"], unnamed.predict(table[["a", "d"]].to_numpy()[:3]))

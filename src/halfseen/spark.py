@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import pyarrow
+from sklearn.utils.validation import check_is_fitted
 
 from halfseen.errors import InputError, listed
 from halfseen.estimator import Estimator
@@ -26,6 +28,7 @@ def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
         It is sent to the executors, which need halfseen installed but not the file.
     frame : pyspark.sql.DataFrame
     keep : the columns to carry over, such as an id; all by default
+        Where a name repeats, as after a join, each column of that name is carried over.
 
     Returns
     -------
@@ -42,24 +45,52 @@ def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
         raise InputError(
             f"{type(model).__name__} is not a halfseen model.", "Give one, or its file."
         )
-    added = list(model._score_columns(blank_row(model, frame.columns)))
-    kept = frame.columns if keep is None else [keep] if isinstance(keep, str) else list(keep)
-    if absent := [name for name in kept if name not in frame.columns]:
+    names = frame.columns
+    needed = _needed(model, names)
+    added = list(model._score_columns(blank_row(model, needed)))
+    wanted = names if keep is None else [keep] if isinstance(keep, str) else list(keep)
+    if absent := [name for name in wanted if name not in names]:
         raise InputError(f"The DataFrame has no column {listed(absent)}.", "Correct keep=.")
-    if taken := [name for name in kept if name.lower() in map(str.lower, added)]:
+    if taken := [name for name in wanted if name.lower() in map(str.lower, added)]:
         raise InputError(f"The DataFrame already has {listed(taken)}.", "Rename or drop it.")
-    fields = [frame.schema[name] for name in kept]
-    fields += [types.StructField(name, types.DoubleType()) for name in added]
-    # mapInArrow would take a point in a name for a field of a struct.
-    plain = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
-    scored = partial(_scored, on_one_thread(model), frame.columns, kept)
-    return plain.mapInArrow(scored, types.StructType(fields))
+    # Columns go by their places: a name may repeat, or hold a point as a struct's field does.
+    plain = frame.toDF(*map(_alias, range(len(names))))
+    kept = list(range(len(names)))
+    if keep is not None:
+        kept = [place for name in dict.fromkeys(wanted) for place in kept if names[place] == name]
+    fields = [plain.schema[place] for place in kept]
+    fields += [types.StructField(_alias(name), types.DoubleType()) for name in added]
+    sent = plain.select(*map(_alias, sorted({*kept, *needed.values()})))
+    scored = partial(_scored, on_one_thread(model), needed, kept)
+    found = sent.mapInArrow(scored, types.StructType(fields))
+    return found.toDF(*(names[place] for place in kept), *added)
+
+
+def _needed(model: Estimator, names: list[str]) -> dict[str, int]:
+    """The columns to hand to the model, and the place of each."""
+    check_is_fitted(model)
+    schema = model._encoder.schema
+    if not schema.has_names:
+        return {_alias(place): place for place in range(len(names))}
+    counts, places = Counter(names), {name: place for place, name in enumerate(names)}
+    unused = schema.identifiers
+    if repeated := [name for name in schema.names if counts[name] > 1 and name not in unused]:
+        raise InputError(
+            f"The DataFrame has several columns called {listed(repeated)}, which the model needs.",
+            "Drop or rename all but one, before the join if they come from one.",
+        )
+    # Given any column at all, the model names those that it lacks.
+    return {name: places[name] for name in schema.names if counts[name] == 1} or {_alias(0): 0}
+
+
+def _alias(column: int | str) -> str:
+    return f"c{column}"
 
 
 def _scored(
-    model: Estimator, names: list[str], kept: list[str], batches: Iterator[Any]
+    model: Estimator, needed: dict[str, int], kept: list[int], batches: Iterator[Any]
 ) -> Iterator[Any]:
     for batch in filter(len, batches):
-        batch = batch.rename_columns(names)
-        scores = model._score_columns(pyarrow.Table.from_batches([batch]))
-        yield pyarrow.record_batch({name: batch[name] for name in kept} | scores)
+        X = pyarrow.table({name: batch[_alias(place)] for name, place in needed.items()})
+        scores = {_alias(name): values for name, values in model._score_columns(X).items()}
+        yield pyarrow.record_batch({name: batch[name] for name in map(_alias, kept)} | scores)
