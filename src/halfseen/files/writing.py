@@ -1,4 +1,4 @@
-"""Writing columns as CSV or Parquet, a block of rows at a time."""
+"""Writing columns as CSV, TSV or Parquet, a block of rows at a time."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ import gzip
 import lzma
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,14 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.blocks import Blocked, block_lengths, stored
+from halfseen.errors import InputError, listed, warn
 from halfseen.files.readers.parquet import SUFFIXES
-from halfseen.outputs import atomic_path
+from halfseen.outputs import atomic_path, making_folder
 from halfseen.progress import with_progress
 
-_PACKERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# A name with no ending promises no other format.
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
@@ -36,36 +40,78 @@ class Carried:
 
 
 def write_table(
-    path: str | os.PathLike[str], columns: Mapping[str, Array], carried: Carried | None = None
+    path: str | os.PathLike[str],
+    columns: Mapping[str, Array],
+    carried: Carried | None = None,
+    check: Callable[[], object] | None = None,
 ) -> None:
-    """As Parquet if the name ends so, and otherwise as CSV. It appears whole or not at all."""
+    """In the format that the name promises. It appears whole, if ``check`` passes, or never."""
     final = Path(path)
-    final.parent.mkdir(parents=True, exist_ok=True)
-    names = [*(carried.names if carried else []), *columns]
-    is_text = final.suffix.lower() not in SUFFIXES
-    with atomic_path(final) as temporary:
-        blocks = _blocks(columns, carried, is_text)
-        if is_text:
-            _write_text(temporary, names, blocks, _PACKERS.get(final.suffix.lower(), open))
-        else:
-            _write_parquet(temporary, names, blocks)
+    separator_for(final)
+    with making_folder(final.parent), atomic_path(final, check) as temporary:
+        note = write_in_place(temporary, columns, carried)
+    if note:
+        warn(f"{note} For an exact copy, give the output a name that ends in .parquet.")
 
 
-def write_csv(path: Path, columns: Mapping[str, Array]) -> None:
-    _write_text(path, list(columns), _blocks(columns, None, True), open)
+def separator_for(path: Path) -> str | None:
+    """What parts the cells in a file of this name: None for Parquet. Other names are refused."""
+    ending = path.suffix.lower()
+    if ending in SUFFIXES:
+        return None
+    if ending in _PACKERS:
+        ending = Path(path.stem).suffix.lower()
+    if ending not in _SEPARATORS:
+        raise InputError(
+            f"The name {path.name} promises a format that cannot be written.",
+            "End it in .parquet, .csv, .tsv or .txt; the last three may add .gz, .bz2 or .xz.",
+        )
+    return _SEPARATORS[ending]
 
 
-def _write_text(path: Path, names: list[str], blocks: Iterator[list[Any]], opener: Any) -> None:
-    def cells(values: Array) -> Any:
+def write_in_place(
+    path: Path, columns: Mapping[str, Array], carried: Carried | None = None
+) -> str | None:
+    """Write straight to the path. Returns a note if any text had to be altered."""
+    names, separator = [*(carried.names if carried else []), *columns], separator_for(path)
+    blocks = _blocks(columns, carried, separator is not None)
+    if separator is None:
+        _write_parquet(path, names, blocks)
+    elif altered := _write_text(path, names, blocks, separator):
+        count = altered.total()
+        return (
+            f"An apostrophe was put before {count:,} cell{'s' * (count > 1)} of {listed(altered)}, "
+            "since a spreadsheet would run text that starts with =, +, - or @ as a formula."
+        )
+    return None
+
+
+def _write_text(
+    path: Path, names: list[str], blocks: Iterator[list[Any]], separator: str
+) -> Counter[str]:
+    """Returns how many cells of each column gained an apostrophe."""
+    altered: Counter[str] = Counter()
+
+    def inert(name: str, value: Any) -> str:
+        text = str(value)
+        if not _FORMULA.match(text) or _PLAIN_NUMBER.fullmatch(text):
+            return text
+        altered[name] += 1
+        return f"'{text}"
+
+    def cells(name: str, values: Array) -> Any:
+        plain = values.tolist()
         if values.dtype.kind == "f":
-            return map("{:.9g}".format, values.tolist())
-        return values.tolist() if values.dtype.kind in "iu" else map(_inert, values.tolist())
+            return map("{:.9g}".format, plain)
+        return plain if values.dtype.kind in "iu" else map(inert, repeat(name), plain)
 
+    opener = _PACKERS.get(path.suffix.lower(), open)
     with opener(path, "wt", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, names))
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerow(map(inert, names, names))
         for block in blocks:
-            writer.writerows(zip(*(cells(np.asarray(each)) for each in block), strict=True))
+            writer.writerows(zip(*map(cells, names, map(np.asarray, block)), strict=True))
+    return altered
 
 
 def _write_parquet(path: Path, names: list[str], blocks: Iterator[list[Any]]) -> None:
@@ -88,9 +134,3 @@ def _blocks(columns: Mapping[str, Array], carried: Carried | None, is_text: bool
     first = carried.blocks(is_text, np.diff(ends).tolist()) if carried else [[]] * (len(ends) - 1)
     for (start, stop), own in zip(spans, first, strict=True):
         yield [*own, *(each[start:stop] for each in arrays)]
-
-
-def _inert(value: Any) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    text = str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text

@@ -54,7 +54,9 @@ def _svg(section: Section) -> Markup:
     """The drawing, inline. Its text stays text, which the browser sets in its own fonts."""
     text = io.StringIO()
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "halfseen", "font.size": 11}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()  # the user's own may need LaTeX, or be white on white
+        matplotlib.rcParams.update(settings)
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(6.2, section.height), layout="constrained")
         assert section.draw is not None
