@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -65,8 +65,9 @@ class _Line:
                 self._width = len(text)
 
     def _tick(self, finished: threading.Event) -> None:
-        while not finished.wait(_SECONDS_BETWEEN_DRAWS):
-            self.refresh()
+        with suppress(OSError, MemoryError):  # the work itself reports these, if it meets them
+            while not finished.wait(_SECONDS_BETWEEN_DRAWS):
+                self.refresh()
 
 
 _line = _Line()

@@ -3,33 +3,76 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
 import io
-import signal
+import os
 import sys
+import tempfile
 from collections.abc import Sequence
 
-from halfseen.cli.app import app
+from halfseen.cli.stopping import Signals, own_temporary_folder
 from halfseen.errors import InputError
+
+_NO_MEMORY = (
+    "There is not enough memory. Use fewer columns or a sample of the rows, or allow more memory."
+)
+# How a lack of memory is reported by Python's threads, the loader of libraries and C++.
+_SIGNS_OF_NO_MEMORY = ("can't start new thread", "failed to map segment", "bad_alloc")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command. Bad input gives one plain message and exit status 2."""
+    """Run the command. Bad input, a lack of memory or a signal gives one plain line."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None:  # the process is ours, and collecting the libraries' objects is slow
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-        # Being told to stop must remove temporary files too, as Ctrl-C does.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # users' names may not fit the console's encoding
             stream.reconfigure(errors="backslashreplace")
+    signals = Signals(until_exit=arguments is None)
     try:
-        app(words, prog_name="halfseen", obj=words)
-    except (InputError, OSError) as error:
-        if isinstance(error, OSError):
-            message = f"{error.filename or 'Output'}: {error.strerror or error}."
+        with signals:
+            if arguments is None:  # the process is ours
+                own_temporary_folder()
+                gc.set_threshold(100_000)  # collecting the libraries' objects is slow
+                atexit.register(gc.freeze)
+            from halfseen.cli.app import app
+
+            app(words, prog_name="halfseen", obj=words)
+    except BaseException as error:
+        if signals.received:
+            line, status = signals.message, 128 + signals.received
+        elif message := _explained(error, in_own_folder=arguments is None):
+            line, status = f"Error: {message}", 2
         else:
-            message = error.command_message
-        print(f"Error: {message}", file=sys.stderr)
-        sys.exit(2)
+            raise
+        try:
+            print(line, file=sys.stderr)
+        except OSError:  # the terminal has gone, and a failed flush at exit would alter the status
+            sys.stdout = sys.stderr = None
+        sys.exit(status)
+
+
+def _explained(error: BaseException, in_own_folder: bool) -> str | None:
+    """The message for an error that is no fault of ours."""
+    if isinstance(error, InputError):
+        return error.command_message
+    if _lacks_memory(error):
+        return _NO_MEMORY
+    if not isinstance(error, OSError):
+        return None
+    place = error.filename or "Output"
+    if in_own_folder and place == tempfile.tempdir:  # which is about to be removed
+        place = os.path.dirname(place)
+    return f"{place}: {error.strerror or error}."
+
+
+def _lacks_memory(error: BaseException | None) -> bool:
+    """Libraries wrap one error in another, so its causes count too."""
+    seen = set()
+    while isinstance(error, Exception) and id(error) not in seen:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return True
+        if any(sign in str(error) for sign in _SIGNS_OF_NO_MEMORY):
+            return True
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return False
