@@ -89,6 +89,16 @@ def test_identifiers_that_csv_alters_are_copied_to_parquet(run, file):
     assert not exact.exists() and contents()["scores.parquet"] == b"the user's own"
 
 
+def test_the_exact_copy_of_scores_in_blocks(run, labelled, low_limits):
+    X, s = labelled
+    ids = [f"-x{k}" for k in range(len(s))]
+    X.assign(s=s, who=ids).to_csv("in.csv", index=False)
+    options = "--label=s --scar --features=a,d --id=who --method=linear-sar --out=out"
+    assert "2,000 cells of 'who'" in run("pu", "in.csv", *options.split())
+    expected = pd.read_csv("out/scores.csv").assign(who=ids)
+    pd.testing.assert_frame_equal(pd.read_parquet("out/scores-exact.parquet"), expected)
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.TSV", "a.txt", "a.tsv.gz", "a.csv.xz", "a.bz2", "a"])
 def test_text_is_written_as_its_name_says(tmp_path, name):
     columns = {"a": np.array(["x, y", "z"]), "b": np.array([1.5, 2.0])}

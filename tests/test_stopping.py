@@ -18,7 +18,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="it has no such signa
 SCORE = "score", "model", "in.csv", "--out", "new/s.csv"
 # The output is half written, and the input's copy is there, when this says "ready".
 CHILD = """
-import os, shutil, signal, sys
+import os, shutil, signal, sys, threading
 from halfseen.cli import main
 from halfseen.files.readers import cells
 
@@ -70,11 +70,12 @@ def left_in(folder):
     [("SIGINT", "Ctrl-C", 130), ("SIGTERM", "SIGTERM", 143), ("SIGHUP", "SIGHUP", 129)],
 )
 def test_a_signal_gives_one_line_whatever_follows_it(folder, name, said, status):
-    with started(folder, "shutil.rmtree = signal_again") as child:
+    busy = "threading.Timer(60, print, ['waited for a thread']).start()"
+    with started(folder, f"shutil.rmtree = signal_again; {busy}") as child:
         assert child.stdout.readline() == "ready\n"
         assert "s.csv" in left_in(folder) and list((folder / "scratch").rglob("*.*"))
         child.send_signal(getattr(signal, name))
-        assert child.communicate()[1] == f"Stopped by {said}.\n"
+        assert child.communicate() == ("", f"Stopped by {said}.\n")
     assert (child.returncode, left_in(folder)) == (status, set())
 
 
@@ -91,17 +92,12 @@ def test_a_closed_terminal_while_the_copy_is_being_removed(folder):
 
 
 @posix
-def test_an_ignored_hangup_stays_ignored(folder):
-    with started(folder, "signal.signal(signal.SIGHUP, signal.SIG_IGN)") as child:
+def test_an_ignored_hangup_stays_ignored_and_a_lack_of_memory_stops(folder):
+    setup = "import numpy; os.fsync = lambda _: wait(0) or numpy.empty(2**58)"
+    with started(folder, f"signal.signal(signal.SIGHUP, signal.SIG_IGN); {setup}") as child:
         assert child.stdout.readline() == "ready\n"
         child.send_signal(signal.SIGHUP)
-        assert child.communicate("\n")[1] == ""
-    assert (child.returncode, left_in(folder)) == (0, {"new", "s.csv"})
-
-
-def test_running_out_of_memory(folder):
-    with started(folder, "import numpy; os.fsync = lambda _: numpy.empty(2**58)") as child:
-        (line,) = child.communicate()[1].splitlines()
+        (line,) = child.communicate("\n")[1].splitlines()
     assert line.startswith("Error: There is not enough memory.")
     assert (child.returncode, left_in(folder)) == (2, set())
 

@@ -8,10 +8,10 @@ import gc
 import io
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 
-from halfseen.cli.stopping import Signals, own_temporary_folder
+from halfseen.cli.stopping import Signals, exit_at_once, own_temporary_folder
 from halfseen.errors import InputError
 
 _NO_MEMORY = (
@@ -27,11 +27,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # users' names may not fit the console's encoding
             stream.reconfigure(errors="backslashreplace")
-    signals = Signals(until_exit=arguments is None)
+    is_our_process = arguments is None
+    signals, temporary = Signals(until_exit=is_our_process), None
     try:
         with signals:
-            if arguments is None:  # the process is ours
-                own_temporary_folder()
+            if is_our_process:
+                temporary = own_temporary_folder()
                 gc.set_threshold(100_000)  # collecting the libraries' objects is slow
                 atexit.register(gc.freeze)
             from halfseen.cli.app import app
@@ -40,18 +41,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BaseException as error:
         if signals.received:
             line, status = signals.message, 128 + signals.received
-        elif message := _explained(error, in_own_folder=arguments is None):
+        elif message := _explained(error, temporary):
             line, status = f"Error: {message}", 2
         else:
             raise
-        try:
+        with suppress(OSError):  # the terminal may have gone
             print(line, file=sys.stderr)
-        except OSError:  # the terminal has gone, and a failed flush at exit would alter the status
-            sys.stdout = sys.stderr = None
+        if signals.received and is_our_process:
+            exit_at_once(status, temporary)
         sys.exit(status)
 
 
-def _explained(error: BaseException, in_own_folder: bool) -> str | None:
+def _explained(error: BaseException, temporary: str | None) -> str | None:
     """The message for an error that is no fault of ours."""
     if isinstance(error, InputError):
         return error.command_message
@@ -60,7 +61,7 @@ def _explained(error: BaseException, in_own_folder: bool) -> str | None:
     if not isinstance(error, OSError):
         return None
     place = error.filename or "Output"
-    if in_own_folder and place == tempfile.tempdir:  # which is about to be removed
+    if place == temporary:  # which is about to be removed
         place = os.path.dirname(place)
     return f"{place}: {error.strerror or error}."
 

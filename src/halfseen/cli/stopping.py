@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import os
 import shutil
 import signal
 import sys
 import tempfile
 import threading
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 _NAMES = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "SIGHUP": "SIGHUP"}
 _SECONDS_TO_REPEAT = 0.05
@@ -73,7 +74,7 @@ class Signals:
             self._hooks[1](*error)
 
 
-def own_temporary_folder() -> None:
+def own_temporary_folder() -> str | None:
     """Put all temporary files in one folder, which goes when the process ends.
 
     Readers remove their copies of the input themselves, but a signal can cut that short.
@@ -81,3 +82,15 @@ def own_temporary_folder() -> None:
     with suppress(OSError):  # whatever needs such a folder will say so
         tempfile.tempdir = tempfile.mkdtemp(prefix="halfseen-")
         atexit.register(shutil.rmtree, tempfile.tempdir, ignore_errors=True)
+        return tempfile.tempdir
+    return None
+
+
+def exit_at_once(status: int, temporary: str | None) -> NoReturn:
+    """Python's own exit would wait for the other threads, each of which may be fitting a model."""
+    if temporary:
+        shutil.rmtree(temporary, ignore_errors=True)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
