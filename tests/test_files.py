@@ -96,14 +96,12 @@ FORMS = {
     "windows.CSV": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
     "mixed-ends.csv": TEXT.replace("\n", "\r\n", 2) + "   \n",
     "german.csv": "sep=;\n" + CLEAN.to_csv(index=False, sep=";", decimal=",", na_rep="?"),
-    "titled.csv": f"Export\nMade on:,Monday\n\n{TEXT}",
-    "padded-title.csv": f"Export,,,\nMade on:,Monday,,\n,,,\n{TEXT},,,\n",
+    "trailing-commas.csv": TEXT.replace("\n", ",\n").replace(",\n", "\n", 1),
     "empty-column.csv": TEXT.replace("\n", ",\n"),
     "no-break-space.csv": TEXT.replace("north east", "north\xa0east\xa0"),
     "table.parquet": CLEAN.to_parquet(),
     "table.parquet.gz": gzip.compress(CLEAN.to_parquet()),
     "book.xlsx": workbook(ROWS, Unused=[]),
-    "titled.xlsx": workbook([["Export"], [], *([None, *row] for row in ROWS)], "A1:E1"),
     "as-text.xlsx": workbook([line.split(",") for line in TEXT.splitlines()]),
 }
 
@@ -111,6 +109,19 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_forms_that_need_no_option(name):
     assert_clean(opened(name, FORMS[name]))
+
+
+TITLED = {
+    "titled.csv": f"Export\nMade on:,Monday\n\n{TEXT}",
+    "padded-title.csv": f"Export,,,\nMade on:,Monday,,\n,,,\n{TEXT},,,\n",
+    "titled.xlsx": workbook([["Export"], [], *([None, *row] for row in ROWS)], "A1:E1"),
+}
+
+
+@pytest.mark.parametrize("name", TITLED)
+def test_titles_are_left_out_with_a_note(name):
+    with pytest.warns(DataWarning, match="above the header, starting with 'Export'"):
+        assert_clean(opened(name, TITLED[name]))
 
 
 def test_quotes_that_first_appear_far_down():
@@ -122,6 +133,8 @@ def test_zstandard():
     Path("a.csv").write_text(TEXT, encoding="utf-8")
     duckdb.execute("COPY (FROM read_csv('a.csv', all_varchar = true)) TO 'a.csv.zst'")
     assert_clean(opened("a.csv.zst"))
+    with refused("cannot be unpacked"):
+        opened("cut.csv.zst", Path("a.csv.zst").read_bytes()[:-9])
 
 
 SETTLED = {

@@ -59,7 +59,10 @@ def test_so_does_a_large_csv_with_weights_and_groups(name, table, tmp_path, scra
         f"A title{',' * 10}\n{table.to_csv(index=False)}Total{',' * 10}\n"
     )
     per_row = {"sample_weight": "weight", "groups": "home"}
-    with pytest.warns(DataWarning, match="row of totals"):
+    with (
+        pytest.warns(DataWarning, match="'A title'"),
+        pytest.warns(DataWarning, match="row of totals"),
+    ):
         data = halfseen.open_table(tmp_path / "t.csv")
     with data:
         found = scores(fitted(name, data, **per_row), data)

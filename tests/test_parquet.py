@@ -4,14 +4,17 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.parquet
 import pytest
 from large import N_ROWS, awkward_table, write_parts
 from numpy.testing import assert_allclose, assert_array_equal
 
 import halfseen
 from halfseen import effects, metrics, pu, uplift
-from halfseen.errors import InputError
-from halfseen.files.readers import cells
+from halfseen.errors import DataWarning, InputError
+from halfseen.files.form import FileForm
+from halfseen.files.readers import cells, database, load_grid
 
 pytestmark = pytest.mark.usefixtures("low_limits")
 
@@ -78,6 +81,60 @@ def test_folders_that_would_be_misread_are_refused(table, tmp_path):
         halfseen.open_table(folder)
 
 
+def write_part(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(columns).to_parquet(path)
+
+
+def test_every_part_of_a_folder_is_read_or_named(tmp_path):
+    folder = tmp_path / "table"
+    for y, part in enumerate(["table/day=1/000000_0", "table/day=2/a.parquet", "other/a.parquet"]):
+        write_part(tmp_path / part, y=[y])
+    (folder / "day=3").symlink_to(tmp_path / "other")
+    (folder / "_SUCCESS").write_text("done")
+    expected = [("0", "1"), ("1", "2"), ("2", "3")]
+    assert load_grid(folder, FileForm()).top_rows() == expected
+    write_part(folder / "_old.parquet", y=[9])
+    (folder / "day=1" / "late.csv").write_text("y\n9\n")
+    with pytest.warns(DataWarning, match="Left out '_old.parquet', 'day=1.late.csv'"):
+        assert load_grid(folder, FileForm()).top_rows() == expected
+    for target, message in (("day=2", "count twice"), (".", "count twice"), ("gone", "nowhere")):
+        (folder / "latest").symlink_to(folder / target)
+        with pytest.raises(InputError, match=message):
+            load_grid(folder, FileForm())
+        (folder / "latest").unlink()
+
+
+@pytest.mark.parametrize("held_bytes", [0, 10**9])
+def test_columns_may_have_any_name(held_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(cells, "MOST_HELD_BYTES", held_bytes)
+    names = ["file_index", "file_row_number", "filename", "rowid", "line", "p1", "Arm", "x", "X"]
+    columns = {name: [10 + place, 30 + place] for place, name in enumerate(names)}
+    for arm in "AB":
+        write_part(tmp_path / f"arm={arm}" / "a.parquet", **columns)
+    grid = load_grid(tmp_path, FileForm())
+    assert grid.header == [*names, "arm"] and grid.fetch("line").tolist() == [0, 1, 2, 3]
+    found = [grid.fetch(f"r{place}").tolist() for place in range(len(grid.header))]
+    assert found == [*(2 * values for values in columns.values()), list("AABB")]
+    assert [row[-1] for row in grid.top_rows()] == list("AABB")
+    write_part(tmp_path / "arm=B" / "a.parquet", **dict(reversed(columns.items())))
+    with pytest.raises(InputError, match="'x', 'X' in different orders"):
+        load_grid(tmp_path, FileForm())
+
+
+def test_parts_may_differ_in_the_order_of_columns_and_in_their_index(tmp_path):
+    pd.DataFrame({"a": [1], "b": [2]}, ["x"]).to_parquet(tmp_path / "1.parquet")
+    second = pyarrow.table({"__null_dask_index__": [0], "b": [4], "a": [3]})
+    pyarrow.parquet.write_table(second, tmp_path / "2.parquet")
+    assert load_grid(tmp_path, FileForm()).top_rows() == [("1", "2"), ("3", "4")]
+
+
+def test_durations_are_days(tmp_path):
+    write_part(tmp_path / "t.parquet", n=[1], stay=pd.to_timedelta([36], "h"))
+    grid = load_grid(tmp_path / "t.parquet", FileForm())
+    assert grid.durations == {1} and grid.fetch("r1").tolist() == [1.5]
+
+
 def test_long_identifiers_stay_apart(table, opened):
     table = table.assign(id=2**60 + table.index // 2)
     with opened(table) as data:
@@ -127,7 +184,7 @@ def test_inputs_beside_a_file(table, opened):
 
 def test_a_row_group_is_not_held_whole(opened, monkeypatch):
     monkeypatch.setattr(cells, "_MEGABYTES_PER_THREAD", 30)
-    monkeypatch.setitem(cells._SETTINGS, "threads", 1)
+    monkeypatch.setitem(database._SETTINGS, "threads", 1)
     monkeypatch.setattr("halfseen.blocks.store.MOST_BLOCK_ROWS", 100_000)
     X = pd.DataFrame(np.random.default_rng(0).random((1_000_000, 5))).add_prefix("x")
     with opened(X) as data:
@@ -137,7 +194,7 @@ def test_a_row_group_is_not_held_whole(opened, monkeypatch):
 def test_nor_is_a_wide_csv_on_its_way_to_parquet(tmp_path, monkeypatch):
     monkeypatch.setattr(cells, "_MEGABYTES_PER_THREAD", 200)
     monkeypatch.setattr(cells, "_BATCH_CELLS", 100_000)
-    monkeypatch.setitem(cells._SETTINGS, "threads", 1)
+    monkeypatch.setitem(database._SETTINGS, "threads", 1)
     header = ",".join(f"x{column}" for column in range(100))
     (tmp_path / "t.csv").write_text(f"{header}\n" + f"{'1,' * 99}2\n" * 150_000)
     with halfseen.open_table(tmp_path / "t.csv") as data:

@@ -13,7 +13,6 @@ from halfseen.files.readers.parquet import SUFFIXES as _PARQUET
 from halfseen.files.readers.parquet import parquet_parts
 from halfseen.files.readers.unpacking import inner_suffix, unpacked
 
-_TYPED = {*_PARQUET, *workbooks.SUFFIXES, *statistical.READERS}
 _UNSUPPORTED = {
     *(".json", ".jsonl", ".ndjson", ".xml", ".html", ".pdf", ".docx", ".numbers", ".feather"),
     *(".arrow", ".rds", ".rda", ".rdata", ".pkl", ".db", ".sqlite", ".7z", ".rar", ".tar", ".tgz"),
@@ -38,10 +37,6 @@ def _load(grid: Grid, path: Path, form: FileForm, is_frame: bool) -> None:
     source, suffix = path, _PARQUET[0]
     if not path.is_dir():
         path.open("rb").close()  # for the system's own message where the file cannot be read
-        if path.suffix == ".zst" and (
-            inner_suffix(path) in _TYPED or form.encoding or form.header_row
-        ):
-            raise InputError(f"{path} can be read only as a plain table in UTF-8.", "Unpack it.")
         source = unpacked(path, grid.scratch)
         suffix = inner_suffix(source)
     if suffix in _UNSUPPORTED:
@@ -52,13 +47,14 @@ def _load(grid: Grid, path: Path, form: FileForm, is_frame: bool) -> None:
         raise InputError(f"{path} holds its columns' names itself.", "Leave out --header-row.")
     if suffix in _PARQUET:
         parts = parquet_parts(source, grid.title)
-        grid.header, grid.categories = grid.load_parquet(parts), parts.categories
+        grid.load_parquet(parts)
+        grid.header, grid.categories = [name.strip() for name in parts.names], parts.categories
+        grid.durations = {p for p, name in enumerate(parts.names) if name in parts.ticks_per_day}
         if not is_frame:
             grid.drop_blank_rows()
     elif suffix in statistical.READERS:
         statistical.load_statistical(grid, source, form)
+    elif suffix in workbooks.SUFFIXES:
+        workbooks.load_sheet(grid, source, form)
     else:
-        load = workbooks.load_sheet if suffix in workbooks.SUFFIXES else load_delimited
-        load(grid, source, form)
-        grid.take_header(is_first_row=form.header_row is not None)
-        grid.drop_totals()
+        load_delimited(grid, source, form)

@@ -1,19 +1,16 @@
-"""A file's cells as a table: its header, and what lies above and below the data."""
+"""A file's cells, with what its format tells of them."""
 
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
-from pathlib import Path
+from datetime import datetime, time, timedelta
 from typing import Any
 
-from halfseen.errors import InputError, warn
-from halfseen.files.readers.cells import NO_HIVE, Cells
+from halfseen.errors import InputError
+from halfseen.files.readers.cells import Cells
 
-_ROWS_TO_FIND_HEADER = 50
-_TOTALS = {"total", "totals", "grand total", "sum"}
+_TOP_ROWS = 50
 
 
 class Grid(Cells):
@@ -25,6 +22,9 @@ class Grid(Cells):
     separator : of a text file
     categories : the columns that the file stores as such
     value_labels : by a column's position, the label of each code
+    durations : the positions of Parquet's durations, which are stored here as days
+    stored_numbers, stored_texts : in a workbook or a statistical file, the positions of the
+        columns in which some cell of the data was stored as a number, or as text
     """
 
     def __init__(self, title: str, decimal: str) -> None:
@@ -34,53 +34,44 @@ class Grid(Cells):
         self.separator: str | None = None
         self.categories: set[str] = set()
         self.value_labels: dict[int, dict[str, str]] = {}
-
-    def load_layout(self, path: Path, separator: str, width: int) -> None:
-        """Load a text file whose layout is known."""
-        columns = {f"c{place}": "VARCHAR" for place in range(width)}
-        options = f"""quote = '"', escape = '"', delim = ?, columns = {columns}"""
-        source = f"read_csv(?, header = false, auto_detect = false, {options}, {NO_HIVE})"
-        self.load(source, width, path, separator)
+        self.durations: set[int] = set()
+        self.stored_numbers: set[int] = set()
+        self.stored_texts: set[int] = set()
 
     def load_values(self, rows: Iterable[Sequence[Any]], width: int) -> None:
-        """Load rows of Python values."""
+        """Load rows of Python values; a row's line is its position."""
         path = self.scratch / "values.csv"
         with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(map(self.spelled, row) for row in rows)
-        self.load_layout(path, ",", width)
+            writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+            writer.writerows(map(self.spelled, row) for row in rows)
+        self.load_text(path, width)
+
+    def note_storage(self, columns: Iterable[Sequence[Any]]) -> None:
+        for place, values in enumerate(columns):
+            kinds = {type(value) for value in values if value != ""}
+            if kinds & {int, float}:
+                self.stored_numbers.add(place)
+            if str in kinds:
+                self.stored_texts.add(place)
 
     def spelled(self, value: Any) -> str:
-        """A stored value as text. A duration counts days, as a date does."""
-        if isinstance(value, timedelta):
-            value = value / timedelta(days=1)
+        """A stored value as text: a date in ISO form, and a time or duration as H:MM:SS."""
         if isinstance(value, float):
             return str(int(value)) if value.is_integer() else str(value).replace(".", self.decimal)
+        if isinstance(value, time):
+            value = datetime.combine(datetime.min, value) - datetime.min
+        if isinstance(value, timedelta):
+            hours, rest = divmod(abs(value), timedelta(hours=1))
+            return f"{'-' if value.days < 0 else ''}{hours}{str(rest).removeprefix('0')}"
         return "" if value is None else str(value)
 
     def top_rows(self) -> list[Any]:
-        if not (rows := self.rows(self.all_texts, f"LIMIT {_ROWS_TO_FIND_HEADER}")):
-            raise InputError(f"{self.title} is empty.", "Check the export, and any --header-row.")
+        return list(self.top_lines().values())
+
+    def top_lines(self) -> dict[int, Any]:
+        if not (rows := self.outer_rows(_TOP_ROWS)):
+            raise self.empty()
         return rows
 
-    def take_header(self, is_first_row: bool) -> None:
-        """Move the header out of the cells, and drop the titles and notes above it."""
-        top = self.top_rows()
-        filled = [sum(map(bool, row)) for row in top]
-        usual = sorted(filled)[len(filled) * 3 // 4]
-        # A title, or a line such as "Exported on: ...", fills few cells of its row.
-        is_full = [count > 1 and 2 * count > usual for count in filled]
-        start = is_full.index(True) if any(is_full) and not is_first_row else 0
-        self.header = [re.sub(r"[\r\n\xa0]+", " ", name or "") for name in top[start]]
-        (self.header_line,) = self.rows("line", f"LIMIT {start + 1}")[start]
-        self.keep(f"line > {self.header_line}")
-
-    def drop_totals(self) -> None:
-        """Drop a last row that starts with "Total", unless that is a value of its column."""
-        ((line,),) = self.rows("max(line)")
-        last = next(iter(self.rows(self.all_texts, "WHERE line = $last", last=line)), ())
-        place, word = next(((p, cell) for p, cell in enumerate(last) if cell), (0, ""))
-        if word.lower().rstrip(":") not in _TOTALS:
-            return
-        if self.fetch(f"count(*) FILTER (c{place} = $word)", word=word)[0] == 1:
-            self.keep(f"line < {line}")
-            warn(f"Left out the last row, {word!r}, as a row of totals.")
+    def empty(self) -> InputError:
+        return InputError(f"{self.title} is empty.", "Check the export, and any --header-row.")

@@ -13,8 +13,20 @@ from typing import Any
 
 from halfseen.errors import InputError, listed
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_PACKED = {*_OPENERS, ".zip", ".zst"}
+
+def _open_zstandard(path: Path) -> Any:
+    import pyarrow
+
+    return pyarrow.input_stream(path, compression="zstd")
+
+
+_OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _open_zstandard,
+}
+_PACKED = {*_OPENERS, ".zip"}
 # The last is what zipfile raises for a password, or a method that it lacks.
 _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
@@ -25,9 +37,9 @@ def inner_suffix(path: Path) -> str:
 
 
 def unpacked(path: Path, folder: Path) -> Path:
-    """An unpacked copy in the folder, or the file itself if it is plain or for DuckDB to unpack."""
+    """An unpacked copy in the folder, or the file itself if it is plain."""
     packing = path.suffix.lower()
-    if packing not in (*_OPENERS, ".zip"):
+    if packing not in _PACKED:
         return path
     try:
         if packing != ".zip":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,17 @@ import python_calamine as calamine
 
 from halfseen.errors import InputError, nearest
 from halfseen.files.form import FileForm
+from halfseen.files.readers.footers import drop_footers
 from halfseen.files.readers.grid import Grid
+from halfseen.files.readers.headers import take_header
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+# Those of Excel, Google Sheets and LibreOffice. The reader spells #GETTING_DATA as #DATA!.
+FORMULA_ERRORS = {
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#BUSY!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#PYTHON!", "#TIMEOUT!", "#EXTERNAL!", "#UNKNOWN!"),
+    *("#GETTING_DATA", "#DATA!", "#ERROR!", *(f"Err:{code}" for code in range(501, 541))),
+}
 
 
 def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
@@ -27,16 +37,41 @@ def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
             "to .csv.",
         ) from None
     grid.title = f"Sheet {name!r} of {grid.title}"
-    rows: list[list[Any]] = [
-        [cell.value if isinstance(cell, calamine.CellError) else cell for cell in row]
-        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    ]
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     # A cell merged downwards shows its value for every row, but stores it in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
             row[left] = rows[top][left]
-    rows = rows[(form.header_row or 1) - 1 :]
-    grid.load_values(rows, len(rows[0]) if rows else 1)
+    columns = list(zip(*rows[(form.header_row or 1) - 1 :], strict=True))
+    grid.load_values(zip(*map(_as_meant, columns), strict=True), max(len(columns), 1))
+    end = drop_footers(grid, take_header(grid, form))
+    grid.note_storage(column[grid.header_line + 1 : end] for column in columns)
+
+
+def _as_meant(cells: Sequence[Any]) -> Sequence[Any]:
+    """A column, with the text of its errors and the length of its durations."""
+    kinds = set(map(type, cells))
+    if calamine.CellError in kinds:
+        cells = [_error(cell) if isinstance(cell, calamine.CellError) else cell for cell in cells]
+    # Formatted as h:mm, a day or more comes as a date just after the start of the calendar, which
+    # is in 1900 or 1904. Real dates of those years would have later ones beside them.
+    if kinds & {time, timedelta, datetime}:
+        years = {cell.year for cell in cells if isinstance(cell, date)}
+        if years and (years <= {1900, 1901} or years <= {1904, 1905}):
+            return [_duration(cell) if isinstance(cell, date) else cell for cell in cells]
+    return cells
+
+
+def _error(cell: calamine.CellError) -> str:
+    return cell.value if cell.value == "#N/A" or cell.value in FORMULA_ERRORS else "#UNKNOWN!"
+
+
+def _duration(cell: date) -> timedelta:
+    moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+    if moment.year >= 1904:
+        return moment - datetime(1904, 1, 1)
+    # Excel counts a 29 February 1900, which never was.
+    return moment - datetime(1899, 12, 31 if moment < datetime(1900, 3, 1) else 30)
 
 
 def _only_sheet(book: calamine.CalamineWorkbook, title: str) -> str:
