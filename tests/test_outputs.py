@@ -165,3 +165,11 @@ def test_progress_is_erased_on_a_terminal_and_absent_in_a_pipe(run, file, monkey
 @pytest.mark.parametrize("command", ["", "demo", "uplift", "pu", "score", "evaluate", "target"])
 def test_help_shows_an_example(run, command):
     assert f"\n  halfseen {command}" in run(*command.split(), "--help")
+
+
+@pytest.mark.parametrize("words", [["score"], ["target", "--budget=9"]])
+def test_the_slower_of_two_lists_is_refused(run, file, monkeypatch, words):
+    run("uplift", file, *QUICK)
+    monkeypatch.setattr(os, "fsync", lambda _: Path("s.csv").write_text("theirs"))
+    assert "s.csv exists" in run(*words, "out/model.halfseen", file, "--out=s.csv", status=2)
+    assert Path("s.csv").read_text() == "theirs"

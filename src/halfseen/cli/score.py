@@ -16,7 +16,6 @@ from halfseen.cli.places import may_use_cluster, opened, worked_out
 from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, warn
 from halfseen.files.datafile import DataFile
-from halfseen.files.writing import write_table
 from halfseen.partitions import use_threads
 from halfseen.tables.columns import Column
 from halfseen.tables.schema import Schema
@@ -25,7 +24,6 @@ from halfseen.tables.schema import Schema
 @may_use_cluster
 @use_threads(-1)
 def run_score(run: Run, model_path: Path, choice: ColumnChoice, allow_drift: bool) -> None:
-    assert run.out is not None
     results.check_outputs(run, other_inputs=[model_path])
     model = halfseen.load(model_path)
     with results.collected_notes(), file_for(model, run) as data:
@@ -33,7 +31,7 @@ def run_score(run: Run, model_path: Path, choice: ColumnChoice, allow_drift: boo
         X = features_for(model, selection)
         require_no_drift(model, X, allow_drift)
         scores = worked_out(run, data, partial(model._score_columns, X))
-        write_table(run.out, selection.identity() | scores)
+        results.write_rows(run, selection.identity() | scores)
     results.say(f"Scored {data.n_rows:,} rows into {run.out}")
 
 

@@ -17,7 +17,6 @@ from halfseen.cli.score import features_for, file_for, id_for, require_no_drift
 from halfseen.cli.selection import Selection
 from halfseen.cli.trial_columns import TrialColumns
 from halfseen.errors import InputError, ModelFileError, listed, warn
-from halfseen.files.writing import write_table
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import by_arm
 from halfseen.report.uplift import Goal
@@ -90,7 +89,7 @@ def run_target(
                 "treat": plan.treat.astype(int),
                 "arm": np.array([*map(level_text, plan.arm)]),
             }
-            write_table(run.out, selection.identity() | decisions | model._named(effects))
+            results.write_rows(run, selection.identity() | decisions | model._named(effects))
     gain = plan.gain or _calibrated_gain(plan, arms, effects, values, calibration)
     unit = "" if money.value is not None or goal is None else f" in {goal}"
     sentences = _in_words(plan, arms, gain, unit)

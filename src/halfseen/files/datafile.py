@@ -17,6 +17,7 @@ from halfseen.blocks import Store, from_blocks, split
 from halfseen.errors import InputError, listed, nearest, row_name
 from halfseen.files.form import FileForm
 from halfseen.files.readers import load_grid
+from halfseen.files.readers.workbooks import FORMULA_ERRORS
 from halfseen.files.spelling import NO_NUMBER, Spelling, missing_parts, split_list
 from halfseen.files.value_labels import LabelledCodes
 from halfseen.progress import stage
@@ -30,7 +31,6 @@ from halfseen.tables.text import holds_numbers
 from halfseen.tables.vectors import require_finite
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
-_FORMULA_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
 class DataFile:
@@ -277,7 +277,7 @@ class DataFile:
             columns = (form(read_column(each, name)) for (each,) in blocks)
             found = staged_column(self._store, columns, trained)
         levels = found.levels or []
-        if failed := next((level for level in levels if level in _FORMULA_ERRORS), None):
+        if failed := next((level for level in levels if level in FORMULA_ERRORS), None):
             row = row_name(int((found.values == levels.index(failed)).argmax()))
             raise InputError(
                 f"Column {name!r} has the spreadsheet error {failed} in {row}.",

@@ -68,7 +68,8 @@ def scar_test_of(design: Design, positions: list[int], rows: Labelled) -> ScarTe
     if not 0 < np.count_nonzero(columns.layout.spread) <= MOST_EXACT_SPARSE:
         raise InputError(
             f"The propensity features make {np.count_nonzero(columns.layout.spread):,} columns.",
-            f"Name features that vary between rows, with up to {MOST_EXACT_SPARSE} numbers and levels in all.",
+            f"Name features that vary between rows, with up to {MOST_EXACT_SPARSE} numbers and "
+            "levels in all.",
         )
     constant = Problem([design, design.of_features([])], objective)
     varying = Problem([design, columns], objective)
