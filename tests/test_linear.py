@@ -24,7 +24,7 @@ from halfseen.objectives import (
     Poisson,
     Squared,
 )
-from halfseen.uplift.auto.joint import JointOutcome
+from halfseen.trial.joint import JointOutcome
 
 
 def design_of(X):

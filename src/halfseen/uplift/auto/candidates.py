@@ -26,7 +26,7 @@ from halfseen.trees.binning import can_bin
 from halfseen.trees.forest import grow_forest
 from halfseen.trees.growing import Shape
 from halfseen.trial.data import Trial
-from halfseen.uplift.auto.joint import JointOutcome
+from halfseen.trial.joint import JointOutcome
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.forest import leaf_size, stretch_of
 from halfseen.uplift.residuals import Residuals
