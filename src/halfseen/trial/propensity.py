@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.blocks import aligned
 from halfseen.errors import InputError, listed, row_name
-from halfseen.folds import blank_rows, cross_fit
-from halfseen.learners import LinearLearner
+from halfseen.folds import cross_fit
+from halfseen.learners import Boosting, Learner
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic
-from halfseen.tables.labels import label_key
 from halfseen.tables.vectors import read_probabilities
+from halfseen.trial.by_arm import by_arm
 from halfseen.trial.data import Trial
+from halfseen.trial.flexible import can_bend, flexible_margins, flexible_share, linear_margins
 
 _SURPRISING_Z = 5.0
 
@@ -51,37 +51,51 @@ def read_propensity(propensity: Any, trial: Trial) -> Array:
     return chances
 
 
-def estimate_propensity(design: Design, trial: Trial, folds: Array) -> Array:
-    """Cross-fitted chances, from a logistic model of each arm against the control."""
+def is_learner(propensity: Any) -> bool:
+    return isinstance(propensity, Boosting) or hasattr(type(propensity), "fit")
 
-    def fit_predict(training: Array, held_out: Array) -> Array:
-        in_training, unseen = np.zeros_like(trial.arm, bool), design.take(held_out)
-        in_training[training] = True
-        margins = blank_rows(held_out, (len(trial.arms),))
-        for arm in trial.treated_arms:
-            in_pair = in_training & ((trial.arm == arm) | (trial.arm == 0))
-            objective = Logistic((trial.arm == arm).astype(float), trial.weight * in_pair)
-            margins[:, arm] = LinearLearner().fit(design, objective, trial.groups).margins(unseen)
-        odds = np.exp((margins - margins.max(axis=1, keepdims=True)).clip(-30))
-        return odds / odds.sum(axis=1, keepdims=True)
 
-    return cross_fit(folds, fit_predict)
+def estimate_propensity(
+    design: Design, trial: Trial, learner: Learner | None, folds: Array, seed: int
+) -> Array:
+    """Cross-fitted chances, from a model of each arm's odds against the control."""
+    logits = [_log_odds(design, trial, arm, learner, folds, seed) for arm in trial.treated_arms]
+    margins = np.column_stack([np.zeros_like(logits[0]), *logits])
+    odds = np.exp((margins - margins.max(axis=1, keepdims=True)).clip(-30))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _log_odds(
+    design: Design, trial: Trial, arm: int, learner: Learner | None, folds: Array, seed: int
+) -> Array:
+    weight = trial.weight * ((trial.arm == arm) | (trial.arm == 0))
+    objective = Logistic((trial.arm == arm).astype(float), weight)
+    objective = Logistic(objective.target, weight / objective.mean_weight())
+    design = design.without_frame() if learner is None else design
+
+    def fit_predict(fit: Any, training: Array, held_out: Array) -> Array:
+        rows = training[weight[training] > 0]
+        groups = None if trial.groups is None else trial.groups[rows]
+        return fit(design.take(rows), objective.take(rows), groups, design.take(held_out))[0]
+
+    def learned(seen: Design, own: Logistic, groups: Array | None, unseen: Design) -> list[Array]:
+        assert learner is not None
+        return [learner.fit(seen, own, groups).margins(unseen)]
+
+    if learner is not None:
+        return cross_fit(folds, partial(fit_predict, learned))
+    linear = cross_fit(folds, partial(fit_predict, linear_margins))
+    if not can_bend(design):
+        return linear
+    flexible = cross_fit(folds, partial(fit_predict, partial(flexible_margins, seed=seed)))
+    return linear + flexible_share(objective, linear, flexible) * (flexible - linear)
 
 
 def _by_arm(propensity: Any, arms: list[Any]) -> list[Any]:
     """What the user gave for each arm; None for the one arm that takes the remainder."""
-    frame = nw.from_native(propensity, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame) and frame.shape[1] > 1:
-        propensity = {name: frame.get_column(name) for name in frame.columns}
-    if isinstance(propensity, Mapping):
-        by_key = {label_key(arm): part for arm, part in propensity.items()}
-        parts = [by_key.pop(label_key(arm), None) for arm in arms]
-        if not by_key and sum(part is None for part in parts) <= 1:
-            return parts
-    elif np.ndim(propensity) == 2 and np.shape(propensity)[1] == len(arms):
-        return list(np.transpose(propensity))
-    elif len(arms) == 2:
-        return [None, propensity]
+    parts = by_arm(propensity, arms) or [None, propensity]
+    if len(parts) == len(arms) and sum(part is None for part in parts) <= 1:
+        return parts
     raise InputError(
         f"The propensity does not give a chance for each of the arms {listed(arms)}.",
         "Give a mapping from arm to a number or array, or an array with a column for each arm "

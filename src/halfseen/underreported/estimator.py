@@ -161,7 +161,7 @@ class UnderreportedUplift(UpliftEstimator):
 
     def _fit_and_correct(self, study: Study, with_slopes: bool = True) -> Study:
         """Fit, and return the study of the true outcome."""
-        recorded = study.trial
+        recorded = study.for_everyone()
         assert isinstance(recorded, RecordedTrial)
         self._fit_study(study)
         # The fit holds the training rows, which a finished model must not.
@@ -177,7 +177,7 @@ class UnderreportedUplift(UpliftEstimator):
                 f"These data cannot tell {what} recording, so go by the average effect's "
                 "interval and not by the size of any prediction. An audit would settle it."
             )
-        return replace(study, trial=trial)
+        return study.with_outcome(replace(trial, propensity=study.trial.propensity))
 
     def _fit(self, design: Design, trial: Trial) -> None:
         assert isinstance(trial, RecordedTrial)

@@ -16,7 +16,8 @@ from halfseen.metrics import qini_scorer
 from halfseen.scale import row_by_row, scalable_fit
 from halfseen.tables.text import level_text
 from halfseen.trial.data import Measure, Trial
-from halfseen.trial.overlap import Overlap, overlap_of
+from halfseen.trial.overlap import Overlap, Purpose, overlap_of
+from halfseen.trial.overlap_model import fit_overlap_model
 from halfseen.trial.study import Study, StudyOptions, read_study
 
 _PER_ROW = ("treatment", "propensity", "sample_weight")
@@ -57,6 +58,7 @@ class UpliftEstimator(Estimator):
 
     # Cross-fitting repeats its split until it has scored so many rows; fewer where fits are slow.
     _rows_for_one_split = 100_000
+    _overlap_model: Any = None
 
     def __init__(
         self,
@@ -106,6 +108,17 @@ class UpliftEstimator(Estimator):
         """
         with self._reading(X) as design:
             return self._shaped(self._outputs(design))
+
+    @row_by_row
+    def in_overlap(self, X: Any) -> Array:
+        """Whether people like each row could have been in every arm of the training data, (n,).
+
+        For the others, ``predict`` is an extrapolation that no data support.
+        """
+        with self._reading(X) as design:
+            if self._overlap_model is None:
+                return np.ones(len(design), bool)
+            return self._overlap_model.margins(design) > 0
 
     def score(
         self,
@@ -167,7 +180,14 @@ class UpliftEstimator(Estimator):
         return effects if self.pos_label_ is None else effects.clip(-1, 1)
 
     def _read_study(
-        self, X: Any, y: Any, treatment: Any, sample_weight: Any, groups: Any, propensity: Any
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        sample_weight: Any,
+        groups: Any,
+        propensity: Any,
+        estimand: str | Purpose = Purpose.FITTING,
     ) -> Study:
         if X is None:
             raise InputError("X is None.", "Give the features known before treatment.")
@@ -182,14 +202,15 @@ class UpliftEstimator(Estimator):
             as_of=self.as_of,
             random_state=self.random_state,
         )
-        return read_study(y, treatment, options)
+        return read_study(y, treatment, options, estimand=estimand)
 
     def _fit_study(self, study: Study) -> Self:
         assert study.encoder is not None and study.design is not None
-        trial = study.trial
+        trial = study.for_everyone()
         self._set_encoder(study.encoder)
         self._set_design_facts(trial.arms, trial.positive, overlap_of(trial))
         self.measure_ = trial.measure
+        self._overlap_model = fit_overlap_model(study)
         self._fit(study.design, trial)
         return self
 
@@ -202,7 +223,12 @@ class UpliftEstimator(Estimator):
         self.arms_ = np.array(arms[1:], dtype=object if is_text else None)
 
     def _state(self) -> State:
-        state = {"pos_label": self.pos_label_, "arms": [asdict(entry) for entry in self.overlap_]}
+        state: State = {
+            "pos_label": self.pos_label_,
+            "arms": [asdict(entry) for entry in self.overlap_],
+        }
+        if self._overlap_model is not None:
+            state["in_overlap"] = self._overlap_model.state()
         return state if self.measure_ is None else state | {"measure": asdict(self.measure_)}
 
     def _restore(self, state: State) -> None:
@@ -211,6 +237,10 @@ class UpliftEstimator(Estimator):
             raise ValueError("it has fewer than two arms")
         self._set_design_facts([entry.arm for entry in overlap], state["pos_label"], overlap)
         self.measure_ = Measure(**state["measure"]) if "measure" in state else None
+        if "in_overlap" in state:
+            (self._overlap_model,) = models_from_state(
+                [state["in_overlap"]], self._encoder.layout, 1
+            )
 
 
 class ModelPerArm(UpliftEstimator):

@@ -16,7 +16,7 @@ from halfseen.linear.design import Design
 from halfseen.objectives import Squared
 from halfseen.settings import require_count
 from halfseen.trial.data import Trial
-from halfseen.trial.outcomes import expected_outcomes
+from halfseen.trial.outcomes import learned_outcomes
 from halfseen.uplift.base import ModelPerArm
 
 
@@ -63,7 +63,7 @@ class TwoStageLearner(ModelPerArm):
         require_count("n_folds", self.n_folds, 2)
         first, second = flexible_learner(self.estimator, self.random_state), self._effect_learner()
         folds = random_folds(trial.strata(), trial.groups, self.n_folds, self.random_state)
-        expected, self._models = expected_outcomes(design, trial, first, folds), []
+        expected, self._models = learned_outcomes(design, trial, first, folds), []
         for arm in trial.treated_arms:
             rows, pair = trial.pair_rows(arm), trial.pair(arm)
             target, weight = self._stand_in(pair, expected[rows][:, [0, arm]])
