@@ -272,9 +272,9 @@ def commands():
 
 def warm_up(data):
     """Load the compiled kernels and the late imports once, for every fork to inherit."""
-    import halfseen.cli.evaluate
-    import halfseen.cli.pu
-    import halfseen.cli.uplift  # noqa: F401
+    import halfseen.analysis.evaluation
+    import halfseen.analysis.pu
+    import halfseen.analysis.uplift  # noqa: F401
 
     for kind in (uplift.AutoUplift, uplift.UpliftForest, uplift.UpliftBoost, uplift.UpliftTree):
         kind().fit(data.X, data.y, data.t).predict(data.X)

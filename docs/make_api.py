@@ -12,10 +12,11 @@ HEAD = """# API reference
 Every public name, with its signature and summary. `help(name)` gives the parameters, shapes and
 assumptions in full. `python docs/make_api.py` writes this page.
 """
-MODULES = "uplift pu underreported survival effects metrics policy explain plot datasets learners"
-MODULES += " spark"
+MODULES = "analysis uplift pu underreported survival effects metrics policy explain plot datasets"
+MODULES += " learners spark"
 SHARED = {
-    "Every estimator": ("halfseen.estimator", "Estimator", ["save"]),
+    "Every estimator": ("halfseen.estimator", "Estimator", ["save", "check_drift"]),
+    "An analysis": ("halfseen.analysis", "Analysis", ["summary", "to_html", "save"]),
     "An opened table": ("halfseen.files.table", "FileTable", ["drop", "write", "close"]),
     "Uplift estimators": ("halfseen.uplift.base", "UpliftEstimator", ["fit", "predict", "score"]),
     "PU estimators": (

@@ -20,9 +20,10 @@ FOLDER = Path(__file__).parent / "fixtures" / "golden"
 TRIAL = "--treatment t --outcome y --good 1"
 FEATURES = "--features a,b,region,d"
 LINEAR = f"{FEATURES} --method two-model"
+MONEY = "--value 9 --cost 1"
 RUNS = {
     "binary": f"uplift {TRIAL} {LINEAR} --id id",
-    "arms": f"uplift --treatment arm --control none --outcome y --good 1 {LINEAR} --value 9 --cost 1",
+    "arms": f"uplift --treatment arm --control none --outcome y --good 1 {LINEAR} {MONEY}",
     "amount": f"uplift --treatment t --outcome spend --good low {LINEAR} --groups site --weight w",
     "known": f"uplift {TRIAL} {LINEAR} --propensity 0.5",
     "censored": f"uplift --treatment t --time days --event y --horizon 20 --good high {LINEAR}",

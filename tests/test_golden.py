@@ -13,9 +13,16 @@ def leaves(value, route=""):
     return {k: v for key, part in parts for k, v in leaves(part, f"{route}/{key}").items()}
 
 
+def assert_alike(found, pinned):
+    assert leaves(found) == {
+        route: pytest.approx(value, rel=1e-4, abs=1e-7) if isinstance(value, float) else value
+        for route, value in leaves(pinned).items()
+    }
+
+
 @pytest.mark.parametrize("name", golden.RUNS)
 def test_a_run_gives_its_pinned_results(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pinned = json.loads((golden.FOLDER / f"{name}.json").read_text())
     found = golden.written(golden.RUNS[name])
-    assert leaves(found) == pytest.approx(leaves(pinned), rel=1e-4, abs=1e-7)
+    assert_alike(found, pinned)

@@ -205,7 +205,7 @@ def test_evaluate_by_labels_reads_in_blocks(run, table, monkeypatch):
 def test_other_methods_run_in_memory_if_there_is_room(run, folder, monkeypatch):
     words = "pu", folder, *CHOICE, "--label", "s", "--scar", "--method", "elkan-noto", "--out"
     run(*words, "fits")
-    monkeypatch.setattr("halfseen.cli.places._memory", lambda: 1000)
+    monkeypatch.setattr("halfseen.analysis.places._memory", lambda: 1000)
     assert "ElkanNoto needs all 4,000 rows in memory" in run(*words, "out", status=2)
 
 

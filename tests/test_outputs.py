@@ -14,8 +14,8 @@ from conftest import summary
 
 import halfseen
 from halfseen import progress
-from halfseen.cli import results
-from halfseen.cli.options import Run
+from halfseen.analysis.choices import Run
+from halfseen.analysis.saving import write_rows
 from halfseen.errors import DataWarning, InputError
 from halfseen.estimator import Estimator
 from halfseen.files.writing import write_table
@@ -130,7 +130,7 @@ def test_the_slower_of_two_single_files_is_refused(tmp_path, monkeypatch):
     out = tmp_path / "s.csv"
     monkeypatch.setattr(os, "fsync", lambda _: out.write_text("theirs"))
     with pytest.raises(InputError, match="s.csv exists"):
-        results.write_rows(Run(tmp_path / "in.csv", out, False, []), {"a": np.zeros(1)})
+        write_rows(Run(tmp_path / "in.csv", out), {"a": np.zeros(1)})
     assert out.read_text() == "theirs"
 
 

@@ -167,5 +167,5 @@ def test_a_signal_that_is_wrapped_or_dropped_still_stops(run, folder, monkeypatc
 
 
 def test_a_stopped_demo_is_no_success(run, monkeypatch):
-    monkeypatch.setattr("halfseen.cli.uplift.run_uplift", lambda *_: terminate())
+    monkeypatch.setattr("halfseen.analysis.uplift.run_uplift", lambda *_: terminate())
     assert run("demo", status=143).endswith("Stopped by SIGTERM.\n")

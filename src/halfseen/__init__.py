@@ -5,14 +5,27 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from halfseen.version import VERSION
 
+if TYPE_CHECKING:
+    from halfseen.analysis import analyze_pu, analyze_uplift, evaluate, score, target
+
 __version__ = VERSION
-__all__ = ["__version__", "load", "open_table"]
+__all__ = [
+    "__version__",
+    "analyze_pu",
+    "analyze_uplift",
+    "evaluate",
+    "load",
+    "open_table",
+    "score",
+    "target",
+]
 
 _MODULES = (
+    "analysis",
     "datasets",
     "display",
     "drift",
@@ -69,4 +82,6 @@ def __getattr__(name: str) -> Any:
     # Submodules load on first use, so that the command starts quickly.
     if name in _MODULES:
         return importlib.import_module(f"halfseen.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module("halfseen.analysis"), name)
     raise AttributeError(f"module 'halfseen' has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,30 @@ def random_folds(strata: Array, groups: Array | None, n_folds: int, random_state
     """Folds dealt at random; see :func:`assign_folds`."""
     order = draw_for_rows(np.random.Generator.random, strata, generator(random_state))
     return assign_folds(strata, groups, n_folds, order)
+
+
+def folds_of_splits(splits: Any, n_rows: int, groups: Array | None) -> list[Array]:
+    """For each repeat among the user's (training, held-out) rows, every row's fold."""
+    dealt, fold, is_sound = [np.full(n_rows, -1)], 0, isinstance(splits, Iterable)
+    for training, held_out in splits if is_sound else ():
+        if dealt[-1].min() >= 0:
+            dealt, fold = [*dealt, np.full(n_rows, -1)], 0
+        sides = np.zeros((2, n_rows), bool)
+        sides[0, training], sides[1, held_out] = True, True
+        is_sound &= bool((sides[0] != sides[1]).all() and (dealt[-1][sides[1]] < 0).all())
+        if groups is not None and np.isin(groups[sides[1]], groups[sides[0]]).any():
+            raise InputError("cv parts the rows of a group.", "Use GroupKFold, or leave cv out.")
+        dealt[-1][sides[1]], fold = fold, fold + 1
+    if (
+        not is_sound
+        or dealt[-1].min() < 0
+        or {int(each.max()) for each in dealt} != {max(fold - 1, 1)}
+    ):
+        raise InputError(
+            "cv does not hold each row out once and train on all the others.",
+            "Use a splitter such as KFold, GroupKFold or RepeatedKFold.",
+        )
+    return dealt
 
 
 def draw_for_rows(

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option, Typer
 
 import halfseen
 from halfseen.cli import options as o
 from halfseen.cli.file_options import with_file_options
-from halfseen.cli.options import ColumnChoice, Run, TrialChoice, text
-from halfseen.files.form import FileForm
+from halfseen.cli.options import text
+from halfseen.cli.printing import say
+from halfseen.errors import DataWarning
 
 app = Typer(
     add_completion=False,
@@ -62,7 +66,6 @@ def demo(
 def uplift(
     context: Context,
     file: o.File,
-    form: FileForm,
     out: o.Folder,
     treatment: o.Treatment,
     outcome: o.Outcome = None,
@@ -111,24 +114,7 @@ def uplift(
     halfseen uplift trial.csv --treatment arm --control placebo \\
         --outcome died --good 0 --features age,sex,stage --out results
     """
-    from halfseen.cli.uplift import run_uplift
-
-    follow_up = o.FollowUpChoice(time, event, horizon, measure)
-    recording = o.RecordingChoice(
-        underreported, recording_features, audited, recording_rate, recording_ratio, recorded
-    )
-    run_uplift(
-        Run(file, out, overwrite, context.obj, seed, form, scheduler),
-        TrialChoice(
-            treatment, control, outcome, good, propensity, observational, follow_up, recording
-        ),
-        ColumnChoice(
-            features, exclude, all_features, baseline, categorical, id_, groups, weight, as_of
-        ),
-        method,
-        value,
-        cost,
-    )
+    _analyse(context, "analyze_uplift")
 
 
 @app.command()
@@ -136,7 +122,6 @@ def uplift(
 def pu(
     context: Context,
     file: o.File,
-    form: FileForm,
     out: o.Folder,
     label: Annotated[str, text("The column that marks the known positives.")],
     positive: o.Positive = None,
@@ -179,18 +164,7 @@ def pu(
     halfseen pu patients.csv --label diagnosed --propensity-features age \\
         --exclude medication --id patient --out results
     """
-    from halfseen.cli.pu import LabelChoice, run_pu
-
-    run_pu(
-        Run(file, out, overwrite, context.obj, seed, form, scheduler),
-        LabelChoice(
-            label, positive, propensity_features, propensity, scar, prior, audited, case_control
-        ),
-        ColumnChoice(
-            features, exclude, all_features, baseline, categorical, id_, groups, weight, as_of
-        ),
-        method,
-    )
+    _analyse(context, "analyze_pu")
 
 
 @app.command()
@@ -199,7 +173,6 @@ def score(
     context: Context,
     model: o.Model,
     file: o.File,
-    form: FileForm,
     out: o.OutFile,
     id_: o.Id = None,
     as_of: o.AsOf = None,
@@ -212,10 +185,7 @@ def score(
     \b
     halfseen score results/model.halfseen new.csv --out scores.csv
     """
-    from halfseen.cli.score import run_score
-
-    run = Run(file, out, overwrite, context.obj, form=form, scheduler=scheduler)
-    run_score(run, model, ColumnChoice(id=id_, as_of=as_of), allow_drift)
+    say(f"Scored {len(_call(context, 'score')):,} rows into {out}")
 
 
 @app.command()
@@ -223,7 +193,6 @@ def score(
 def evaluate(
     context: Context,
     file: o.File,
-    form: FileForm,
     score: Annotated[str, text("The scores; ARM=COL,... for one column an arm.")],
     out: Annotated[Path | None, text("A folder for report.html and summary.json.", "DIR")] = None,
     treatment: o.Treatment = None,
@@ -257,28 +226,7 @@ def evaluate(
         --control none --outcome bought --good 1
     halfseen evaluate test.csv --score risk --label known --propensity 0.4
     """
-    from halfseen.cli.evaluate import evaluate_pu, evaluate_uplift
-    from halfseen.cli.pu import LabelChoice
-
-    run = Run(file, out, overwrite, context.obj, seed, form, scheduler)
-    columns = ColumnChoice(
-        features, None, False, baseline, categorical, None, groups, weight, as_of
-    )
-    if label is None:
-        trial = TrialChoice(treatment, control, outcome, good, propensity, observational)
-        evaluate_uplift(run, trial, columns, score, compare, folds)
-    else:
-        unused = (
-            treatment,
-            control,
-            outcome,
-            good,
-            compare,
-            folds,
-            features,
-            observational or None,
-        )
-        evaluate_pu(run, LabelChoice(label, positive, None, propensity), columns, score, unused)
+    _analyse(context, "evaluate")
 
 
 @app.command()
@@ -287,7 +235,6 @@ def target(
     context: Context,
     model: o.Model,
     file: o.File,
-    form: FileForm,
     out: Annotated[Path | None, text("The file for the decisions.", "FILE")] = None,
     budget: Annotated[float | None, text("Money if there is a --cost, else people.", "N")] = None,
     max_treated: Annotated[
@@ -318,13 +265,25 @@ def target(
     halfseen target results/model.halfseen customers.csv \\
         --budget 5000 --cost 0.4 --value 12 --out decisions.csv
     """
-    from halfseen.cli.target import Money, run_target
+    for paragraph in _call(context, "target").paragraphs:
+        say(paragraph)
+    say("Add --out FILE for the list." if out is None else f"The list is {out}")
 
-    run_target(
-        Run(file, out, overwrite, context.obj, seed, form),
-        model,
-        Money(budget, max_treated, cost, value),
-        ColumnChoice(baseline=baseline, id=id_, groups=groups, as_of=as_of),
-        TrialChoice(treatment, None, None, None, propensity, observational),
-        allow_drift,
-    )
+
+def _analyse(context: Context, job: str) -> None:
+    for paragraph in _call(context, job).paragraphs:
+        say(paragraph + "\n")
+    if (out := context.params["out"]) is not None:
+        say(f"The report is {Path(out, 'report.html')}")
+
+
+def _call(context: Context, job: str) -> Any:
+    """The result of the library's call of this name, whose keywords are the command's options."""
+    given = {name.rstrip("_"): value for name, value in context.params.items()}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # the result holds them as notes
+        typed = shlex.join(["halfseen", *context.obj])
+        result = getattr(halfseen, job)(table=given.pop("file"), command=typed, **given)
+    for note in result.notes:
+        say(f"Note: {note}", sys.stderr)
+    return result

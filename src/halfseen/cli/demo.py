@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from halfseen import datasets
+from halfseen.analysis.choices import Run
+from halfseen.analysis.saving import FIT_FILES, check_outputs
 from halfseen.arrays import Array
-from halfseen.cli import results
-from halfseen.cli.options import Run
+from halfseen.cli.printing import say
 from halfseen.files.writing import write_table
 from halfseen.settings import require_choice
 
@@ -24,7 +25,7 @@ def prepare_demo(kind: str, out: Path | None) -> list[str]:
     columns, truth, options = _DEMOS[kind]()
     file = out / f"simulated-{kind}.csv"
     if not file.exists():  # a demo may replace an earlier demo, and nothing else
-        results.check_outputs(Run(file, out, False, []), results.FIT_FILES)
+        check_outputs(Run(file, out), FIT_FILES)
     write_table(file, {"id": np.arange(1, _ROWS + 1)} | columns)
     words = [
         "pu" if kind == "pu" else "uplift",
@@ -37,7 +38,7 @@ def prepare_demo(kind: str, out: Path | None) -> list[str]:
         str(out),
         "--overwrite",
     ]
-    results.say(f"Simulated {_ROWS:,} people. {truth} Now running:\n")
+    say(f"Simulated {_ROWS:,} people. {truth} Now running:\n")
     print(f"  halfseen {shlex.join(words)}\n")
     return words
 

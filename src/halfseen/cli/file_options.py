@@ -31,16 +31,15 @@ def _option(name: str, kind: Any) -> Any:
 
 
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show the command's ``form`` parameter to Typer as one option for each field."""
+    """Add an option for each field of FileForm. The command finds them in its context."""
     own = inspect.signature(command, eval_str=True).parameters
     fields = inspect.get_annotations(FileForm, eval_str=True)
 
     @functools.wraps(command)
     def gathering(**given: Any) -> None:
-        form = FileForm(**{name: given.pop(name) for name in fields})
-        command(form=form, **given)
+        command(**{name: given[name] for name in own})
 
-    parameters = [each for each in own.values() if each.name != "form"] + [
+    parameters = [*own.values()] + [
         inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name, kind)
         )

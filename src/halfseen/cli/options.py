@@ -1,14 +1,11 @@
-"""The options that several commands share, and what they hold once parsed."""
+"""The options that several commands share."""
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
-
-from halfseen.files.form import FileForm
 
 
 def text(description: str, metavar: str = "COL") -> Any:
@@ -75,68 +72,3 @@ Recorded = Annotated[str | None, text("The outcome's value that is sometimes mis
 
 Label = Annotated[str | None, text("The column that marks the known positives.")]
 Positive = Annotated[str | None, text("Its value for a known positive.", "VALUE")]
-
-
-@dataclass(frozen=True)
-class ColumnChoice:
-    features: str | None = None
-    exclude: str | None = None
-    all_features: bool = False
-    baseline: str | None = None
-    categorical: str | None = None
-    id: str | None = None
-    groups: str | None = None
-    weight: str | None = None
-    as_of: str | None = None
-
-
-@dataclass(frozen=True)
-class _Optional:
-    @property
-    def is_given(self) -> bool:
-        return any(value is not None and value is not False for value in astuple(self))
-
-
-@dataclass(frozen=True)
-class FollowUpChoice(_Optional):
-    time: str | None = None
-    event: str | None = None
-    horizon: float | None = None
-    measure: str | None = None
-
-
-@dataclass(frozen=True)
-class RecordingChoice(_Optional):
-    underreported: bool = False
-    features: str | None = None
-    audited: str | None = None
-    rate: str | None = None
-    ratio: str | None = None
-    recorded: str | None = None
-
-
-@dataclass(frozen=True)
-class TrialChoice:
-    treatment: str | None
-    control: str | None
-    outcome: str | None
-    good: str | None
-    propensity: str | None = None
-    observational: bool = False
-    follow_up: FollowUpChoice = field(default_factory=FollowUpChoice)
-    recording: RecordingChoice = field(default_factory=RecordingChoice)
-
-
-@dataclass(frozen=True)
-class Run:
-    """Where a command reads and writes, and the words that repeat it."""
-
-    file: Path
-    out: Path | None
-    overwrite: bool
-    words: list[str]
-    seed: int = 0
-    form: FileForm = field(default_factory=FileForm)
-    scheduler: str | None = None
-    client: Any = None
-    """The connection to the scheduler, once it is made."""

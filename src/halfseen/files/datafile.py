@@ -39,11 +39,13 @@ class DataFile:
     The input layer then decides what they mean, so the command and the library agree.
     """
 
-    def __init__(self, path: Path, form: FileForm, is_frame: bool = False) -> None:
+    def __init__(self, table: Any, form: FileForm, is_frame: bool = False) -> None:
         require_choice("--decimal", form.decimal or "point", _DECIMAL_MARKS)
         require_choice("--dates", form.dates or "ymd", ORDERS)
-        with stage(f"Reading {path.name}"):
-            self.path, self._form, self._grid = path, form, load_grid(path, form, is_frame)
+        self.path = table if isinstance(table, Path) else None
+        self.name = "the table" if self.path is None else self.path.name
+        with stage(f"Reading {self.name}"):
+            self._form, self._grid = form, load_grid(table, form, is_frame)
         self.close, self.categories, self._store = self._grid.close, self._grid.categories, None
         try:
             self._read_header()
@@ -102,7 +104,7 @@ class DataFile:
 
     def is_source(self, path: Path) -> bool:
         """Whether writing there would change the file, or add to the folder."""
-        return path.resolve().is_relative_to(self.path.resolve())
+        return self.path is not None and path.resolve().is_relative_to(self.path.resolve())
 
     def adopt(self, missing: str, codes: str) -> None:
         """Take on another file's --missing and --codes, for the columns that this one has."""
@@ -115,7 +117,7 @@ class DataFile:
 
     def find(self, name: str, option: str) -> str:
         if name.strip() not in self.names:
-            cause = f"{option} names {name!r}, which is not a column of {self.path.name}."
+            cause = f"{option} names {name!r}, which is not a column of {self.name}."
             way_out = nearest(name, self.names)
             if not way_out.endswith("?") and self._grid.header_line >= 0:
                 way_out += " If their names are in another row, give it with --header-row."

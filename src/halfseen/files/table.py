@@ -65,7 +65,7 @@ class FileTable:
         return self._data.n_rows
 
     def __repr__(self) -> str:
-        return f"<{self._data.path.name}: {len(self):,} rows, {len(self.columns)} columns>"
+        return f"<{self._data.name}: {len(self):,} rows, {len(self.columns)} columns>"
 
     @use_threads(-1)
     @blockwise()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,8 @@ class CrossFitted:
 
     Such scores cannot simply be pooled. Folds differ in level, so rows are ranked within their
     fold. Each fold also helps to score the others, which can double the variance, so intervals
-    are widened. Pass this object as the score to any uplift metric or policy.
+    are widened. Pass this object as the score to any uplift metric or policy. In an
+    array or a data frame it is its ``mean``.
 
     Parameters
     ----------
@@ -45,6 +47,15 @@ class CrossFitted:
     def mean(self) -> Array:
         """Each row's out-of-fold score, averaged over the splits."""
         return np.stack([score for score, _ in self.splits], dtype=float).mean(axis=0)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.asarray(self.mean, dtype)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.mean)
+
+    def __len__(self) -> int:
+        return len(self.folds)
 
     def take(self, rows: Any) -> CrossFitted:
         first, *repeats = [(score[rows], folds[rows]) for score, folds in self.splits]

@@ -5,13 +5,12 @@ from __future__ import annotations
 from functools import partial
 
 from halfseen import plot
-from halfseen.effects.diagnostics import balance_of
+from halfseen.effects.diagnostics import Balance
 from halfseen.report import Section
-from halfseen.trial.study import Study
 
 
-def design_sections(study: Study) -> list[Section]:
-    found, is_weighted = balance_of(study), study.trial.propensity is not None
+def design_sections(found: Balance) -> list[Section]:
+    is_weighted = any(entry.highest > entry.lowest for entry in found.overlap)
     if not len(found.table):
         return []
     largest = max(abs(gap) for gap in found.table["weighted"])
@@ -29,7 +28,7 @@ def design_sections(study: Study) -> list[Section]:
             height=1.5 + 0.22 * min(len(found.table), 12),
         )
     ]
-    if any(entry.highest > entry.lowest for entry in found.overlap):
+    if is_weighted:
         text = "Effects can be measured only where both arms have rows with like chances."
         sections.append(Section("Overlap", text, partial(plot.overlap, found)))
     return sections

@@ -153,7 +153,7 @@ def _from_objects(values: list[Any], name: str) -> Column:
         ) from None
     if set(map(type, seen)) == {str}:
         return Column(name, codes, list(seen))
-    present = np.array([not _is_null(value) for value in seen], dtype=bool)
+    present = np.array([not is_null(value) for value in seen], dtype=bool)
     levels = [
         value.item() if isinstance(value, np.generic) else value
         for value, keep in zip(seen, present, strict=True)
@@ -162,7 +162,7 @@ def _from_objects(values: list[Any], name: str) -> Column:
     return Column(name, recode(codes, np.where(present, present.cumsum() - 1, -1)), levels)
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     # pandas' NA compares as neither equal nor unequal to itself.
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
 from halfseen import folds as folding
 from halfseen.arrays import Array
@@ -16,6 +19,9 @@ from halfseen.errors import InputError
 from halfseen.metrics.scores import CrossFitted, ranks_within
 from halfseen.partitions import run_all, use_threads
 from halfseen.settings import require_count
+from halfseen.tables.labels import read_arms
+from halfseen.tables.vectors import read_groups, require_same_index
+from halfseen.trial.partly_seen import PartlySeen
 from halfseen.trial.study import Study
 from halfseen.uplift.base import UpliftEstimator
 
@@ -25,31 +31,45 @@ _PROBE_ROWS = 2000
 
 
 def cross_fit(
-    model: UpliftEstimator,
+    model: Any,
     X: Any,
     y: Any,
     treatment: Any,
     *,
     n_folds: int = 5,
     n_repeats: int | str = "auto",
+    cv: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     propensity: Any = None,
 ) -> CrossFitted:
     """Score every row with copies of ``model`` that did not see it, or its group.
 
-    Pass the result as the score to any uplift metric or policy; ``.mean`` holds the scores
-    themselves. By default a small trial is split up to ten times, so that no conclusion hangs
-    on one lucky split. The splits follow the model's ``random_state``.
+    Pass the result as the score to any uplift metric or policy; in a data frame, or as ``.mean``,
+    it is the scores themselves. By default a small trial is split up to ten times, so that no
+    conclusion hangs on one lucky split. The splits follow the model's ``random_state``.
+
+    Parameters
+    ----------
+    model : an uplift estimator, or a pipeline that ends in one
+    cv : a number of folds, a scikit-learn splitter, or a list of (training, held-out) rows
+        In place of ``n_folds`` and ``n_repeats``. A splitter is given the arms as its ``y``. Its
+        splits must hold each row out once, or once in each repeat, and train on all the others.
     """
-    if not isinstance(model, UpliftEstimator):
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if not isinstance(last, UpliftEstimator):
         raise InputError(
-            f"{type(model).__name__} is not a halfseen uplift estimator.",
+            f"{type(last).__name__} is not a halfseen uplift estimator.",
             "Cross-fit it yourself, and wrap its scores in metrics.CrossFitted(score, folds).",
         )
-    with use_threads(model.n_jobs):
-        study = model._read_study(X, y, treatment, sample_weight, groups, propensity)
-        return cross_fit_study(model, study, n_folds, n_repeats)
+    if isinstance(cv, Integral):
+        n_folds, cv = int(cv), None
+    per_row = {"sample_weight": sample_weight, "groups": groups, "propensity": propensity}
+    with use_threads(last.n_jobs):
+        if last is not model and len(model) > 1:
+            return _cross_fit_pipeline(model, X, y, treatment, per_row, (n_folds, n_repeats, cv))
+        study = last._read_study(X, y, treatment, **per_row)
+        return cross_fit_study(last, study, n_folds, n_repeats, cv)
 
 
 def cross_fit_study(
@@ -57,48 +77,106 @@ def cross_fit_study(
     study: Study,
     n_folds: int = 5,
     n_repeats: Any = "auto",
+    cv: Any = None,
     also: Sequence[Callable[[], Any]] = (),
 ) -> CrossFitted:
     """``also`` holds other work to run beside the folds, such as the fit of all rows."""
     trial, design = study.trial, study.design
     assert design is not None
-    require_count("n_folds", n_folds, 2)
-    if len(trial) < 2 * n_folds:
-        cause = f"{len(trial)} rows are too few to score out of sample in {n_folds} folds."
-        raise InputError(cause, f"At least {2 * n_folds} are needed.")
-    require_count("n_repeats", n_repeats, 1, "auto")
-    if n_repeats == "auto":
-        most = 1 if is_large(len(trial)) else _MOST_REPEATS
-        n_repeats = min(most, -(-model._rows_for_one_split // len(trial)))
-    probe = design.take(np.linspace(0, len(trial) - 1, min(_PROBE_ROWS, len(trial))).astype(int))
-    random = folding.generator(model.random_state)
-    dealt = [
-        folding.random_folds(trial.strata(), trial.groups, n_folds, random)
-        for _ in range(n_repeats)
-    ]
+    dealt = _dealt(model, trial.arm, trial.strata(), trial.groups, n_folds, n_repeats, cv)
+    probe = design.take(_probe_rows(len(trial)))
 
     def fit_predict(is_held_out: Array) -> tuple[Array, Array]:
         fitted = clone(model)._fit_study(study.take(np.flatnonzero(~is_held_out)))
-        unseen = design.take(np.flatnonzero(is_held_out))
-        return fitted._outputs(unseen), fitted._predict(probe)
+        return fitted._outputs(design.take(np.flatnonzero(is_held_out))), fitted._predict(probe)
 
-    parts = [folds == fold for folds in dealt for fold in range(n_folds)]
     # Whole fits share the threads best, but each needs its own memory.
     is_light = (
         not is_large(len(design)) and len(design) * design.cells_per_row <= _CELLS_FOR_FITS_AT_ONCE
     )
-    may_overlap = is_light and not model._foreign_learners()
+    return _gathered(fit_predict, dealt, also, is_light and not model._foreign_learners())
+
+
+def _cross_fit_pipeline(
+    pipeline: Pipeline, X: Any, y: Any, treatment: Any, per_row: dict[str, Any], splitting: Any
+) -> CrossFitted:
+    """The earlier steps are fitted in each fold too, since they may learn from the outcome."""
+    require_same_index(X=X, y=y, treatment=treatment, **per_row)
+    arms = read_arms(treatment, pipeline[-1].control).codes
+    dealt = _dealt(pipeline[-1], arms, arms, read_groups(per_row["groups"], len(arms)), *splitting)
+
+    def fit_predict(is_held_out: Array) -> tuple[Array, Array]:
+        fitted, rows = clone(pipeline), np.flatnonzero(~is_held_out)
+        seen = fitted[:-1].fit_transform(_rows_of(X, rows), _rows_of(y, rows))
+        extras = {name: _rows_of(each, rows) for name, each in per_row.items()}
+        fitted[-1].fit(seen, _rows_of(y, rows), _rows_of(treatment, rows), **extras)
+        fitted[-1]._warns_of_drift = False  # another fold is no new population
+        unseen, probe = (
+            fitted.predict(_rows_of(X, some)).reshape(len(some), -1)
+            for some in (np.flatnonzero(is_held_out), _probe_rows(len(arms)))
+        )
+        return unseen, probe
+
+    return _gathered(fit_predict, dealt, (), may_overlap=False)
+
+
+def _rows_of(values: Any, rows: Array) -> Any:
+    if isinstance(values, Mapping):
+        return {name: _rows_of(each, rows) for name, each in values.items()}
+    if isinstance(values, PartlySeen):
+        return values[rows]  # type: ignore[index]
+    is_per_row = hasattr(values, "shape") or isinstance(values, list | tuple)
+    return _safe_indexing(values, rows) if is_per_row and not np.isscalar(values) else values
+
+
+def _probe_rows(n_rows: int) -> Array:
+    return np.linspace(0, n_rows - 1, min(_PROBE_ROWS, n_rows)).astype(int)
+
+
+def _dealt(
+    model: UpliftEstimator,
+    arms: Array,
+    strata: Array,
+    groups: Array | None,
+    n_folds: int,
+    n_repeats: Any,
+    cv: Any,
+) -> list[Array]:
+    """For each repeat, the rows' folds."""
+    if cv is not None:
+        splits = cv.split(arms[:, None], arms, groups) if hasattr(cv, "split") else cv
+        return folding.folds_of_splits(splits, len(arms), groups)
+    require_count("n_folds", n_folds, 2)
+    if len(arms) < 2 * n_folds:
+        cause = f"{len(arms)} rows are too few to score out of sample in {n_folds} folds."
+        raise InputError(cause, f"At least {2 * n_folds} are needed.")
+    require_count("n_repeats", n_repeats, 1, "auto")
+    if n_repeats == "auto":
+        most = 1 if is_large(len(arms)) else _MOST_REPEATS
+        n_repeats = min(most, -(-model._rows_for_one_split // len(arms)))
+    random = folding.generator(model.random_state)
+    return [folding.random_folds(strata, groups, n_folds, random) for _ in range(n_repeats)]
+
+
+def _gathered(
+    fit_predict: Callable[[Array], tuple[Array, Array]],
+    dealt: list[Array],
+    also: Sequence[Callable[[], Any]],
+    may_overlap: bool,
+) -> CrossFitted:
+    """``fit_predict`` gives the scores of the rows that are held out, and of the probe's."""
+    n_folds = int(dealt[0].max()) + 1
+    parts = [folds == fold for folds in dealt for fold in range(n_folds)]
     jobs: list[Any] = [*also, *(partial(fit_predict, part) for part in parts)]
     found = run_all(lambda job: job(), jobs) if may_overlap else [job() for job in jobs]
     del found[: len(also)]
-    scores = [folding.blank_rows(trial.arm, (len(trial.arms) - 1,)) for _ in dealt]
+    probed = [each for _, each in found]
+    scores = [folding.blank_rows(folds, probed[0].shape[1:]) for folds in dealt]
     for place, (is_held_out, (predicted, _)) in enumerate(zip(parts, found, strict=True)):
         scores[place // n_folds][is_held_out] = predicted
-    splits = list(
-        zip([each[:, 0] if len(trial.arms) == 2 else each for each in scores], dealt, strict=True)
-    )
-    probed = [each for _, each in found]
-    return CrossFitted(*splits[0], tuple(splits[1:]), _instability(probed, n_folds))
+    shaped = [each[:, 0] if probed[0].shape[1] == 1 else each for each in scores]
+    first, *repeats = zip(shaped, dealt, strict=True)
+    return CrossFitted(*first, tuple(repeats), _instability(probed, n_folds))
 
 
 def _instability(predictions: list[Array], n_folds: int) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from halfseen.errors import InputError
 from halfseen.files.form import FileForm
@@ -19,14 +20,24 @@ _UNSUPPORTED = {
 }
 
 
-def load_grid(path: Path, form: FileForm, is_frame: bool = False) -> Grid:
-    """The file's cells below its header. The name's ending tells the format.
+def load_grid(table: Any, form: FileForm, is_frame: bool = False) -> Grid:
+    """A data frame's cells, or a file's below its header. The name's ending tells the format.
 
     ``is_frame`` keeps a Parquet file's rows of nulls, as a data frame of it would.
     """
-    grid = Grid(str(path), "," if form.decimal == "comma" else ".")
+    grid = Grid(
+        str(table) if isinstance(table, Path) else "The table",
+        "," if form.decimal == "comma" else ".",
+    )
     try:
-        _load(grid, path, form, is_frame)
+        if isinstance(table, Path):
+            _load(grid, table, form, is_frame)
+        else:
+            from halfseen.files.readers.frames import save_frame
+
+            categories = save_frame(table, copy := grid.scratch / "frame.parquet")
+            _load(grid, copy, form, True)
+            grid.categories = categories
     except BaseException:
         grid.close()
         raise
@@ -42,9 +53,11 @@ def _load(grid: Grid, path: Path, form: FileForm, is_frame: bool) -> None:
     if suffix in _UNSUPPORTED:
         raise InputError(f"{suffix} files cannot be read.", "Save it as CSV or Parquet.")
     if form.sheet is not None and suffix not in workbooks.SUFFIXES:
-        raise InputError(f"{path} is not a workbook.", "Leave out --sheet.")
+        raise InputError(f"{grid.title} is not a workbook.", "Leave out --sheet.")
     if form.header_row is not None and suffix in (*_PARQUET, *statistical.READERS):
-        raise InputError(f"{path} holds its columns' names itself.", "Leave out --header-row.")
+        raise InputError(
+            f"{grid.title} holds its columns' names itself.", "Leave out --header-row."
+        )
     if suffix in _PARQUET:
         parts = parquet_parts(source, grid.title)
         grid.load_parquet(parts)

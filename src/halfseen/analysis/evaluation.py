@@ -1,29 +1,55 @@
-"""``halfseen evaluate``: how good anyone's scores are."""
+"""How good anyone's scores are."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from halfseen import metrics
-from halfseen.arrays import Array
-from halfseen.cli import results
-from halfseen.cli.options import ColumnChoice, Run, TrialChoice
-from halfseen.cli.places import may_use_cluster, opened, worked_out
-from halfseen.cli.pu import LabelChoice, read_label_columns
-from halfseen.cli.selection import Selection
-from halfseen.cli.trial_columns import TrialColumns
+from halfseen.analysis.choices import ColumnChoice, LabelChoice, Run, TrialChoice
+from halfseen.analysis.evidence import UpliftEvidence
+from halfseen.analysis.notes import collected_notes
+from halfseen.analysis.places import may_use_cluster, opened, worked_out
+from halfseen.analysis.pu import read_label_columns
+from halfseen.analysis.results import Analysis, finished
+from halfseen.analysis.saving import EVALUATION_FILES, check_outputs
+from halfseen.analysis.selection import Selection
+from halfseen.analysis.trial_columns import TrialColumns
+from halfseen.arrays import Array, State
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.labelled import read_known_labelling
 from halfseen.partitions import use_threads
-from halfseen.report import Report
 from halfseen.report.pu import score_report
-from halfseen.report.uplift import UpliftEvidence
+from halfseen.report.uplift import evidence_report
+from halfseen.results import ResultTable
 from halfseen.tables.labels import read_labels
 from halfseen.trial.study import read_study
 
-_FILES = (results.REPORT, results.SUMMARY)
+
+@dataclass(frozen=True)
+class RankingFindings:
+    n_rows: int
+    left_out: dict[str, int]
+    evidence: UpliftEvidence
+
+    def summary(self) -> State:
+        return {"rows": self.n_rows, "rows_left_out": self.left_out, **self.evidence.summary()}
+
+
+@dataclass(frozen=True)
+class ScoreFindings:
+    """Of the score called ``name``, on positive-unlabeled rows."""
+
+    name: str
+    n_rows: int
+    figures: dict[str, Estimate]
+    curve: metrics.PUCurve
+    calibration: ResultTable | None
+
+    def summary(self) -> State:
+        return {"rows": self.n_rows} | {name: e.to_dict() for name, e in self.figures.items()}
 
 
 @may_use_cluster
@@ -35,13 +61,13 @@ def evaluate_uplift(
     score: str,
     other: str | None,
     folds: str | None,
-) -> None:
+) -> Analysis:
     if trial.observational and choice.features is None:
         raise InputError(
             "--observational needs the columns that decided the arm.", "Give --features."
         )
-    results.check_outputs(run, _FILES)
-    with results.collected_notes() as notes, opened(run) as data:
+    check_outputs(run, EVALUATION_FILES)
+    with collected_notes() as notes, opened(run) as data:
         selection = Selection(data, choice)
         columns = TrialColumns(selection, trial)
         given = [
@@ -63,46 +89,37 @@ def evaluate_uplift(
             inputs["as_of"] = selection.as_of
         study = read_study(inputs.pop("y"), inputs.pop("treatment"), inputs)
         evidence = worked_out(run, data, partial(UpliftEvidence.of, columns.goal, study, *scores))
-        summary = {
-            "rows": len(study.trial),
-            "rows_left_out": columns.left_out(),
-            **evidence.summary(),
-        }
+        found = RankingFindings(len(study.trial), columns.left_out(), evidence)
         made = "without these rows" if folds is None else "by cross-fitting"
         first = "lowest" if columns.goal.sign < 0 else "highest"
         basis = (
             f"The scores are taken to be effects on the outcome, predicted {made}, so the {first} "
             f"are treated first. {columns.design}"
         )
-        results.publish(run, evidence.report(basis), summary, notes())
+        return finished(run, found, evidence_report(evidence, basis), notes())
 
 
 @may_use_cluster
 @use_threads(-1)
-def evaluate_pu(
-    run: Run, labels: LabelChoice, choice: ColumnChoice, score: str, uplift_options: tuple[Any, ...]
-) -> None:
-    if any(option is not None for option in uplift_options):
-        raise InputError("--label goes only with --positive, --propensity, --groups and --weight.")
+def evaluate_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, score: str) -> Analysis:
     if labels.propensity is None:
         raise InputError(
             "Judging scores without negatives needs each positive's chance of a label.",
             "Give --propensity as a column or a number; halfseen pu estimates it.",
         )
-    results.check_outputs(run, _FILES)
-    with results.collected_notes() as notes, opened(run) as data:
+    check_outputs(run, EVALUATION_FILES)
+    with collected_notes() as notes, opened(run) as data:
         selection = Selection(data, choice)
         given = _scores(selection, score, "--score")
         _, s, known = read_label_columns(selection, labels)
         values, options = selection.kept(given), selection.per_row
-        report, figures = worked_out(run, data, partial(_judged, score, s, values, known, options))
-        summary = {"rows": len(s), **{name: value.to_dict() for name, value in figures.items()}}
-        results.publish(run, report, summary, notes())
+        found = worked_out(run, data, partial(_judged, score, s, values, known, options))
+        return finished(run, found, score_report(found), notes())
 
 
 def _judged(
     name: str, s: Array, score: Array, known: Array, options: dict[str, Any]
-) -> tuple[Report, dict[str, Estimate]]:
+) -> ScoreFindings:
     def measured(metric: Any) -> Any:
         return metric(s, score, known, **options)
 
@@ -117,7 +134,7 @@ def _judged(
         calibration = measured(metrics.pu_calibration)
         for kind in ("precision", "recall", "f1") if score.max() > 0.5 else ():
             figures[f"{kind}_at_0.5"] = measured(getattr(metrics, f"pu_{kind}"))
-    return score_report(name, figures, measured(metrics.pu_curve), calibration), figures
+    return ScoreFindings(name, len(s), figures, measured(metrics.pu_curve), calibration)
 
 
 def _scores(selection: Selection, given: str, option: str) -> Any:

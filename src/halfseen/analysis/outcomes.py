@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from halfseen.analysis.choices import FollowUpChoice, RecordingChoice, TrialChoice
+from halfseen.analysis.evidence import Goal
+from halfseen.analysis.selection import Selection
 from halfseen.arrays import Array
-from halfseen.cli.options import FollowUpChoice, RecordingChoice, TrialChoice
-from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, listed, nearest, warn
 from halfseen.files.spelling import split_list
-from halfseen.report.uplift import Goal
 from halfseen.settings import require_choice
 from halfseen.survival import Censored
 from halfseen.survival.censored import read_times

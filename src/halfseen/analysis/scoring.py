@@ -1,7 +1,9 @@
-"""``halfseen score``: a saved model's predictions for new rows."""
+"""A saved model's predictions for new rows."""
 
 from __future__ import annotations
 
+import copy
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,13 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import halfseen
-from halfseen.cli import results
-from halfseen.cli.options import ColumnChoice, Run
-from halfseen.cli.places import may_use_cluster, opened, worked_out
-from halfseen.cli.selection import Selection
+from sklearn.utils.validation import check_is_fitted
+
+from halfseen.analysis.choices import ColumnChoice, Run
+from halfseen.analysis.notes import collected_notes
+from halfseen.analysis.places import may_use_cluster, opened, worked_out
+from halfseen.analysis.results import Rows, lasting
+from halfseen.analysis.saving import check_outputs, write_rows
+from halfseen.analysis.selection import Selection
 from halfseen.errors import InputError, warn
+from halfseen.estimator import Estimator
 from halfseen.files.datafile import DataFile
+from halfseen.loading import load_model
 from halfseen.partitions import use_threads
 from halfseen.tables.columns import Column
 from halfseen.tables.schema import Schema
@@ -23,16 +30,30 @@ from halfseen.tables.schema import Schema
 
 @may_use_cluster
 @use_threads(-1)
-def run_score(run: Run, model_path: Path, choice: ColumnChoice, allow_drift: bool) -> None:
-    results.check_outputs(run, other_inputs=[model_path])
-    model = halfseen.load(model_path)
-    with results.collected_notes(), file_for(model, run) as data:
+def run_score(run: Run, given: Any, choice: ColumnChoice, allow_drift: bool) -> Rows:
+    model = model_for(run, given)
+    with collected_notes() as notes, file_for(model, run) as data:
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
         X = features_for(model, selection)
         require_no_drift(model, X, allow_drift)
-        scores = worked_out(run, data, partial(model._score_columns, X))
-        results.write_rows(run, selection.identity() | scores)
-    results.say(f"Scored {data.n_rows:,} rows into {run.out}")
+        table = selection.identity() | worked_out(run, data, partial(model._score_columns, X))
+        if run.out is not None:
+            write_rows(run, table)
+        return replace(lasting(run, table), notes=notes())
+
+
+def model_for(run: Run, given: Any) -> Any:
+    """A model of our own to work with, from a file or an estimator, once the output is checked."""
+    if isinstance(given, str | os.PathLike):
+        check_outputs(run, other_inputs=[Path(given)])
+        return load_model(given)
+    if not isinstance(given, Estimator):
+        raise InputError(
+            f"{type(given).__name__} is not a halfseen model.", "Give one, or its file."
+        )
+    check_is_fitted(given)
+    check_outputs(run)
+    return copy.copy(given)
 
 
 @contextmanager

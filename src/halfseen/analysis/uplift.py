@@ -1,33 +1,33 @@
-"""``halfseen uplift``: from a trial's file to a model, out-of-sample scores and a report."""
+"""From a trial's table to a model, out-of-sample scores and a decision."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from halfseen.analysis.choices import ColumnChoice, Run, TrialChoice
+from halfseen.analysis.decision import Decision
+from halfseen.analysis.drivers import Drivers
+from halfseen.analysis.evidence import UpliftEvidence
+from halfseen.analysis.notes import collected_notes
+from halfseen.analysis.partly_seen import FollowUp, Recording
+from halfseen.analysis.places import may_use_cluster, opened, worked_out
+from halfseen.analysis.results import Analysis, finished
+from halfseen.analysis.saving import FIT_FILES, check_outputs
+from halfseen.analysis.selection import Selection
+from halfseen.analysis.trial_columns import TrialColumns
 from halfseen.arrays import Array, State
-from halfseen.cli import results
-from halfseen.cli.options import ColumnChoice, Run, TrialChoice
-from halfseen.cli.places import may_use_cluster, opened, worked_out
-from halfseen.cli.selection import Selection
-from halfseen.cli.trial_columns import TrialColumns
+from halfseen.effects.diagnostics import Balance, balance_of
 from halfseen.errors import InputError
 from halfseen.folds import folds_for_scores, sampled
 from halfseen.inference import Estimate, critical_value
 from halfseen.learners import Boosting
 from halfseen.metrics import CrossFitted
 from halfseen.partitions import use_threads
-from halfseen.report import Report
-from halfseen.report.decision import Decision
-from halfseen.report.design import design_sections
-from halfseen.report.drivers import driver_sections, model_sections
-from halfseen.report.recording import with_recording
-from halfseen.report.survival import with_follow_up
-from halfseen.report.uplift import UpliftEvidence
-from halfseen.report.wording import sample_note
+from halfseen.report.uplift import uplift_report
 from halfseen.settings import require_choice
 from halfseen.trial.data import Trial
 from halfseen.trial.study import Study
@@ -64,10 +64,38 @@ RECORDING_METHODS: dict[str, Any] = {
     "linear": UnderreportedUplift,
     "boost": partial(UnderreportedUplift, estimator=Boosting(min_gain=6.0)),
 }
-_UNDECIDED = (
-    "These data cannot say whom to treat, since the effect cannot be told from a difference in "
-    "recording. Checking the true outcome of a random sample would settle it (--audited)."
-)
+
+
+@dataclass(frozen=True)
+class UpliftFindings:
+    """``drivers`` is None where the effect cannot be told from a difference in recording."""
+
+    method: str
+    features: list[str]
+    design: str
+    is_observational: bool
+    n_rows: int
+    n_sampled: int
+    left_out: dict[str, int]
+    evidence: UpliftEvidence
+    decision: Decision
+    drivers: Drivers | None
+    balance: Balance
+    blend: list[str]
+    recording: Recording | None
+    follow_up: FollowUp | None
+
+    def summary(self) -> State:
+        partly_seen = self.recording or self.follow_up
+        return {
+            "rows": self.n_rows,
+            "rows_left_out": self.left_out,
+            **self.evidence.summary(),
+            "decision": self.decision.summary(),
+            "method": self.method,
+            "features": self.features,
+            **({} if partly_seen is None else partly_seen.summary()),
+        }
 
 
 @may_use_cluster
@@ -79,12 +107,12 @@ def run_uplift(
     method: str | None,
     value: float | None,
     cost: float,
-) -> None:
+) -> Analysis:
     _check_money(value, cost)
     method, model = _model_for(trial, method, run.seed)
-    results.check_outputs(run, results.FIT_FILES)
+    check_outputs(run, FIT_FILES)
     needing_memory = "A time to an event" if trial.follow_up.is_given else model._needing_memory()
-    with results.collected_notes() as notes, opened(run, needing_memory) as data:
+    with collected_notes() as notes, opened(run, needing_memory) as data:
         selection = Selection(data, choice)
         columns = TrialColumns(selection, trial)
         X, left_out, inputs = columns.features(), columns.left_out(), columns.inputs()
@@ -94,27 +122,30 @@ def run_uplift(
         first, *repeats = [(columns.goal.sign * score, folds) for score, folds in scores.splits]
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
         evidence = UpliftEvidence.of(columns.goal, study, benefit)
-        decision = Decision.of(evidence, study, benefit, value, cost)
-        effects = scores.mean
+        is_identified = getattr(model, "is_identified_", True)
+        decision, advised = Decision.of(evidence, study, benefit, value, cost, is_identified)
+        effects, sample = scores.mean, study.sample
         model.notes_ = _model_notes(trial, evidence, study, effects) | {"id": choice.id}
-        summary: State = {
-            "rows": len(study.trial),
-            "rows_left_out": left_out,
-            **evidence.summary(),
-            "decision": decision.summary(),
-            "method": method,
-            "features": [name for name in X if name not in (*model.identifiers_, model.as_of)],
-        }
-        report = _report(method, model, columns, study, decision, effects)
-        if report.decision == _UNDECIDED:
-            summary["decision"] |= {"treat": "undecided", "text": _UNDECIDED}
-        added: State = {}
-        if trial.recording.is_given:
-            report, added = with_recording(report, evidence, model, as_read)
-        elif trial.follow_up.is_given:
-            report, added = with_follow_up(report, inputs["y"], study.trial)
-        table = selection.identity() | model._named(effects) | {"advised_arm": decision.arms()}
-        results.publish(run, report, summary | added, notes(), model=model, scores=table)
+        found = UpliftFindings(
+            method,
+            [name for name in X if name not in (*model.identifiers_, model.as_of)],
+            columns.design,
+            trial.observational,
+            len(study.trial),
+            len(sample.trial),
+            left_out,
+            evidence,
+            decision,
+            Drivers.of(model, sample, evidence, _by_arm(sampled(effects)))
+            if is_identified
+            else None,
+            balance_of(sample),
+            model.describe().splitlines() if isinstance(model, AutoUplift) else [],
+            Recording.of(model, as_read) if trial.recording.is_given else None,
+            FollowUp.of(inputs["y"], study.trial) if trial.follow_up.is_given else None,
+        )
+        table = selection.identity() | model._named(effects) | {"advised_arm": advised}
+        return finished(run, found, uplift_report(found), notes(), model, table)
 
 
 def _model_for(trial: TrialChoice, method: str | None, seed: int) -> tuple[str, Any]:
@@ -154,24 +185,6 @@ def _model_notes(
             name: asdict(choice)[name] for name in ("outcome", "follow_up", "recording")
         }
     return notes
-
-
-def _report(
-    method: str, model: Any, columns: TrialColumns, study: Study, decision: Decision, effects: Array
-) -> Report:
-    evidence, sample = decision.evidence, study.sample
-    basis = f"Each row was scored by models ({method}) that did not see it. {columns.design}"
-    described = "The plot of whom to treat, the segments, the drivers and the balance"
-    basis += sample_note(len(sample.trial), sample is not study, described)
-    caveat = f" {columns.design}" if columns.choice.observational else ""
-    report = replace(evidence.report(basis), decision=decision.text() + caveat)
-    report.sections.insert(2, decision.section())
-    if getattr(model, "is_identified_", True):
-        report.sections[3:3] = driver_sections(model, sample, evidence, _by_arm(sampled(effects)))
-    elif decision.choice == "no one":
-        report = replace(report, decision=_UNDECIDED)
-    report.sections.extend([*design_sections(sample), *model_sections(model)])
-    return report
 
 
 def _by_arm(effects: Array) -> Array:

@@ -1,26 +1,33 @@
-"""``halfseen target``: a saved model's decisions for new rows, under a budget."""
+"""A saved model's decisions for new rows, under a budget."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import halfseen
 from halfseen import policy
+from halfseen.analysis.choices import (
+    ColumnChoice,
+    FollowUpChoice,
+    Money,
+    RecordingChoice,
+    Run,
+    TrialChoice,
+)
+from halfseen.analysis.evidence import Goal
+from halfseen.analysis.notes import collected_notes
+from halfseen.analysis.results import Targets
+from halfseen.analysis.saving import write_rows
+from halfseen.analysis.scoring import features_for, file_for, id_for, model_for, require_no_drift
+from halfseen.analysis.selection import Selection
+from halfseen.analysis.trial_columns import TrialColumns
 from halfseen.arrays import Array
-from halfseen.cli import results
-from halfseen.cli.options import ColumnChoice, FollowUpChoice, RecordingChoice, Run, TrialChoice
-from halfseen.cli.score import features_for, file_for, id_for, require_no_drift
-from halfseen.cli.selection import Selection
-from halfseen.cli.trial_columns import TrialColumns
 from halfseen.errors import InputError, ModelFileError, listed, warn
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import by_arm
-from halfseen.report.uplift import Goal
-from halfseen.report.wording import amount, count, in_sentence
+from halfseen.report.targeting import targeting_in_words
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import label_key
 from halfseen.tables.schema import positions_of
@@ -29,34 +36,25 @@ from halfseen.tables.text import level_text
 _SLOPE_SPREAD = 0.5
 
 
-@dataclass(frozen=True)
-class Money:
-    budget: float | None
-    max_treated: str | None
-    cost: str | None
-    value: str | None
-
-
 def run_target(
     run: Run,
-    model_path: Path,
+    given: Any,
     money: Money,
     choice: ColumnChoice,
     design: TrialChoice,
     allow_drift: bool,
-) -> None:
-    results.check_outputs(run, other_inputs=[model_path])
-    model = halfseen.load(model_path)
+) -> Targets:
+    model = model_for(run, given)
     if not hasattr(model, "arms_"):
-        raise InputError(f"{model_path} is not an uplift model.", "Use halfseen score for it.")
-    goal, calibration = _saved_evidence(model, model_path)
+        raise InputError("That is not an uplift model.", "Use halfseen score for it.")
+    goal, calibration = _saved_evidence(model)
     if money.value is None and (goal is None or money.cost is not None):
         raise InputError(
             "What is one unit of the outcome worth?",
             "Give --value, in the money of --cost"
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
-    with results.collected_notes(), file_for(model, run, "Ranking for a budget") as data:
+    with collected_notes() as notes, file_for(model, run, "Ranking for a budget") as data:
         if not getattr(model, "is_identified_", True):
             warn("The trial left the recording rates wide open, and these decisions rest on them.")
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
@@ -84,23 +82,23 @@ def run_target(
             random_state=run.seed,
             **trial,
         )
+        table = selection.identity() | {
+            "treat": plan.treat.astype(int),
+            "arm": np.array([*map(level_text, plan.arm)]),
+            **model._named(effects),
+        }
         if run.out is not None:
-            decisions = {
-                "treat": plan.treat.astype(int),
-                "arm": np.array([*map(level_text, plan.arm)]),
-            }
-            results.write_rows(run, selection.identity() | decisions | model._named(effects))
-    gain = plan.gain or _calibrated_gain(plan, arms, effects, values, calibration)
-    unit = "" if money.value is not None or goal is None else f" in {goal}"
-    sentences = _in_words(plan, arms, gain, unit)
-    if has_drifted and plan.gain is None:
-        sentences[1:] = ["The gain cannot be forecast, since the rows are unlike the trial's."]
-    for sentence in sentences:
-        results.say(sentence)
-    results.say("Add --out FILE for the list." if run.out is None else f"The list is {run.out}")
+            write_rows(run, table)
+        has_forecast = not has_drifted or plan.gain is not None
+        gain = plan.gain or _calibrated_gain(
+            plan, arms, effects, values, calibration * has_forecast
+        )
+        unit = "" if money.value is not None or goal is None else f" in {goal}"
+        paragraphs = targeting_in_words(plan, arms, gain, unit, has_forecast)
+        return Targets(table, len(effects), notes(), plan=plan, gain=gain, paragraphs=paragraphs)
 
 
-def _saved_evidence(model: Any, path: Path) -> tuple[Goal | None, list[tuple[float, ...]]]:
+def _saved_evidence(model: Any) -> tuple[Goal | None, list[tuple[float, ...]]]:
     """The goal and, for each arm: the mean score, the effect and the slope, with their errors."""
     if "goal" not in model.notes_:
         return None, []
@@ -115,7 +113,7 @@ def _saved_evidence(model: Any, path: Path) -> tuple[Goal | None, list[tuple[flo
             lines.append(tuple(map(float, parts)))
         return Goal(**model.notes_["goal"]), lines
     except (LookupError, TypeError, ValueError) as error:
-        raise ModelFileError(f"The notes in {path} are damaged.", "Fit the model again.") from error
+        raise ModelFileError("The model's notes are damaged.", "Fit the model again.") from error
 
 
 def _new_trial(
@@ -207,35 +205,3 @@ def _believable(slope: float, error: float) -> tuple[float, float]:
     """Nearly equal scores have a wild slope; it is drawn towards the range from 0 to 1."""
     trust = _SLOPE_SPREAD**2 / (_SLOPE_SPREAD**2 + error**2)
     return max(0.5 + trust * (slope - 0.5), 0.0), error * trust**0.5
-
-
-def _in_words(
-    plan: policy.Targeting, arms: list[Any], gain: Estimate | None, unit: str
-) -> list[str]:
-    shares = ", ".join(f"{count((plan.arm == arm).sum())} with {level_text(arm)}" for arm in arms)
-    spending = f", at a cost of {amount(plan.cost)}" if plan.cost else ""
-    sentences = [
-        f"Treat {count(plan.n_treated)} of {count(len(plan.arm))} rows ({shares}){spending}."
-    ]
-    lead = f"The gain{unit} over treating no one{', after costs,' if plan.cost else ''} is"
-    if gain is None:
-        sentences.append(f"{lead} predicted at {amount(plan.predicted_gain)}.")
-    elif plan.per_person is None:
-        sentences.append(f"{lead} {in_sentence(gain)}, if these rows are like those of the trial.")
-    else:
-        edge = plan.per_person.versus_random.times(len(plan.arm))
-        random = in_sentence(edge) if edge.std_error > 1e-9 * gain.std_error else "0"
-        sentences.append(
-            f"{lead} {in_sentence(gain)}, and over treating as many at random {random}. Both are "
-            "measured on these rows, and hold only if the model never saw them."
-        )
-    if gain is not None and plan.n_treated and not gain.is_positive:
-        finding = "a loss" if gain.high < 0 else "no clear gain"
-        return [*sentences, f"The model ranks these rows first, but the evidence shows {finding}."]
-    best = plan.curve.best_budget
-    scale = amount(best) if plan.curve.is_money else f"{count(best)} rows"
-    kind = "predicted" if plan.gain is None else "measured"
-    return [
-        *sentences,
-        f"The {kind} gain peaks at a budget of {scale}.",
-    ]

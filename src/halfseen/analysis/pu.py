@@ -1,4 +1,4 @@
-"""``halfseen pu``: from partly labelled rows to a model, the hidden positives and a report."""
+"""From partly labelled rows to a model, out-of-sample scores and the hidden positives."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ import numpy as np
 from sklearn.base import clone
 
 from halfseen import metrics, pu
-from halfseen.arrays import Array
-from halfseen.cli import results
-from halfseen.cli.options import ColumnChoice, Run
-from halfseen.cli.places import may_use_cluster, opened, worked_out
-from halfseen.cli.selection import Selection
+from halfseen.analysis.choices import ColumnChoice, LabelChoice, Run
+from halfseen.analysis.notes import collected_notes
+from halfseen.analysis.places import may_use_cluster, opened, worked_out
+from halfseen.analysis.pu_evidence import PUEvidence
+from halfseen.analysis.results import Analysis, finished
+from halfseen.analysis.saving import FIT_FILES, check_outputs
+from halfseen.analysis.selection import Selection
+from halfseen.arrays import Array, State
 from halfseen.errors import InputError, listed, warn
 from halfseen.folds import N_FOLDS, cross_fit, folds_for_scores, random_folds
+from halfseen.inference import Estimate
 from halfseen.labelled import read_audit, read_labelling
 from halfseen.objectives import hidden_probability
 from halfseen.partitions import use_threads
-from halfseen.pu.auto.prior import is_narrow
-from halfseen.report.pu import PUEvidence
+from halfseen.report.pu import pu_report
+from halfseen.results import ResultTable
 from halfseen.settings import require_choice
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import read_labelled, read_labels
@@ -44,15 +48,32 @@ KNOWN_METHODS: dict[str, Any] = {"auto": pu.AutoPU, "propensity-weighted": pu.Pr
 
 
 @dataclass(frozen=True)
-class LabelChoice:
-    label: str
-    positive: str | None
-    propensity_features: str | None = None
-    propensity: str | None = None
-    scar: bool = False
-    prior: float | None = None
-    audited: str | None = None
-    case_control: bool = False
+class PUFindings:
+    """``sensitivity`` is None where the prior has an anchor, and ``assumption`` says so."""
+
+    method: str
+    features: list[str]
+    n_rows: int
+    n_left_out: int
+    n_labelled: int
+    assumption: str
+    sensitivity: ResultTable | None
+    log_likelihood: Estimate
+    evidence: PUEvidence
+
+    def summary(self) -> State:
+        return {
+            "rows": self.n_rows,
+            "rows_left_out": self.n_left_out,
+            "labelled": self.n_labelled,
+            "prior": self.evidence.prior.to_dict(),
+            "is_identified": self.evidence.is_identified,
+            "assumption": self.assumption,
+            "sensitivity": self.sensitivity and self.sensitivity.columns(),
+            "log_likelihood": self.log_likelihood.to_dict(),
+            "method": self.method,
+            "features": self.features,
+        }
 
 
 def read_label_columns(selection: Selection, choice: LabelChoice) -> tuple[str, Array, Any]:
@@ -82,7 +103,7 @@ def read_label_columns(selection: Selection, choice: LabelChoice) -> tuple[str, 
 
 @may_use_cluster
 @use_threads(-1)
-def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | None) -> None:
+def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | None) -> Analysis:
     if sum([bool(labels.propensity_features), labels.propensity is not None, labels.scar]) != 1:
         raise InputError(
             "What does a positive's chance of being labelled depend on?",
@@ -90,8 +111,8 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "itself), or --scar (nothing).",
         )
     method, kind = _method_for(labels, method)
-    results.check_outputs(run, results.FIT_FILES)
-    with results.collected_notes() as notes, opened(run, kind()._needing_memory()) as data:
+    check_outputs(run, FIT_FILES)
+    with collected_notes() as notes, opened(run, kind()._needing_memory()) as data:
         selection = Selection(data, choice)
         label, s, known = read_label_columns(selection, labels)
         audit = _read_audit_column(selection, labels, s)
@@ -119,25 +140,19 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
         is_anchored = not (known is None and audit is None and labels.prior is None)
         sensitivity = None if is_anchored or labels.case_control else pu.prior_sensitivity(model)
         assumption = _assumption(labels, drivers)
-        summary = {
-            "rows": len(s),
-            "rows_left_out": selection.data.n_rows - len(s),
-            "labelled": int(s.sum()),
-            "prior": model.prior_estimate_.to_dict(),
-            "is_identified": is_narrow(model.prior_estimate_),
-            "assumption": assumption,
-            "sensitivity": sensitivity and sensitivity.columns(),
-            "log_likelihood": metrics.label_log_likelihood(
-                s, positive, chance, **selection.per_row
-            ).to_dict(),
-            "method": method,
-            "features": [name for name in X if name != model.as_of],
-        }
         rows = read_labelling(s, None, per_row["sample_weight"], per_row["groups"])
-        evidence = PUEvidence.of(
-            label, model, model._encoder.design(X), rows, positive, chance, audit
+        found = PUFindings(
+            method,
+            [name for name in X if name != model.as_of],
+            len(s),
+            data.n_rows - len(s),
+            int(s.sum()),
+            assumption,
+            sensitivity,
+            metrics.label_log_likelihood(s, positive, chance, **selection.per_row),
+            PUEvidence.of(model, model._encoder.design(X), rows, positive, chance, audit),
         )
-        report = evidence.report(assumption, sensitivity)
+        report = pu_report(found.evidence, label, assumption, sensitivity)
         hidden = hidden_probability(positive, chance, s)
         scores = selection.identity() | {
             "labelled": s.astype(int),
@@ -145,7 +160,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             "propensity": chance,
             "hidden": hidden if audit is None else np.where(np.isnan(audit), hidden, audit),
         }
-        results.publish(run, report, summary, notes(), model=model, scores=scores)
+        return finished(run, found, report, notes(), model, scores)
 
 
 def _method_for(labels: LabelChoice, method: str | None) -> tuple[str, Any]:

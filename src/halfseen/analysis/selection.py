@@ -1,4 +1,4 @@
-"""Which rows and which features of the file a command uses."""
+"""Which rows and which features of the table a job uses."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from halfseen.analysis.choices import ColumnChoice
+from halfseen.analysis.leaks import gives_away
 from halfseen.arrays import Array
 from halfseen.blocks import Blocked
-from halfseen.cli.options import ColumnChoice
-from halfseen.cli.suspects import gives_away
 from halfseen.errors import DataWarning, InputError, listed, nearest, warn
 from halfseen.files.datafile import DataFile
 from halfseen.files.spelling import split_list
@@ -224,6 +224,7 @@ class Selection:
 
     def _read(self, names: list[str]) -> dict[str, Column]:
         categorical, rows = self.data.find_all(self.choice.categorical, "--categorical"), self.rows
+        categorical += self.data.categories if self.data.path is None else []
         self.data.read_ahead([name for name in names if name not in categorical])
         return {name: self.data.feature(name, name in categorical).take(rows) for name in names}
 

@@ -1,9 +1,9 @@
-"""Where a command works on its file: in memory, in blocks on disk, or on a cluster."""
+"""Where a job works on its file: in memory, in blocks on disk, or on a cluster."""
 
 from __future__ import annotations
 
+import logging
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -11,13 +11,12 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from halfseen.analysis.choices import Run
 from halfseen.blocks import Store, block_lengths, blockwise, is_large, local_store
-from halfseen.cli import results
-from halfseen.cli.options import Run
 from halfseen.errors import InputError
 from halfseen.files.datafile import DataFile
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Job = TypeVar("Job", bound=Callable[..., Any])
 Result = TypeVar("Result")
 # What the methods that hold every row take at the least.
 _BYTES_PER_CELL, _BYTES_PER_ROW = 16, 100
@@ -28,20 +27,20 @@ _BLOCK_METHODS = (
 )
 
 
-def may_use_cluster(command: Command) -> Command:
-    """Connect to any ``--scheduler``, and start the command again if a worker is lost."""
+def may_use_cluster(job: Job) -> Job:
+    """Connect to any ``--scheduler``, and start the job again if a worker is lost."""
 
-    @wraps(command)
-    def wrapped(run: Run, *args: Any) -> None:
+    @wraps(job)
+    def wrapped(run: Run, *args: Any) -> Any:
         if run.scheduler is None:
-            return command(run, *args)
+            return job(run, *args)
         try:
             from halfseen.scale.workers import connect, despite_losses
         except ImportError:
             raise InputError("--scheduler needs Dask.", 'Install "halfseen[dask]".') from None
         with connect(run.scheduler) as client:
-            attempt = partial(command, replace(run, client=client), *args)
-            return despite_losses(attempt, partial(results.say, stream=sys.stderr))
+            attempt = partial(job, replace(run, client=client), *args)
+            return despite_losses(attempt, logging.getLogger("halfseen").warning)
 
     return wrapped  # type: ignore[return-value]
 
@@ -52,7 +51,7 @@ def opened(run: Run, needing_memory: str | None = None) -> Iterator[DataFile]:
     if needing_memory and run.client:
         raise InputError(f"{needing_memory} cannot run on a cluster.", _BLOCK_METHODS)
     with ExitStack() as stack:
-        data = DataFile(run.file, run.form)
+        data = DataFile(run.table, run.form)
         stack.callback(data.close)
         if is_large(data.n_rows) and needing_memory:
             _require_room(data, needing_memory)

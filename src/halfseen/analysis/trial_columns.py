@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from halfseen.analysis.choices import TrialChoice
+from halfseen.analysis.outcomes import read_outcome_columns
+from halfseen.analysis.selection import Selection
 from halfseen.arrays import Array
-from halfseen.cli.options import TrialChoice
-from halfseen.cli.outcomes import read_outcome_columns
-from halfseen.cli.selection import Selection
 from halfseen.errors import InputError, warn
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import read_labels

@@ -1,0 +1,152 @@
+"""What the user chose, written as on the command line. Model files hold some of these fields."""
+
+from __future__ import annotations
+
+import csv
+import inspect
+import io
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import astuple, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from halfseen.errors import InputError, nearest
+from halfseen.files.form import FileForm
+from halfseen.tables.text import level_text
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    features: str | None = None
+    exclude: str | None = None
+    all_features: bool = False
+    baseline: str | None = None
+    categorical: str | None = None
+    id: str | None = None
+    groups: str | None = None
+    weight: str | None = None
+    as_of: str | None = None
+
+
+@dataclass(frozen=True)
+class _Optional:
+    @property
+    def is_given(self) -> bool:
+        return any(value is not None and value is not False for value in astuple(self))
+
+
+@dataclass(frozen=True)
+class FollowUpChoice(_Optional):
+    time: str | None = None
+    event: str | None = None
+    horizon: float | None = None
+    measure: str | None = None
+
+
+@dataclass(frozen=True)
+class RecordingChoice(_Optional):
+    underreported: bool = False
+    features: str | None = None
+    audited: str | None = None
+    rate: str | None = None
+    ratio: str | None = None
+    recorded: str | None = None
+
+
+@dataclass(frozen=True)
+class TrialChoice:
+    treatment: str | None = None
+    control: str | None = None
+    outcome: str | None = None
+    good: str | None = None
+    propensity: str | None = None
+    observational: bool = False
+    follow_up: FollowUpChoice = field(default_factory=FollowUpChoice)
+    recording: RecordingChoice = field(default_factory=RecordingChoice)
+
+
+@dataclass(frozen=True)
+class LabelChoice:
+    label: str
+    positive: str | None = None
+    propensity_features: str | None = None
+    propensity: str | None = None
+    scar: bool = False
+    prior: float | None = None
+    audited: str | None = None
+    case_control: bool = False
+
+
+@dataclass(frozen=True)
+class Money:
+    budget: float | None = None
+    max_treated: str | None = None
+    cost: str | None = None
+    value: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a job reads and writes, and the words that repeat it."""
+
+    table: Any
+    """A path or a data frame."""
+    out: Path | None = None
+    overwrite: bool = False
+    command: str = ""
+    seed: int = 0
+    form: FileForm = field(default_factory=FileForm)
+    scheduler: str | None = None
+    client: Any = None
+    """The connection to the scheduler, once it is made."""
+
+
+_NOT_TEXT = {"horizon", "prior", "budget", "header_row"}
+_LISTS = {"features", "exclude", "baseline", "categorical", "missing", "codes", "good"}
+_RUN_OPTIONS = ("out", "overwrite", "command", "seed", "scheduler")
+
+
+def chosen(kind: Any, given: Mapping[str, Any], prefix: str = "") -> Any:
+    """One of the choices above, from the keywords that are named like its fields."""
+    found = {}
+    for name in (each.name for each in fields(kind)):
+        key = prefix + name if prefix + name in given else name
+        if (value := given.get(key)) is not None:
+            is_flag = inspect.get_annotations(kind)[name] == "bool"
+            found[name] = value if is_flag or name in _NOT_TEXT else option_text(value, key)
+    return kind(**found)
+
+
+def run_of(table: Any, options: Mapping[str, Any], columns: Collection[str]) -> Run:
+    """The run that the ``options`` describe; they may also hold these choices of columns."""
+    known = [*columns, *_RUN_OPTIONS, *(each.name for each in fields(FileForm))]
+    if unknown := sorted(set(options) - set(known)):
+        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}. {nearest(unknown[0], known)}")
+    own = {name: options[name] for name in _RUN_OPTIONS if options.get(name) is not None}
+    if "out" in own:
+        own["out"] = Path(own["out"])
+    source = Path(table) if isinstance(table, str | os.PathLike) else table
+    return Run(source, form=chosen(FileForm, options), **own)
+
+
+def option_text(value: Any, name: str) -> str:
+    """A value as it would be typed: A,B for a list, and ARM=A,ARM=B for a mapping."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        value = [
+            f"{level_text(k)}={level_text(v)}" for k, each in value.items() for v in _all(each)
+        ]
+    elif name.rpartition("_")[2] not in _LISTS and np.ndim(value):
+        raise InputError(
+            f"{name} holds several values.", "Put them in the table, and name that column."
+        )
+    csv.writer(text := io.StringIO(), lineterminator="").writerow(map(level_text, _all(value)))
+    return text.getvalue()
+
+
+def _all(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]

@@ -1,0 +1,95 @@
+"""What an analysis adds for a censored or an under-recorded outcome."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array, State
+from halfseen.effects.average import effect_of
+from halfseen.inference import Estimate
+from halfseen.survival import Censored
+from halfseen.survival.curves import curves_of
+from halfseen.tables.text import level_text
+from halfseen.trial.data import Trial
+from halfseen.trial.study import Study
+from halfseen.underreported import Sensitivity, UnderreportedUplift
+from halfseen.underreported.audits import audit_plan
+from halfseen.underreported.sensitivity import sensitivity_of
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Each arm's Kaplan-Meier curve."""
+
+    measure: str
+    horizon: float
+    n_rows: int
+    curves: dict[str, Any]
+
+    @classmethod
+    def of(cls, y: Censored, trial: Trial) -> FollowUp:
+        curves = {level_text(arm): curve for arm, curve in curves_of(y, trial).items()}
+        return cls(y.measure, y.horizon, len(trial), curves)
+
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        return {
+            arm: {"events": c.n_events, "lost": c.n_lost, "followed": c.n_followed}
+            for arm, c in self.curves.items()
+        }
+
+    def summary(self) -> State:
+        return {"measure": self.measure, "horizon": self.horizon, "follow_up": self.counts}
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The recording rates, what they rest on, and how much hangs on them."""
+
+    footing: str
+    is_identified: bool
+    rates: dict[str, float]
+    recorded_shares: Array
+    recorded_effects: dict[str, Estimate]
+    sensitivity: dict[str, Sensitivity]
+    audit: tuple[float, dict[str, int]] | None
+    """A margin for the effect, and the rows of each arm whose audit would reach it."""
+
+    @classmethod
+    def of(cls, model: UnderreportedUplift, recorded: Study) -> Recording:
+        trial, is_firm = recorded.trial, model.is_identified_
+        rates = {level_text(arm): rate for arm, rate in model.recording_rates_.items()}
+        known, plain, ranges = list(rates.values()), {}, {}
+        for code, name in list(enumerate(rates))[1:]:
+            plain[name] = effect_of(trial, code, recorded.expected)
+            best = max(known[0], known[code]) if is_firm else 1.0
+            ranges[name] = sensitivity_of(recorded, code, best_rate=best)
+        audit = None if model.footing_ in ("rates", "audit") else _audit(trial)
+        shares = trial.arm_totals(trial.share * trial.outcome)
+        return cls(model.footing_, is_firm, rates, shares, plain, ranges, audit)
+
+    def summary(self) -> State:
+        own = {name: getattr(self, name) for name in ("footing", "is_identified", "rates")}
+        own["recorded_effects"] = {name: e.to_dict() for name, e in self.recorded_effects.items()}
+        own["sensitivity"] = {name: _plain_values(e) for name, e in self.sensitivity.items()}
+        return {"recording": own}
+
+
+def _audit(trial: Trial) -> tuple[float, dict[str, int]] | None:
+    if trial.groups is not None or np.ptp(trial.share * trial.sizes[trial.arm]) > 1e-9:
+        return None  # the plan is for independent rows of equal weight
+    # Twice the widest margin that complete records could leave.
+    margin = float(f"{2 * np.sqrt(2 / np.bincount(trial.arm).min()):.2g}")
+    return margin, {level_text(arm): rows for arm, rows in audit_plan(trial, margin).items()}
+
+
+def _plain_values(result: Sensitivity) -> State:
+    marks = {
+        name: getattr(result, name) for name in ("flips_at", "positive_below", "negative_above")
+    }
+    table = [{"ratio": row["ratio"], "effect": row["effect"].to_dict()} for row in result.table]
+    finite = {name: value if np.isfinite(value) else None for name, value in marks.items()}
+    return finite | {"best_rate": result.best_rate, "text": result.text, "table": table}

@@ -1,0 +1,161 @@
+"""What the jobs return."""
+
+from __future__ import annotations
+
+import copy
+import html
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from halfseen.analysis.choices import Run
+from halfseen.analysis.notes import in_python_terms, pass_on
+from halfseen.analysis.saving import save_results
+from halfseen.arrays import Array, State
+from halfseen.blocks import stored
+from halfseen.display import Result, rows_html
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
+from halfseen.outputs import atomic_path
+from halfseen.version import VERSION
+
+if TYPE_CHECKING:
+    from halfseen.policy import Targeting
+    from halfseen.report import Report
+
+
+@dataclass(frozen=True, repr=False)
+class Rows(Result):
+    """A line for each row used, in input order. ``rows["uplift"]`` is one column.
+
+    ``row`` counts from 1. ``to_frame()`` makes a data frame, and ``notes`` lists the warnings.
+    There are no columns where rows on a cluster have gone straight to ``out``.
+    """
+
+    table: Mapping[str, Array]
+    n_rows: int
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.table[name])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of {', '.join(self.table)}>"
+
+    def columns(self) -> dict[str, Any]:
+        return {name: self[name] for name in self.table}
+
+    def _html(self, title: str) -> str:
+        return rows_html("", self.table)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Targets(Rows):
+    """Whom to treat: rows with ``treat``, ``arm`` and the uplift. ``str`` tells the gain.
+
+    Attributes
+    ----------
+    plan : halfseen.policy.Targeting
+    gain : Estimate or None
+        Over treating no one: measured on a new trial, or else forecast from the training trial's
+        held-out rows. None where the model has no such rows, or the new ones have drifted.
+    """
+
+    plan: Targeting
+    gain: Estimate | None
+    paragraphs: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.paragraphs)
+
+
+@dataclass(frozen=True, repr=False)
+class Analysis:
+    """All that a command finds. ``str`` gives its answer, and a notebook shows its report.
+
+    Attributes
+    ----------
+    model : the estimator, fitted on all rows; None from :func:`halfseen.evaluate`
+    scores : Rows
+        Out of sample, as in scores.csv. None from ``evaluate``.
+    findings : what the report is drawn from, such as ``evidence``, ``decision`` and ``balance``
+    notes : list of str
+    """
+
+    findings: Any
+    model: Any
+    scores: Rows | None
+    notes: list[str]
+    _report: Report
+    _figures: State
+    _run: Run
+
+    def summary(self) -> State:
+        """What summary.json holds."""
+        facts = {"notes": self.notes, "command": self._run.command, "version": VERSION}
+        return copy.deepcopy(self._figures | facts | {"seed": self._run.seed})
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The report, as one self-contained page; it is also written to any ``path``."""
+        page = replace(self._report, notes=self.notes).html(self.summary())
+        if path is not None:
+            with atomic_path(path) as temporary:
+                temporary.write_text(page, encoding="utf-8")
+        return page
+
+    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the command's files. Earlier ones are replaced only with ``overwrite``."""
+        if self.scores is not None and not self.scores.table:
+            raise InputError(f"The scores went to {self._run.out}.", "Copy that folder.")
+        with in_python_terms():
+            pass_on(save_results(replace(self._run, out=Path(folder), overwrite=overwrite), self))
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return list(filter(None, [*self._report.answers, self._report.decision]))
+
+    def __str__(self) -> str:
+        return "\n\n".join(self.paragraphs)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page's styles stay apart from the notebook's.
+        style = "width: 100%; height: 45em; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+
+def finished(
+    run: Run,
+    findings: Any,
+    report: Report,
+    notes: list[str],
+    model: Any = None,
+    scores: Mapping[str, Array] | None = None,
+) -> Analysis:
+    """The result, written to any ``run.out``. Call it while the table is open."""
+    if model is not None:
+        model.notes_ |= {"missing": run.form.missing, "codes": run.form.codes}
+    # The result must not keep the user's data frame alive.
+    kept = replace(run, table=run.table if isinstance(run.table, Path) else None, client=None)
+    rows = None if scores is None else Rows(scores, len(scores["row"]))
+    result = Analysis(findings, model, rows, notes, report, findings.summary(), kept)
+    if run.out is not None:
+        result = replace(result, notes=[*notes, *save_results(run, result)])
+    return result if scores is None else replace(result, scores=lasting(run, scores))
+
+
+def lasting(run: Run, table: Mapping[str, Array]) -> Rows:
+    """The rows in a form that outlives the job, whose blocks on a cluster end with it."""
+    if run.client is None:
+        kept = dict(zip(table, stored(list(table.values())), strict=True))
+    else:
+        kept = {} if run.out else {name: values[0:] for name, values in table.items()}
+    return Rows(kept, len(table["row"]))

@@ -1,0 +1,44 @@
+"""A choice of whom to treat, in words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from halfseen import policy
+from halfseen.inference import Estimate
+from halfseen.report.wording import amount, count, in_sentence
+from halfseen.tables.text import level_text
+
+
+def targeting_in_words(
+    plan: policy.Targeting, arms: list[Any], gain: Estimate | None, unit: str, has_forecast: bool
+) -> list[str]:
+    shares = ", ".join(f"{count((plan.arm == arm).sum())} with {level_text(arm)}" for arm in arms)
+    spending = f", at a cost of {amount(plan.cost)}" if plan.cost else ""
+    sentences = [
+        f"Treat {count(plan.n_treated)} of {count(len(plan.arm))} rows ({shares}){spending}."
+    ]
+    if not has_forecast:
+        return [*sentences, "The gain cannot be forecast, since the rows are unlike the trial's."]
+    lead = f"The gain{unit} over treating no one{', after costs,' if plan.cost else ''} is"
+    if gain is None:
+        sentences.append(f"{lead} predicted at {amount(plan.predicted_gain)}.")
+    elif plan.per_person is None:
+        sentences.append(f"{lead} {in_sentence(gain)}, if these rows are like those of the trial.")
+    else:
+        edge = plan.per_person.versus_random.times(len(plan.arm))
+        random = in_sentence(edge) if edge.std_error > 1e-9 * gain.std_error else "0"
+        sentences.append(
+            f"{lead} {in_sentence(gain)}, and over treating as many at random {random}. Both are "
+            "measured on these rows, and hold only if the model never saw them."
+        )
+    if gain is not None and plan.n_treated and not gain.is_positive:
+        finding = "a loss" if gain.high < 0 else "no clear gain"
+        return [*sentences, f"The model ranks these rows first, but the evidence shows {finding}."]
+    best = plan.curve.best_budget
+    scale = amount(best) if plan.curve.is_money else f"{count(best)} rows"
+    kind = "predicted" if plan.gain is None else "measured"
+    return [
+        *sentences,
+        f"The {kind} gain peaks at a budget of {scale}.",
+    ]
