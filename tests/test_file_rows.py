@@ -79,6 +79,11 @@ def test_row_names_as_r_writes_them(separator):
     assert data._grid.header == ["", *PEOPLE]
 
 
+def test_quotes_as_r_writes_them():
+    text = '"note" "x"\n"1" "a" 5\n"2" "say \\"hi\\" now" 6\n"3" "b" 7\n'
+    assert opened("r.txt", text).text("note").tolist() == ["a", 'say "hi" now', "b"]
+
+
 def test_a_header_that_is_one_short_without_quotes():
     with pytest.warns(DataWarning, match="row names"):
         assert_people(opened("r.txt", PEOPLE.to_csv(sep="\t", index_label=False)))
@@ -125,6 +130,11 @@ def test_a_row_of_data_is_not_taken_for_the_header(text, names):
     assert data.n_rows == 3 and data.names[-len(names) :] == names
 
 
+def test_nor_is_a_header_with_a_stray_separator_taken_for_a_title():
+    with refused("not clear whether the header"):
+        opened("a.csv", "name,city,job,\nAl,Lyon,cook\nBo,Porto,nurse\nCy,Oslo,clerk\n")
+
+
 def test_a_row_of_units_is_refused():
     for units in (",,EUR,years,", "key,town,EUR,in years,yes or no", ",,EUR,,"):
         with refused("below the header .* has 'EUR'.*Remove it"):
@@ -142,6 +152,7 @@ FOOTERS = {
     "full mean": f"平均,all,{SPEND.mean():.2f},{AGE.mean():.0f},{Y.mean():.2f}",
     "total": f"Итого,,{SPEND.sum():.2f},,{Y.sum()}",
     "total with a rate": f'Summe,alle,"${SPEND.sum():,.2f}",{AGE.sum()},{Y.mean():.0%}',
+    "total of other rows too": "Total,all,812.5,49,1",
     "no label": f",,{SPEND.sum():.2f},,",
     "total and mean": f"Gesamt,,{SPEND.sum():.2f},,\nMittel,,{SPEND.mean():.2f},,",
 }
@@ -159,6 +170,7 @@ def test_totals_with_decimal_commas_in_a_sheet_and_among_numbers_alone():
     for name, content in {
         "a.csv": PEOPLE.to_csv(index=False, sep=";", decimal=",") + total,
         "a.xlsx": workbook(rows),
+        "c.csv": PEOPLE[["city", "age"]].to_csv(index=False) + "Total,9000",
         "b.csv": PEOPLE[["age", "y"]].to_csv(index=False) + f"{AGE.sum()},{Y.sum()}",
     }.items():
         with pytest.warns(DataWarning, match="row of totals"):
@@ -187,12 +199,13 @@ def test_other_notes_are_named(footer, message):
         f"{TEXT}p60,Oslo,,49,",
         f"{TEXT}p60,Lyon,{SPEND.mean():.2f},{AGE.mean():.2f},0",  # gaps filled with means
         f"{TEXT}p60,Lyon,9999999,999,99",
-        f"{TEXT}Total,Lyon,812.5,49,1",
+        "city,spend,age,t,y\n" + "Lyon,10,40,0,1\nPorto,20,50,1,0\n" * 9 + "Oslo,12,41,,",
+        "surgery,city\nPartial,Lyon\nTotal,Porto",
         "name,age\nAl,40\nBo,50\nCy,60\nDi,50",
         "surgery,age\nPartial,50\nPartial,61\nTotal,47",
         "x,y\n1,1\n2,2\n3,3",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_unusual_last_row_is_kept(text):
     assert opened("a.csv", text).n_rows == text.count("\n")

@@ -75,7 +75,7 @@ def _mend_header(sample: list[str], layout: Layout, form: FileForm) -> int:
     """The position of the table's first line, which gets an empty name if it lacks one."""
     first, fitting = min(layout.rows), layout.fitting
     rows = [layout.rows[line] for line in fitting]
-    if len(layout.first) == layout.width - 1 and len(rows) == len(layout.rows) - 1:
+    if len(layout.first) == layout.width - 1 and fitting[:1] == list(layout.rows)[1:2]:
         is_quoted = sample[first].startswith('"')
         if len(layout.first) > 1 and not any(row[-1] for row in rows):
             # Only the rows of data end in a separator.

@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod, sqrt
+from math import isfinite, prod, sqrt
 from statistics import fmean, pstdev
 
 from halfseen.errors import InputError, warn
 from halfseen.files.readers.grid import Grid
 from halfseen.files.readers.headers import Row, is_figure, shown
 
-_MOST_FOOTERS, _MOST_COMPARED = 5, 6
+_MOST_FOOTERS, _MOST_COMPARED, _NEIGHBOURS = 5, 6, 20
 _TOTALS = {"total", "totals", "grand total", "sum"}
 _MOST_CHANCE = 1e-4  # that a row of data would agree as well with the sums or means above it
 _AMOUNT = re.compile(r"[^\w.,-]*-?[^\w.,-]*\d[\d.,'\s]*[^\w.,-]*")
@@ -26,10 +26,11 @@ def drop_footers(grid: Grid, top: Sequence[Row]) -> int | None:
     ``top`` are the first rows of data. They spare most files a pass over all rows.
     """
     odd: list[tuple[int, Row]] = []
-    last = grid.outer_rows(_MOST_FOOTERS, at_end=True)
-    usual = [row for row in top if row not in last.values()] or top[:1]
-    for line, cells in reversed(last.items()):
-        if len(top) < 2 or not _stands_out(cells, usual):
+    last = list(grid.outer_rows(_MOST_FOOTERS + _NEIGHBOURS, at_end=True).items())
+    ending = [cells for _, cells in last[-_MOST_FOOTERS:]]
+    usual = [row for row in (*top, *(cells for _, cells in last)) if row not in ending] or top[:1]
+    for line, cells in reversed(last[-_MOST_FOOTERS:]):
+        if not _stands_out(cells, usual):
             break
         odd.insert(0, (line, cells))
     for start, (end, _) in enumerate(odd):
@@ -51,8 +52,9 @@ def drop_footers(grid: Grid, top: Sequence[Row]) -> int | None:
 
 
 def _stands_out(cells: Row, usual: Sequence[Row]) -> bool:
-    """Whether the row has an unusual gap, or numbers that are all central or all extreme."""
-    if _label(cells)[1].lower().rstrip(":") in _TOTALS or _gaps(cells, usual):
+    """Whether the row has an unusual gap, or numbers that could be means or sums."""
+    has_gap = any(not cell and all(row[p] for row in usual) for p, cell in enumerate(cells))
+    if has_gap or _is_lone(cells) or _says_total(cells):
         return True
     is_likely = []
     for place in _compared(cells):
@@ -62,7 +64,7 @@ def _stands_out(cells: Row, usual: Sequence[Row]) -> bool:
             known := [each for each in above if each is not None]
         ):
             is_central = abs(value - fmean(known)) <= 4 * pstdev(known) / sqrt(len(known))
-            is_likely.append(is_central or not min(known) <= value <= max(known))
+            is_likely.append(is_central or abs(value) > 1.1 * max(map(abs, known)))
     return 3 * sum(is_likely) > 2 * len(is_likely)
 
 
@@ -81,14 +83,22 @@ class _LastRow:
     @cached_property
     def sums_up(self) -> bool:
         """Whether it holds the count, the sums or the means of the rows above."""
-        label = _label(self.cells)[1]
-        chances = [self._chance(place) for place in _compared(self.cells)]
+        place, label = _label(self.cells)
+        chances = [self._chance(each) for each in _compared(self.cells)]
         matches = [chance for chance in chances if chance is not None]
-        if label.lower().rstrip(":") in _TOTALS and self._is_new_label:
-            return bool(self._n_gaps or not chances or any(chance < 0.05 for chance in matches))
-        numbers = re.findall(r"\d+", re.sub(r"(?<=\d)[,. ](?=\d{3})", "", shown(self.cells)))
-        if numbers == [str(self.n_above)] and self._n_gaps and self._is_foreign_label:
-            return not is_figure(label) and sum(map(bool, self.cells)) <= 2
+        is_sparse = bool(self._n_gaps) or _is_lone(self.cells)
+        if _says_total(self.cells) and self._is_new_label:
+            # The word alone is not enough: a knee can be replaced in part or in total.
+            return (
+                is_sparse
+                or any(chance < 0.05 for chance in matches)
+                or any(map(self._is_far_above, _compared(self.cells)))
+                or self._count(f"regexp_matches(c{place}, '[0-9]')") == self.n_above
+            )
+        filled = [re.sub(r"(?<=\d)[,. ](?=\d{3})", "", cell) for cell in self.cells if cell]
+        is_count = len(filled) <= 2 and re.findall(r"\d+", " ".join(filled)) == [str(self.n_above)]
+        if is_count and is_sparse and self._is_foreign_label:
+            return True
         if 2 * len(matches) <= len(chances):
             return False
         # Data can equal a mean, where gaps were filled with it, but then have no label or gap.
@@ -98,12 +108,14 @@ class _LastRow:
 
     @property
     def is_note(self) -> bool:
-        """Whether it starts unlike any row above, and lacks cells that they all have."""
-        return self.n_above >= 10 and self._n_gaps > 1 and self._is_foreign_label
+        """Whether it starts unlike any row above, and has too few cells to be one of them."""
+        is_half_empty = 2 * sum(map(bool, self.cells)) <= len(self.cells)
+        is_sparse = _is_lone(self.cells) or (is_half_empty and self._n_gaps > 1)
+        return self.n_above >= 10 and is_sparse and self._is_foreign_label
 
     @cached_property
     def _n_gaps(self) -> int:
-        """How many of its empty cells are in columns that have no other, up to two."""
+        """How many of its empty cells are in columns that have no other."""
         empty = [place for place, cell in enumerate(self.cells) if not cell][:50]
         if not empty:
             return 0
@@ -137,8 +149,7 @@ class _LastRow:
         for mark in _decimal_marks(cell):
             if (value := _amount(cell, mark)) is None:
                 continue
-            digits = f"replace(regexp_replace(c{place}, '[^0-9eE{mark}-]', '', 'g'), ',', '.')"
-            x = f"try_cast({digits} AS DOUBLE)"
+            x = _amounts(place, mark)
             ((count, total, spread, low, high, n_nonzero, n_equal),) = self.grid.rows(
                 f"count({x}), sum({x}), avg({x} * {x}), min({x}), max({x}), "
                 f"count(nullif({x}, 0)), count(*) FILTER ({x} = $value)",
@@ -159,6 +170,11 @@ class _LastRow:
                 return max(n_equal / count, unit / max(spread, unit))
         return None
 
+    def _is_far_above(self, place: int) -> bool:
+        mark = _decimal_marks(self.cells[place])[0]
+        value = _amount(self.cells[place], mark) or 0
+        return value > 0 and not self._count(f"{_amounts(place, mark)} > {value / 2}")
+
     def _count(self, condition: str) -> int:
         return int(self.grid.rows("count(*)", f"WHERE line < {self.end} AND {condition}")[0][0])
 
@@ -167,8 +183,12 @@ def _label(cells: Row) -> tuple[int, str]:
     return next((place, cell) for place, cell in enumerate(cells) if cell)
 
 
-def _gaps(cells: Row, usual: Sequence[Row]) -> bool:
-    return any(not cell and all(row[place] for row in usual) for place, cell in enumerate(cells))
+def _says_total(cells: Row) -> bool:
+    return _label(cells)[1].lower().rstrip(":") in _TOTALS
+
+
+def _is_lone(cells: Row) -> bool:
+    return sum(map(bool, cells)) == 1 and len(cells) > 2
 
 
 def _compared(cells: Row) -> list[int]:
@@ -183,6 +203,14 @@ def _decimal_marks(cell: str) -> str:
 
 def _amount(cell: str | None, mark: str) -> float | None:
     try:
-        return float(re.sub(f"[^0-9{mark}-]", "", cell or "").replace(",", "."))
+        value = float(re.sub(f"[^0-9{mark}-]", "", cell or "").replace(",", "."))
     except ValueError:
         return None
+    return value if isfinite(value) else None
+
+
+def _amounts(place: int, mark: str) -> str:
+    """The column's numbers in SQL, without their signs of currency or thousands."""
+    digits = f"replace(regexp_replace(c{place}, '[^0-9eE{mark}-]', '', 'g'), ',', '.')"
+    plain = f"try_cast(c{place} AS DOUBLE)" if mark == "." else "NULL"  # which is much quicker
+    return f"nullif(coalesce({plain}, try_cast({digits} AS DOUBLE)), 'nan')"

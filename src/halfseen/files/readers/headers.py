@@ -43,7 +43,7 @@ def take_header(grid: Grid, form: FileForm, titles: Sequence[Row] = ()) -> list[
     grid.header_line = list(lines)[start]
     grid.keep(f"line > {grid.header_line}")
     if titles := [*filter(_filled, titles), *top[:start]]:
-        if _hold_table(titles, usual) or _is_data(header, below):
+        if _hold_table(titles, usual) or _is_data(header, titles, below):
             raise InputError(
                 f"It is not clear whether the header of {grid.title} is the row with "
                 f"{shown(header)} or an earlier one, such as that with {shown(titles[0])}.",
@@ -76,12 +76,13 @@ def _hold_table(titles: Sequence[Row], usual: int) -> bool:
     )
 
 
-def _is_data(header: Row, below: Sequence[Row]) -> bool:
-    """Whether the supposed header is like the rows below: figures or levels where they have any."""
+def _is_data(header: Row, titles: Sequence[Row], below: Sequence[Row]) -> bool:
+    """Whether the supposed header could be one of the rows below it."""
     over_figures = [header[place] for place in _figure_places(below) if header[place]]
     if over_figures:
         return all(is_figure(name) or name.lower() in MISSING for name in over_figures)
-    return any(name and name == row[p] for row in below for p, name in enumerate(header))
+    is_level = any(name and name == row[p] for row in below for p, name in enumerate(header))
+    return is_level or _filled(titles[-1]) >= _filled(header) - 1 > 1
 
 
 def _refuse_units(grid: Grid, below: Sequence[Row], form: FileForm) -> None:

@@ -55,8 +55,8 @@ def find_layout(lines: list[str], starts_with_header: bool) -> Layout:
     if best is None or any(re.match(r'\d|.*"', name) for name in best.rows[best.fitting[0]]):
         spaced = cut(lines, " ")
         has_header = len(spaced.first) > 1 or (spaced.width > 2 and not starts_with_header)
-        least = len(best.fitting) if best else len(spaced.rows) / 2
-        if has_header and spaced.width > 1 and len(spaced.fitting) > least:
+        least = len(best.fitting) + 1 if best else len(spaced.rows) / 2
+        if has_header and spaced.width > 1 and len(spaced.fitting) >= least:
             return spaced
     # A single column is read with a separator that it lacks.
     return best or min(reversed(marked), key=lambda each: each.width)
