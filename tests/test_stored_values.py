@@ -1,5 +1,6 @@
 """Dates, durations and errors, as workbooks and statistical files store them."""
 
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
@@ -87,6 +88,29 @@ def test_every_error_cell_is_known_as_one():
     *failed, absent = opened("a.xlsx").text("site").tolist()
     assert len(failed) == 4 and {*failed} <= FORMULA_ERRORS
     assert absent == "#N/A" and absent not in FORMULA_ERRORS
+
+
+def test_durations_and_errors_as_libreoffice_saves_them():
+    def cell(attributes, text=""):
+        return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+    text, error = 'office:value-type="string"', 'office:string-value="" calcext:value-type="error"'
+    rows = [cell(text, "stay") + cell(text, "site")] + [
+        cell(f'office:value-type="time" office:time-value="{stay}"') + cell(f"{text} {error}", site)
+        for stay, site in {
+            "PT06H00M00S": "#DIV/0!",
+            "PT36H00M00S": "Err:502",
+            "-PT01H30M00S": "#N/A",
+        }.items()
+    ]
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Sheet">{table}</table:table>')
+    data = opened("a.ods")
+    assert data.text("stay").tolist() == ["6:00:00", "36:00:00", "-1:30:00"]
+    assert data.text("site").tolist() == ["#DIV/0!", "Err:502", "#N/A"]
 
 
 def test_how_cells_were_stored():

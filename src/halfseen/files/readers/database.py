@@ -24,6 +24,9 @@ _SETTINGS: Any = {
     "enable_external_file_cache": False,  # the system caches files already
     "preserve_insertion_order": True,  # by which a text file's rows are numbered as they load
 }
+# These turn a long IN list, or a LIMIT, into a join, which returns rows in any order.
+_JOINING_OPTIMIZERS = {"in_clause", "late_materialization"}
+_OPEN_QUOTE = re.compile(r"Line: (\d+)\n.*?unterminated quote", re.DOTALL)
 _RAGGED = re.compile(r"Line: (\d+)\n.*?Expected Number of Columns: (\d+) Found: (\d+)", re.DOTALL)
 
 
@@ -47,8 +50,9 @@ class Database:
         self.scratch.mkdir(mode=0o700)
         # Prefetching would hold a whole row group, which can be gigabytes.
         self._run("SET disable_parquet_prefetching = true; SET parquet_metadata_cache = true")
-        # This optimizer turns a long IN list into a join, which returns rows in any order.
-        self._run("SET enable_progress_bar = false; SET disabled_optimizers = 'in_clause'")
+        self._run("SET enable_progress_bar = false")
+        known = {name for (name,) in self._run("SELECT name FROM duckdb_optimizers()")}
+        self._run(f"SET disabled_optimizers = '{','.join(known & _JOINING_OPTIMIZERS)}'")
 
     def _run(self, sql: str, parameters: Any = None) -> list[Any]:
         return self._call(lambda: self._connection.execute(sql, parameters).fetchall())
@@ -83,6 +87,12 @@ class Database:
                 f"than the {expected} of its header.",
                 "Mend that line, or remove it if it is a note. If another table starts there, "
                 "give each a file of its own. --header-row N skips the lines above a header.",
+            )
+        if quote := _OPEN_QUOTE.search(error):
+            return InputError(
+                f"A cell in line {quote[1]} of {self.title} starts with a quote, and does not end "
+                "with one.",
+                "Close it, and double any quote inside it.",
             )
         # DuckDB's account of what is wrong, without its advice on options that we lack.
         lines = error.split("\n\n")[0].split("Possible")[0].splitlines()

@@ -54,9 +54,8 @@ def find_layout(lines: list[str], starts_with_header: bool) -> Layout:
     # Cells hold spaces so often that these part them only where nothing else gives a header.
     if best is None or any(re.match(r'\d|.*"', name) for name in best.rows[best.fitting[0]]):
         spaced = cut(lines, " ")
-        has_header = len(spaced.first) > 1 or (spaced.width > 2 and not starts_with_header)
         least = len(best.fitting) + 1 if best else len(spaced.rows) / 2
-        if has_header and spaced.width > 1 and len(spaced.fitting) >= least:
+        if len(spaced.first) > 1 and len(spaced.fitting) >= least:
             return spaced
     # A single column is read with a separator that it lacks.
     return best or min(reversed(marked), key=lambda each: each.width)
@@ -64,7 +63,9 @@ def find_layout(lines: list[str], starts_with_header: bool) -> Layout:
 
 def cut(lines: list[str], separator: str) -> Layout:
     quote = "'" if _has_single_quotes("".join(lines), separator) else '"'
-    reader, rows, line = csv.reader(lines, delimiter=separator, quotechar=quote), {}, 0
+    is_padded = separator != " "  # DuckDB too takes a quote after a space as opening the cell
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=is_padded)
+    rows, line = {}, 0
     with suppress(csv.Error):  # a quote that is never closed, whose line DuckDB will name
         for row in reader:
             if row:

@@ -57,6 +57,8 @@ def parquet_parts(path: Path, title: str) -> Parts:
     fields = [footers[file][1] for file in files]
     stored = [[each for each in own if not _PANDAS_INDEX.fullmatch(each.name)] for own in fields]
     names = [[each.name for each in own] for own in stored]
+    if not names[0]:
+        raise InputError(f"{title} has no columns.", "Check the export.")
     _require_same_columns(files, [[*a, *b] for a, b in zip(names, keys, strict=True)])
     _require_clear_order(files, names)
     kinds = defaultdict(set)

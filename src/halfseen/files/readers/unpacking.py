@@ -28,7 +28,7 @@ _OPENERS: dict[str, Any] = {
 }
 _PACKED = {*_OPENERS, ".zip"}
 # The last is what zipfile raises for a password, or a method that it lacks.
-_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
+DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
 
 def inner_suffix(path: Path) -> str:
@@ -47,7 +47,7 @@ def unpacked(path: Path, folder: Path) -> Path:
         with zipfile.ZipFile(path) as archive:
             member = _only_member(archive, path)
             return _copy(archive.open(member), folder, PurePosixPath(member).suffix)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"{path} cannot be unpacked: {error}.", "Check the file.") from None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import zipfile
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -14,6 +16,7 @@ from halfseen.files.form import FileForm
 from halfseen.files.readers.footers import drop_footers
 from halfseen.files.readers.grid import Grid
 from halfseen.files.readers.headers import take_header
+from halfseen.files.readers.unpacking import DAMAGE
 
 SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 # Those of Excel, Google Sheets and LibreOffice. The reader spells #GETTING_DATA as #DATA!.
@@ -22,15 +25,19 @@ FORMULA_ERRORS = {
     *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#PYTHON!", "#TIMEOUT!", "#EXTERNAL!", "#UNKNOWN!"),
     *("#GETTING_DATA", "#DATA!", "#ERROR!", *(f"Err:{code}" for code in range(501, 541))),
 }
+_HIDDEN_ERROR = re.compile(rb' office:string-value=""(?=[^<>]* calcext:value-type="error")')
+_ISO_DURATION = re.compile(r"(-?)PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S")
 
 
 def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
+    is_ods = path.suffix.lower() == ".ods"
     try:
-        with calamine.CalamineWorkbook.from_path(path) as book:
+        source = _with_errors_shown(path, grid.scratch) if is_ods else path
+        with calamine.CalamineWorkbook.from_path(source) as book:
             name = _only_sheet(book, grid.title) if form.sheet is None else _named(book, form.sheet)
-            has_merges = path.suffix.lower() != ".ods"  # the reader cannot list them there
+            has_merges = not is_ods  # the reader cannot list them there
             sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, *DAMAGE) as error:
         raise InputError(
             f"{grid.title} cannot be read as a workbook: {error}.",
             "Save the table alone as .xlsx, without a password. If the file holds text, rename it "
@@ -38,6 +45,8 @@ def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
         ) from None
     grid.title = f"Sheet {name!r} of {grid.title}"
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    if is_ods:
+        rows = [list(map(_with_long_duration, row)) for row in rows]
     # A cell merged downwards shows its value for every row, but stores it in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
@@ -46,6 +55,22 @@ def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
     grid.load_values(zip(*map(_as_meant, columns), strict=True), max(len(columns), 1))
     end = drop_footers(grid, take_header(grid, form))
     grid.note_storage(column[grid.header_line + 1 : end] for column in columns)
+
+
+def _with_errors_shown(path: Path, folder: Path) -> Path:
+    """A copy of an .ods file, whose error cells would otherwise be read as their empty value."""
+    with zipfile.ZipFile(path) as book, zipfile.ZipFile(folder / "shown.ods", "w") as copy:
+        for name in book.namelist():
+            copy.writestr(name, _HIDDEN_ERROR.sub(b"", book.read(name)))
+    return folder / "shown.ods"
+
+
+def _with_long_duration(cell: Any) -> Any:
+    """The reader leaves a duration in .ods as text, unless it could be a time of day."""
+    if not (isinstance(cell, str) and (match := _ISO_DURATION.fullmatch(cell))):
+        return cell
+    length = timedelta(hours=int(match[2]), minutes=int(match[3]), seconds=float(match[4]))
+    return -length if match[1] else length
 
 
 def _as_meant(cells: Sequence[Any]) -> Sequence[Any]:
