@@ -159,7 +159,10 @@ def _thin_share(trial: Trial, estimand: str) -> float:
 
 def _finding(trial: Trial, estimand: str) -> str:
     share, people = _thin_share(trial, estimand), _PEOPLE[estimand][1]
-    return f"{share:.1%} of {people} had next to no chance of being in one of the arms."
+    entries = overlap_of(trial)
+    sizes = ", ".join(f"{e.n_effective:,.0f} of {e.rows:,} rows in {e.arm!r}" for e in entries)
+    finding = f"{share:.1%} of {people} had next to no chance of being in one of the arms."
+    return f"{finding} The effective sample sizes are {sizes}." if estimand == "ate" else finding
 
 
 def _refusal(trial: Trial, estimand: str | Purpose) -> InputError:
