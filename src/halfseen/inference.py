@@ -77,19 +77,6 @@ class Estimate(Figure):
         names = ("estimate", "low", "high")
         return replace(self, **{n: float(min(max(getattr(self, n), low), high)) for n in names})
 
-    def widened(self, factor: float, extra: float = 0.0) -> Estimate:
-        """The estimate with its variance multiplied by ``factor``, and ``extra`` added."""
-        if factor == 1 and extra <= 0:
-            return self
-        freedom = np.inf
-        if self.std_error > 0:  # keep the interval's allowance for few degrees of freedom
-            reach = (self.high - self.estimate) / self.std_error
-            freedom = float(
-                np.nan_to_num(special.stdtridf((1 + self.level) / 2, reach), nan=np.inf)
-            )
-        std_error = float(np.sqrt(factor * self.std_error**2 + max(extra, 0)))
-        return from_std_error(self.estimate, std_error, self.level, self.n_effective, freedom)
-
     def __float__(self) -> float:
         return self.estimate
 
@@ -98,17 +85,9 @@ class Estimate(Figure):
         return f"{self.estimate:.4g} ({interval})"
 
 
-def from_influence(
-    estimate: float,
-    influence: Array,
-    groups: Array | None,
-    level: float,
-    n_effective: float,
-    strata: Array | None = None,
-) -> Estimate:
-    """The estimate whose error is, to first order, the sum of ``influence`` over rows."""
-    variance, freedom = variance_of_sum(influence, groups, strata)
-    return from_std_error(estimate, float(np.sqrt(variance)), level, n_effective, freedom)
+def cross_fitting_factor(instability: float = 1.0) -> float:
+    """What cross-fitting multiplies a variance by: each fold also helps to score the others."""
+    return 1 + instability
 
 
 def variance_of_sum(

@@ -12,7 +12,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.blocks import aligned, constant_like
 from halfseen.errors import InputError, row_name, warn
-from halfseen.inference import Estimate, effective_size, from_influence
+from halfseen.inference import Estimate, effective_size
 from halfseen.objectives import AuditedLabelling, Labelling
 from halfseen.tables.columns import Column, read_column
 from halfseen.tables.labels import read_labelled, read_labels
@@ -23,6 +23,7 @@ from halfseen.tables.vectors import (
     require_length,
     require_same_index,
 )
+from halfseen.trial.score import Score
 
 _OUT_OF_REACH = 0.02
 
@@ -63,9 +64,7 @@ class Labelled:
     def mean(self, per_row: Array, level: float = 0.95) -> Estimate:
         """The weighted mean of a value a row, with its interval."""
         share = self.weight / self.weight.sum()
-        value = float(share @ per_row)
-        size = effective_size(self.weight)
-        return from_influence(value, share * (per_row - value), self.groups, level, size)
+        return Score(per_row, share, self.groups, effective_size(self.weight)).estimate(level)
 
     @cached_property
     def is_out_of_reach(self) -> Array:

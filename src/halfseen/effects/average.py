@@ -8,13 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.effects.matching import matched_contrast
+from halfseen.effects.matching import matched_score
 from halfseen.inference import Estimate
 from halfseen.partitions import use_threads
 from halfseen.scale import scalable
 from halfseen.settings import require_choice
-from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.doubts import allowing_for_doubts
+from halfseen.trial.data import Trial
+from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
@@ -74,37 +74,30 @@ def effect_of(
     caliper: float = 0.2,
 ) -> Estimate:
     """The mean of a contrast, by default the doubly robust one."""
-    return trial.possible(_mean_contrast(trial, arm, expected, level, method, caliper))
+    score = trial.scored(lambda version: effect_score(version, arm, expected, method, caliper))
+    return trial.possible(score.estimate(level))
 
 
-@allowing_for_doubts
-def _mean_contrast(
-    trial: Trial, arm: int, expected: Array | None, level: float, method: str, caliper: float
-) -> Estimate:
+def effect_score(
+    trial: Trial, arm: int, expected: Array | None, method: str = "aipw", caliper: float = 0.2
+) -> Score:
+    contrast = trial.contrast(arm, expected)
     if method == "matching":
-        contrast = matched_contrast(trial, arm, expected, caliper)
+        score = matched_score(contrast.pair, contrast.expected, caliper)
     # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
     elif method == "horvitz-thompson" and trial.propensity is not None:
-        contrast = _unnormalised(trial, arm)
+        score = replace(_unnormalised(trial, arm), n_effective=contrast.pair.n_effective)
     else:
-        contrast = trial.contrast(arm, expected)
-    estimate = contrast.estimate(contrast.mean, contrast.effect - contrast.mean, level)
+        score = contrast.average
     extra = _few_events_variance(trial, arm) if trial.is_chance else 0.0
-    return estimate.widened(1.0, max(extra, contrast.unseen_variance))
+    return replace(score, extra_variance=max(extra, contrast.pair.unseen_variance.sum()))
 
 
-def _unnormalised(trial: Trial, arm: int) -> Contrast:
+def _unnormalised(trial: Trial, arm: int) -> Score:
     """Horvitz-Thompson's terms, over all rows that carry weight."""
-    rows = np.flatnonzero(trial.weight)
-    sign = (trial.arm == arm) / trial.chance(arm) - (trial.arm == 0) / trial.chance(0)
-    return replace(
-        trial.contrast(arm),
-        rows=rows,
-        effect=(sign * trial.outcome)[rows],
-        weight=trial.weight[rows] / trial.weight.sum(),
-        treated=trial.arm[rows] == arm,
-        groups=None if trial.groups is None else trial.groups[rows],
-    )
+    used = trial.take(np.flatnonzero(trial.weight))
+    sign = (used.arm == arm) / used.chance(arm) - (used.arm == 0) / used.chance(0)
+    return replace(used.score(sign * used.outcome), strata=used.arm == arm)
 
 
 def _few_events_variance(trial: Trial, arm: int) -> float:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
-from halfseen.trial.data import Contrast, Trial
+from halfseen.trial.data import Trial
+from halfseen.trial.score import Score
 
 _SHARE_TO_WARN = 0.05
 
 
-def matched_contrast(trial: Trial, arm: int, expected: Array | None, caliper: float) -> Contrast:
+def matched_score(pair: Trial, expected: Array | None, caliper: float) -> Score:
     """Match every row, with replacement, to the nearest rows of the other arm.
 
     Distance is in the logit of the propensity. Rows with no match within ``caliper`` standard
@@ -21,7 +24,6 @@ def matched_contrast(trial: Trial, arm: int, expected: Array | None, caliper: fl
     """
     if not caliper > 0:
         raise InputError(f"caliper is {caliper!r}.", "Give a positive number, such as 0.2.")
-    rows, pair = trial.pair_rows(arm), trial.pair(arm)
     treated, chance = pair.arm == 1, pair.chance(1)
     position = np.log(chance / (1 - chance))
     reach = caliper * float(np.cov(position, aweights=pair.weight, ddof=0)) ** 0.5 + 1e-12
@@ -40,19 +42,11 @@ def matched_contrast(trial: Trial, arm: int, expected: Array | None, caliper: fl
     if expected is None:
         without, with_arm = (_smooth(chance, pair, side) for side in (~treated, treated))
     else:
-        without, with_arm = expected[rows, 0], expected[rows, arm]
-    surprise = np.where(treated, pair.outcome - with_arm, without - pair.outcome)
-    effect = with_arm - without + surprise * stands_for / pair.weight
-    kept = pair.take(is_kept)
-    return Contrast(
-        np.arange(len(trial))[rows][is_kept],
-        effect[is_kept],
-        kept.weight / kept.weight.sum(),
-        treated[is_kept],
-        kept.groups,
-        effective_size(stands_for[is_kept]),
-        pair,
-    )
+        without, with_arm = expected.T
+    residual = np.where(treated, pair.outcome - with_arm, without - pair.outcome)
+    effect = with_arm - without + residual * stands_for / pair.weight
+    score = pair.take(is_kept).score(effect[is_kept])
+    return replace(score, n_effective=effective_size(stands_for[is_kept]))
 
 
 def _match(

@@ -11,7 +11,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.effects.average import effect_of
 from halfseen.errors import InputError, listed, warn
-from halfseen.inference import Estimate, from_influence, holm
+from halfseen.inference import holm
 from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.tables.columns import Column, read_column
@@ -20,8 +20,8 @@ from halfseen.tables.parsing import as_numbers
 from halfseen.tables.table import read_table
 from halfseen.tables.text import holds_numbers
 from halfseen.tables.vectors import require_length
-from halfseen.trial.data import Trial
-from halfseen.trial.doubts import allowing_for_doubts
+from halfseen.trial.data import Contrast, Trial
+from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
 
 MOST_SUBGROUPS = 1000
@@ -71,14 +71,11 @@ def subgroup_effects(
         warn(f"Subgroups left out as too small: {listed(dict.fromkeys(small))}.")
     rows, effects, differs = [], [], []
     for code, column, name, inside in kept:
-        within = replace(
-            trial.pair(code), weight=trial.pair(code).weight * inside[trial.pair_rows(code)]
-        )
-        outcomes = None if expected is None else expected[trial.pair_rows(code)][:, [0, code]]
-        effects.append(effect_of(within, 1, outcomes, 1 - (1 - level) / len(kept)))
+        contrast = trial.contrast(code, expected)
+        within = replace(contrast.pair, weight=contrast.pair.weight * inside[contrast.rows])
+        effects.append(effect_of(within, 1, contrast.expected, 1 - (1 - level) / len(kept)))
         is_comparable = _is_large(trial, code, ~inside)
-        gap = _gap(trial.pair(code), within.weight, outcomes) if is_comparable else None
-        differs.append(1.0 if gap is None else gap.p_value)
+        differs.append(_gap(contrast, within.weight).estimate().p_value if is_comparable else 1.0)
         count = int(np.count_nonzero(within.weight))
         rows.append({"arm": trial.arms[code], "column": column, "subgroup": name, "rows": count})
     adjusted = holm([effect.p_value for effect in effects])
@@ -87,16 +84,18 @@ def subgroup_effects(
     return ResultTable(rows)
 
 
-@allowing_for_doubts
-def _gap(pair: Trial, within: Array, expected: Array | None) -> Estimate:
+def _gap(whole: Contrast, within: Array) -> Score:
     """The effect in the subgroup with the weights ``within``, minus that in the rest."""
-    gap, influence = 0.0, np.zeros(len(pair))
-    for sign, weight in ((1, within), (-1, pair.weight - within)):
-        contrast = replace(pair, weight=weight).contrast(1, expected)
-        gap += sign * contrast.mean
-        influence[contrast.rows] = sign * contrast.weight * (contrast.effect - contrast.mean)
-    cells = 2 * (within > 0) + pair.arm
-    return from_influence(gap, influence, pair.groups, 0.95, len(pair), cells)
+
+    def score_of(pair: Trial) -> Score:
+        b = np.zeros(len(pair))
+        for sign, weight in ((1, within), (-1, pair.weight - within)):
+            part = replace(pair, weight=weight).contrast(1, whole.expected)
+            b += sign * part.mean
+            b[part.rows] += sign * part.average.influence * pair.weight.sum() / weight.sum()
+        return replace(pair.score(b), strata=2 * (within > 0) + pair.arm)
+
+    return whole.pair.scored(score_of)
 
 
 def _is_large(trial: Trial, arm: int, inside: Array) -> bool:

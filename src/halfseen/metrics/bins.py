@@ -16,7 +16,7 @@ from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.scale import scalable
 from halfseen.settings import require_count
-from halfseen.trial.doubts import allowing_for_doubts
+from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions
 
 
@@ -85,23 +85,21 @@ def uplift_calibration(
     return judge_scores(y, score, treatment, arm, options, compute)
 
 
-@allowing_for_doubts
 def _bias_of(ranking: Ranking, level: float) -> Estimate:
-    contrast, error = ranking.contrast, ranking.size - ranking.contrast.effect
-    mean = float(contrast.weight @ error)
-    return contrast.estimate(mean, error - mean, level)
+    contrast = ranking.contrast
+    error = contrast.pair.scored(lambda pair: pair.score(ranking.size - contrast.at(pair).effect))
+    return error.estimate(level)
 
 
-@allowing_for_doubts
 def slope_of(ranking: Ranking, level: float = 0.95) -> Estimate | None:
     """The least-squares slope of the effect on the score; None for a constant score."""
+    return None if np.ptp(ranking.size) == 0 else ranking.estimate(_slope_score, level)
+
+
+def _slope_score(ranking: Ranking) -> Score:
     contrast = ranking.contrast
-    if np.ptp(ranking.size) == 0:
-        return None
     centred = ranking.size - contrast.weight @ ranking.size
-    variance, excess = contrast.weight @ centred**2, contrast.effect - contrast.mean
-    slope = float(contrast.weight @ (centred * excess) / variance)
-    return ranking.estimate(slope, centred * (excess - slope * centred) / variance, level)
+    return contrast.pair.score(centred * contrast.average.influence, a=centred**2)
 
 
 def table_of(ranking: Ranking, n_bins: int = 10, level: float = 0.95) -> ResultTable:

@@ -10,9 +10,10 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.folds import random_folds
-from halfseen.inference import Estimate, from_std_error
+from halfseen.inference import Estimate
 from halfseen.metrics.scores import indexed_parts, read_scores
 from halfseen.settings import require_choice
+from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
 
 _JACKKNIFE_GROUPS = 20
@@ -54,9 +55,12 @@ def qini_by_convention(
                 f"The {name} convention divides by zero on these data.",
                 "Leave the convention out: halfseen's own Qini is always defined.",
             )
-        std_error = float(np.std(others) * np.sqrt(count - 1))
-        found = from_std_error(value, std_error, level, len(pair), count - 1)
-        return found if scores[code - 1].instability is None else found.widened(2.0)
+        pseudo_values = value + (count - 1) * (np.mean(others) - np.array(others))
+        weight, is_fitted = (
+            np.full(len(others), 1 / len(others)),
+            scores[code - 1].instability is not None,
+        )
+        return Score(pseudo_values, weight, None, len(pair), instability=is_fitted).estimate(level)
 
     return study.for_arms(arm, for_arm)
 

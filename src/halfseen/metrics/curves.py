@@ -17,7 +17,7 @@ from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.partitions import use_threads
 from halfseen.scale import scalable
 from halfseen.settings import require_count
-from halfseen.trial.doubts import allowing_for_doubts, stretched_bounds
+from halfseen.trial.doubts import stretched_bounds
 from halfseen.trial.study import StudyOptions
 
 MOST_POINTS = 1001
@@ -124,12 +124,14 @@ def top_effect(ranking: Ranking, share: float, level: float = 0.95) -> Estimate:
     return ranking.combinations(shares, 1 / shares[None], shares, level)[0]
 
 
-@allowing_for_doubts
 def curve_of(ranking: Ranking, n_points: int = 101, level: float = 0.95) -> UpliftCurve:
-    fraction = np.linspace(0, 1, n_points)
+    return ranking.over_scenarios(lambda each: _curve(each, np.linspace(0, 1, n_points), level))
+
+
+def _curve(ranking: Ranking, fraction: Array, level: float) -> UpliftCurve:
     gain, covariance = ranking.gain(fraction), ranking.gain_covariance(fraction)
     std_error = np.sqrt(
-        np.diag(covariance).clip(0) + ranking.contrast.unseen_variance * (fraction > 0)
+        np.diag(covariance).clip(0) + ranking.contrast.pair.unseen_variance.sum() * (fraction > 0)
     )
     margin = std_error * [critical_value(level, ranking.freedom(share)) for share in fraction]
     band = (

@@ -15,7 +15,7 @@ from halfseen.arrays import Array
 from halfseen.blocks import Blocked, aligned, each_block, look_up
 from halfseen.display import Result
 from halfseen.errors import InputError
-from halfseen.inference import Estimate, from_influence
+from halfseen.inference import Estimate
 from halfseen.labelled import read_known_labelling, read_labelling
 from halfseen.metrics.ranking import block_of_rows
 from halfseen.objectives import label_log_likelihoods
@@ -27,6 +27,7 @@ from halfseen.tables.vectors import (
     read_numbers,
     read_probabilities,
 )
+from halfseen.trial.score import Score
 
 
 class PUOptions(TypedDict, total=False):
@@ -77,7 +78,7 @@ def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) ->
     below = look_up(1 - (negatives.cumsum() - negatives / 2) / (1 - prior), block)
     auc = float(scored.share @ (positive * below) / prior)
     influence = positive * (below - auc) / prior + (1 - positive) * (above - auc) / (1 - prior)
-    return scored.share_estimate(auc, influence)
+    return scored.ratio(auc + influence)
 
 
 @scalable
@@ -97,7 +98,7 @@ def pu_average_precision(
         (x * positives / flagged)[::-1].cumsum()[::-1] for x in (1, precision)
     )
     influence = positive * (own - value + look_up(later, block)) - look_up(later_precision, block)
-    return scored.share_estimate(value, (influence - share @ influence) / prior)
+    return scored.ratio(value + (influence - share @ influence) / prior)
 
 
 @scalable
@@ -150,8 +151,8 @@ def pu_calibration(
         inside = bins == number
         own = scored.share * inside
         share = float(own.sum())
-        predicted, value = (float(own @ x) / share for x in (scored.score, scored.positive))
-        observed = scored.share_estimate(value, inside * (scored.positive - value) / share)
+        predicted = float(own @ scored.score) / share
+        observed = scored.ratio(inside * scored.positive, inside)
         table.append(
             {"bin": len(table) + 1, "share": share, "predicted": predicted, "observed": observed}
         )
@@ -240,12 +241,7 @@ class _Scored:
             read_numbers(threshold, len(self.score), "threshold"), self.score
         )
 
-    def ratio(self, numerator: Array, denominator: Array) -> Estimate:
-        total = self.share @ denominator
-        value = float(self.share @ numerator / total)
-        return self.share_estimate(value, (numerator - value * denominator) / total)
-
-    def share_estimate(self, value: float, influence: Array) -> Estimate:
+    def ratio(self, numerator: Array, denominator: Array | None = None) -> Estimate:
         """An estimate of something that lies between 0 and 1."""
-        weighted, size = self.share * influence, self.n_effective
-        return from_influence(value, weighted, self.groups, self.level, size).clipped(0, 1)
+        score = Score(numerator, self.share, self.groups, self.n_effective, denominator)
+        return score.estimate(self.level).clipped(0, 1)

@@ -7,7 +7,6 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
-from halfseen.arrays import Array
 from halfseen.blocks import look_up
 from halfseen.inference import Estimate
 from halfseen.metrics.conventions import qini_by_convention
@@ -16,7 +15,8 @@ from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
 from halfseen.scale import scalable
 from halfseen.settings import require_choice
-from halfseen.trial.doubts import allowing_for_doubts, at_ends, stretched
+from halfseen.trial.data import Trial
+from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
 
 
@@ -93,48 +93,45 @@ def compare(
 
     The test is paired, since both rankings are judged on the same rows.
     """
-    require_choice("metric", metric, _TERMS)
+    require_choice("metric", metric, _SCORES)
     parts = {"score": indexed_parts(score), "other_score": indexed_parts(other_score)}
     study = read_study(y, treatment, options, **parts)
     first, second = rank_arms(study, score), rank_arms(study, other_score)
     return study.for_arms(arm, lambda code: difference(first(code), second(code), metric, level))
 
 
-@allowing_for_doubts
 def rank_effect(ranking: Ranking, metric: str, level: float = 0.95) -> Estimate:
-    return ranking.estimate(*_TERMS[metric](ranking), level)
+    return ranking.estimate(_SCORES[metric], level)
 
 
 def difference(
     first: Ranking, second: Ranking, metric: str = "qini", level: float = 0.95
 ) -> Estimate:
-    (value, influence), (other, other_influence) = map(_TERMS[metric], (first, second))
-    is_cross_fitted = first.instability is not None or second.instability is not None
     # What two similar rankings differ by can be all training noise, however stable each is.
-    paired = first.contrast.estimate(value - other, influence - other_influence, level)
-    others = [
-        at_ends(ends[0][0], (difference(*pair, metric, level) for pair in zip(*ends, strict=True)))
-        for ends in zip(first.versions(), second.versions(), strict=True)
-    ]
-    return stretched(paired.widened(2.0) if is_cross_fitted else paired, others)
+    instability = float(first.instability is not None or second.instability is not None)
+
+    def paired(pair: Trial) -> Score:
+        one, other = (_SCORES[metric](ranking.at(pair)) for ranking in (first, second))
+        return pair.score(one.b - other.b, instability=instability)
+
+    return first.contrast.pair.scored(paired).estimate(level)
 
 
-def qini_terms(ranking: Ranking) -> tuple[float, Array]:
-    """The Qini, which is the covariance of effect and mid-rank, and each row's influence."""
+def qini_score(ranking: Ranking) -> Score:
+    """The Qini, which is the covariance of effect and mid-rank."""
     contrast, edges, excess = ranking.contrast, ranking.edges, ranking.excess
     lead = look_up(0.5 - (edges[:-1] + edges[1:]) / 2, ranking.block)
-    own = (contrast.effect - contrast.mean) * lead
-    value = float(contrast.weight @ own)
+    own = contrast.average.influence * lead
     # A row also moves the ranks of the rows below it.
     through_ranks = look_up((excess[:-1] + excess[1:]) / 2, ranking.block)
-    return value, own + through_ranks - 2 * value
+    return contrast.pair.score(own + through_ranks - contrast.weight @ own)
 
 
-def autoc_terms(ranking: Ranking) -> tuple[float, Array]:
-    """The AUTOC, in which the row at rank i weighs 1/i + ... + 1/n, and each row's influence."""
+def autoc_score(ranking: Ranking) -> Score:
+    """The AUTOC, in which the row at rank i weighs 1/i + ... + 1/n."""
     contrast, edges = ranking.contrast, ranking.edges
     if len(edges) == 2:
-        return 0.0, np.zeros_like(contrast.effect)
+        return contrast.pair.score(np.zeros_like(contrast.effect))
     # The lightest row counts as one, so that whole-number weights act as repeated rows.
     count = min(1 / contrast.weight.min(), 1e3 * len(ranking.block))
     size, gathered = np.maximum(np.diff(edges), 1e-300), np.diff(ranking.excess)
@@ -146,9 +143,9 @@ def autoc_terms(ranking: Ranking) -> tuple[float, Array]:
     pushed = gathered * log_ratio / size
     stretched = gathered * (1 - edges[:-1] * log_ratio / size) / size
     through_ranks = np.cumsum(pushed) - pushed.sum() - stretched
-    influence = (contrast.effect - contrast.mean) * look_up(rank_weight, ranking.block)
+    influence = contrast.average.influence * look_up(rank_weight, ranking.block)
     influence += look_up(through_ranks, ranking.block)
-    return float(gathered @ rank_weight), influence - contrast.weight @ influence
+    return contrast.pair.score(influence + (gathered @ rank_weight - contrast.weight @ influence))
 
 
-_TERMS = {"qini": qini_terms, "autoc": autoc_terms}
+_SCORES = {"qini": qini_score, "autoc": autoc_score}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -11,10 +11,11 @@ from scipy import sparse
 
 from halfseen.arrays import Array
 from halfseen.blocks import Blocked, look_up, summed
-from halfseen.inference import Estimate, from_std_error
+from halfseen.inference import Estimate, cross_fitting_factor, from_std_error
 from halfseen.metrics.scores import Scores, indexed_parts, narrow_classes, read_scores
-from halfseen.trial.data import Contrast
-from halfseen.trial.doubts import allowing_for_doubts
+from halfseen.trial.data import Contrast, Trial
+from halfseen.trial.doubts import allowing_for
+from halfseen.trial.score import Score
 from halfseen.trial.study import Study, StudyOptions, read_study
 
 Result = TypeVar("Result")
@@ -37,7 +38,6 @@ class Ranking:
         At each edge, the effect gathered so far beyond the average effect.
     size : (n,) array, the scores themselves
     instability : see :class:`CrossFitted`; None for scores made on other data
-    doubts : gives, for each doubt about the outcome, the contrast at its two ends
     """
 
     contrast: Contrast
@@ -46,12 +46,11 @@ class Ranking:
     excess: Array
     size: Array
     instability: float | None
-    doubts: Callable[[], Iterable[list[Contrast]]] = tuple
 
     @classmethod
     def of(cls, contrast: Contrast, scores: Scores) -> Ranking:
         score = scores.order[contrast.rows]
-        terms = contrast.weight, contrast.weight * (contrast.effect - contrast.mean)
+        terms = contrast.weight, contrast.weight * contrast.average.influence
         if isinstance(score, Blocked):
             block = block_of_rows(score)
             edges, excess = (np.append(0, np.bincount(block, term).cumsum()) for term in terms)
@@ -68,57 +67,47 @@ class Ranking:
             scores.instability,
         )
 
-    @property
-    def is_bound(self) -> bool:
-        return self.contrast.pair.is_bound
-
-    def versions(self) -> Iterator[list[Ranking]]:
-        for ends in self.doubts():
-            yield [self._with(contrast) for contrast in ends]
-
-    def _with(self, contrast: Contrast) -> Ranking:
-        gathered = np.bincount(self.block, contrast.weight * (contrast.effect - contrast.mean))
+    def at(self, pair: Trial) -> Ranking:
+        """The same ranking in a sensitivity scenario."""
+        if (contrast := self.contrast.at(pair)) is self.contrast:
+            return self
+        gathered = np.bincount(self.block, contrast.weight * contrast.average.influence)
         excess = np.concatenate([[0], gathered.cumsum()[:-1], [0]])
-        return replace(self, contrast=contrast, excess=excess, doubts=tuple)
+        return replace(self, contrast=contrast, excess=excess)
 
-    def estimate(self, value: float, influence: Array, level: float) -> Estimate:
+    def over_scenarios(self, compute: Callable[[Ranking], Result]) -> Result:
+        pair = self.contrast.pair
+        return allowing_for(pair.versions(), pair, lambda version: compute(self.at(version)))
+
+    def estimate(self, make: Callable[[Ranking], Score], level: float) -> Estimate:
         """The estimate of something that is zero where the scores know nothing."""
-        plain = self.contrast.estimate(value, influence, level)
-        if self.instability is None:
-            return plain
-        # If the scores know nothing they are all noise, however stable they happen to look.
-        found, if_null = plain.widened(1 + self.instability), plain.widened(2.0)
-        low, high = found.low, found.high
-        if if_null.low <= 0 <= if_null.high:
-            low, high = min(low, if_null.low), max(high, if_null.high)
-        return replace(found, low=low, high=high, p_value=if_null.p_value)
+        fitted = {"instability": self.instability or 0, "tests_model": self.instability is not None}
+        score = self.contrast.pair.scored(lambda pair: replace(make(self.at(pair)), **fitted))
+        return score.estimate(level)
 
     def combinations(
         self, fractions: Array, loadings: Array, shares: Array, level: float
     ) -> list[Estimate]:
         """The effects ``loadings @ gain(fractions)``, each resting on a share of the rows."""
-        found = self._combinations(fractions, loadings, shares, level)
+        found = self.over_scenarios(lambda r: r._combinations(fractions, loadings, shares, level))
         return list(map(self.contrast.pair.possible, found))
 
-    @allowing_for_doubts
     def _combinations(
         self, fractions: Array, loadings: Array, shares: Array, level: float
     ) -> list[Estimate]:
         values = loadings @ self.gain(fractions)
         variances = ((loadings @ self.gain_covariance(fractions)) * loadings).sum(axis=1).clip(0)
-        contrast, errors = (
-            self.contrast,
-            np.sqrt(variances + self.contrast.unseen_variance / shares**2).tolist(),
-        )
+        pair = self.contrast.pair
+        errors = np.sqrt(variances + pair.unseen_variance.sum() / shares**2).tolist()
         return [
-            from_std_error(value, error, level, share * contrast.n_effective, self.freedom(share))
+            from_std_error(value, error, level, share * pair.n_effective, self.freedom(share))
             for value, error, share in zip(values, errors, shares, strict=True)
         ]
 
     def freedom(self, share: float) -> float:
         """The degrees of freedom of an estimate from this share of the rows."""
-        contrast = self.contrast
-        return max(2.0, min(contrast.freedom, 1e9) * (share if contrast.groups is None else 1))
+        average = self.contrast.average
+        return max(2.0, min(average.spread[1], 1e9) * (share if average.groups is None else 1))
 
     def gain(self, fractions: Array) -> Array:
         """The effect per person of treating only these top fractions."""
@@ -142,7 +131,7 @@ class Ranking:
         loading = np.vstack([included, -at_cut * included - mean])
         run = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
         moments = second_moments(contrast, look_up(run, self.block), len(bounds) - 1)
-        return (1 + (self.instability or 0)) * loading.T @ moments @ loading
+        return cross_fitting_factor(self.instability or 0) * loading.T @ moments @ loading
 
 
 def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
@@ -151,17 +140,18 @@ def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
     Returns a square matrix: the effects' cells first, then the weights'.
     """
     weight, weighted = contrast.weight, contrast.weight * contrast.effect
-    if contrast.groups is None:
+    if contrast.pair.groups is None:
         pairs = ((weighted, weighted), (weighted, weight), (weight, weight))
         effects, mixed, weights = (np.diag(np.bincount(cell, a * b, n_cells)) for a, b in pairs)
         units, moments = len(cell), np.block([[effects, mixed], [mixed, weights]])
     else:
-        shape = (contrast.groups.max() + 1, n_cells)
+        shape = (contrast.pair.groups.max() + 1, n_cells)
         parts = [
-            _by_unit_and_cell(each, contrast.groups, cell, shape) for each in (weighted, weight)
+            _by_unit_and_cell(each, contrast.pair.groups, cell, shape)
+            for each in (weighted, weight)
         ]
         by_unit = sparse.hstack(parts, format="csr")
-        units, moments = len(np.unique(contrast.groups)), (by_unit.T @ by_unit).toarray()
+        units, moments = len(np.unique(contrast.pair.groups)), (by_unit.T @ by_unit).toarray()
     return moments * units / max(units - 1, 1)
 
 
@@ -188,14 +178,7 @@ def tie_blocks(score: Array) -> tuple[Array, Array, Array]:
 def rank_arms(study: Study, score: Any) -> Callable[[int], Ranking]:
     """Check the scores, and give a function from a treated arm to its ranking."""
     scores = read_scores(score, len(study.trial), study.trial.arms[1:])
-
-    def ranking(code: int) -> Ranking:
-        def doubts() -> Iterator[list[Contrast]]:
-            return ([end.contrast(code) for end in ends] for ends in study.versions())
-
-        return replace(Ranking.of(study.contrast(code), scores[code - 1]), doubts=doubts)
-
-    return ranking
+    return lambda code: Ranking.of(study.contrast(code), scores[code - 1])
 
 
 def judge_scores(

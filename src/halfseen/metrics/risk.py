@@ -9,7 +9,7 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
-from halfseen.inference import Estimate, from_influence
+from halfseen.inference import Estimate
 from halfseen.labelled import read_known_labelling
 from halfseen.scale import scalable
 from halfseen.settings import require_choice
@@ -21,6 +21,7 @@ from halfseen.tables.vectors import (
     read_weights,
     require_same_index,
 )
+from halfseen.trial.score import Score
 
 LOSSES = ("absolute", "squared", "log")
 _SMALLEST_PROBABILITY = 1e-15
@@ -77,8 +78,7 @@ def pu_risk(
     if_negative, change = _losses(probability, len(rows.labelled), loss)
     share = rows.weight / rows.weight.sum()
     terms = if_negative + rows.positive * change
-    risk = float(share @ terms)
-    estimate = from_influence(risk, share * (terms - risk), rows.groups, level, rows.n_effective)
+    estimate = Score(terms, share, rows.groups, rows.n_effective).estimate(level)
     # Hoeffding's inequality, with each independent unit's true range.
     reach = np.abs(share * change)
     known = rows.propensity > 0

@@ -16,9 +16,8 @@ from halfseen.inference import Estimate
 from halfseen.metrics.scores import by_arm, indexed_parts, read_scores
 from halfseen.partitions import use_threads
 from halfseen.policy.allocation import Steps, at_arm, plan_steps
-from halfseen.policy.valuation import Ledger, PolicyValue, ledger_of, read_money
+from halfseen.policy.valuation import PolicyScores, PolicyValue, read_money
 from halfseen.tables.vectors import read_weights, require_same_index
-from halfseen.trial.doubts import allowing_for_doubts
 from halfseen.trial.study import Study, StudyOptions, read_study
 
 _CURVE_POINTS = 21
@@ -172,12 +171,13 @@ def _plan(
     gain = per_person = None
     if study is not None:
         instability = max(each.instability or 0 for each in scores)
-        ledger = ledger_of(study, values, costs, level, instability)
+        judge = PolicyScores(study.trial, study.expected, values, costs, instability)
         taken = steps.taken(count)
         taken[fillers] = 1
-        per_person = ledger.value_of(_chances(steps, taken, len(names), n_rows))
+        chances = _chances(steps, taken, len(names), n_rows)
+        per_person = judge.over_scenarios(lambda each: each.value_of(chances, level))
         gain = per_person.times(weight.sum())
-        curve = _measured(curve, steps, ledger, random)
+        curve = _measured(curve, steps, judge, random, level)
     labels = np.array(names, dtype=object if any(isinstance(n, str) for n in names) else None)
     treat = chosen > 0
     return Targeting(
@@ -233,9 +233,9 @@ def _chances(steps: Steps, taken: Array, n_arms: int, n_rows: int) -> list[Array
 
 
 def _measured(
-    curve: ProfitCurve, steps: Steps, ledger: Ledger, random: np.random.Generator
+    curve: ProfitCurve, steps: Steps, judge: PolicyScores, random: np.random.Generator, level: float
 ) -> ProfitCurve:
-    trial = ledger.trial
+    trial = judge.trial
     total, folds = trial.weight.sum(), random_folds(trial.strata(), trial.groups, N_FOLDS, random)
 
     def chances_at(budget: Any) -> list[Array]:
@@ -244,32 +244,31 @@ def _measured(
     by_fold: list[Array] = []
     noises: list[float] = []
 
-    @allowing_for_doubts
-    def gains_by_budget(version: Ledger) -> list[Estimate]:
+    def gains_by_budget(version: PolicyScores) -> list[Estimate]:
         found = []
         for chances in map(chances_at, curve.budget):
-            gains, noise = version.gain_of(chances), version.extra_variance(chances)
-            found.append(version.mean(gains, noise).times(total))
-            if version is ledger:
-                by_fold.append(np.bincount(folds, ledger.share * gains, N_FOLDS))
-                noises.append(noise)
+            score = version.gain(chances, version.training_noise(chances))
+            found.append(score.estimate(level).times(total))
+            if version is judge:
+                by_fold.append(np.bincount(folds, score.weight * score.b, N_FOLDS))
+                noises.append(score.extra_variance)
         return found
 
-    points = gains_by_budget(ledger)
+    points = judge.over_scenarios(gains_by_budget)
     choices = (np.sum(by_fold, axis=1, keepdims=True) - by_fold).argmax(axis=0)
     honest = [np.zeros(len(trial)) for _ in trial.treated_arms]
     for choice in np.unique(choices):
         for kept, chance in zip(honest, chances_at(curve.budget[choice]), strict=True):
             np.copyto(kept, chance, where=(choices == choice)[folds])
 
-    @allowing_for_doubts
-    def honest_gain(version: Ledger) -> Estimate:
-        # Folds that disagree on the budget are driven by each other's noise, as in cross-fitting.
-        disagreement = np.ptp(choices) / max(choices.max(), 1)
-        noise = np.take(noises, choices).mean()
-        return version.mean(version.gain_of(honest), noise).widened(1 + disagreement)
+    # Folds that disagree on the budget are driven by each other's noise, as in cross-fitting.
+    noise, disagreement = np.take(noises, choices).mean(), np.ptp(choices) / max(choices.max(), 1)
 
-    best_gain = honest_gain(ledger)
+    def honest_gain(version: PolicyScores) -> Estimate:
+        score = replace(version.gain(honest, 0.0), extra_variance=noise, instability=disagreement)
+        return score.estimate(level)
+
+    best_gain = judge.over_scenarios(honest_gain)
     gain, low, high = np.array([(p.estimate, p.low, p.high) for p in points]).T
     best = float(curve.budget[gain.argmax()])
     return replace(

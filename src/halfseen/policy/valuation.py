@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.blocks import aligned
 from halfseen.errors import InputError, listed
-from halfseen.inference import Estimate, effective_size, from_influence
+from halfseen.inference import Estimate, cross_fitting_factor
 from halfseen.metrics.scores import CrossFitted, by_arm, indexed_parts, read_scores
 from halfseen.partitions import use_threads
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.labels import label_key, read_labels
 from halfseen.tables.vectors import require_finite, require_length
 from halfseen.trial.data import Trial
-from halfseen.trial.doubts import allowing_for_doubts
+from halfseen.trial.doubts import allowing_for, at_ends
+from halfseen.trial.score import Score
 from halfseen.trial.study import Study, StudyOptions, read_study
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -42,70 +45,63 @@ class PolicyValue(Estimate):
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """For each treated arm, an unbiased and noisy estimate of each row's net gain from it."""
+class PolicyScores:
+    """Scores for the gain from any policy, which is each row's chance of each treated arm.
+
+    ``instability`` is that of the model behind the policies, where it was cross-fitted; else 0.
+    """
 
     trial: Trial
-    gains: list[Array]
-    share: Array
-    level: float
+    expected: Array | None
+    values: list[Array]
+    costs: list[Array]
     instability: float
-    """That of the scores behind the policies, where they were cross-fitted; else 0."""
-    unseen: float
-    """See :meth:`Trial.unseen_variance`; in units of value."""
-    doubts: Callable[[], Iterable[list[Ledger]]] = tuple
-
-    @property
-    def is_bound(self) -> bool:
-        return self.trial.is_bound
-
-    def versions(self) -> Iterable[list[Ledger]]:
-        return self.doubts()
 
     @cached_property
-    def n_effective(self) -> float:
-        return effective_size(self.trial.share)
+    def gains(self) -> list[Array]:
+        """For each treated arm, an unbiased and noisy estimate of each row's net gain from it."""
+        trial = self.trial
+        effects = (trial.effects_for_all(arm, self.expected) for arm in trial.treated_arms)
+        return [v * e - c for e, v, c in zip(effects, self.values, self.costs, strict=True)]
 
-    def mean(self, per_row: Array, noise: float = 0.0) -> Estimate:
-        value = float(self.share @ per_row)
-        trial, influence = self.trial, self.share * (per_row - value)
-        found = from_influence(
-            value, influence, trial.groups, self.level, self.n_effective, trial.arm
-        )
-        return found.widened(1.0, noise)
+    @cached_property
+    def unseen(self) -> float:
+        """See :attr:`Trial.unseen_variance`; in units of value."""
+        by_arm, worth = self.trial.unseen_variance, max(np.square(v).mean() for v in self.values)
+        return float(worth * (by_arm[0] + by_arm[1:].max()))
 
-    def gain_of(self, chances: list[Array]) -> Array:
-        """Each row's gain from getting each treated arm with these chances."""
-        return sum(chance * gain for chance, gain in zip(chances, self.gains, strict=True))  # type: ignore[return-value]
+    def over_scenarios(self, compute: Callable[[PolicyScores], Result]) -> Result:
+        others = at_ends(self.trial.versions(), lambda trial: replace(self, trial=trial))
+        return allowing_for(others, self, compute)
 
-    def over_random(self, chances: list[Array]) -> Estimate:
+    def gain(self, chances: list[Array], noise: float) -> Score:
+        """The gain over treating no one. Differences of chances give that over another policy."""
+        b: Any = sum(chance * gain for chance, gain in zip(chances, self.gains, strict=True))
+        unseen = self.unseen * any(c.any() for c in chances)
+        return self.trial.score(b, extra_variance=noise + unseen)
+
+    def over_random(self, chances: list[Array]) -> Score:
         # A covariance, so the influence of a row is the product of its two deviations.
-        pairs = zip(chances, self.gains, strict=True)
-        return self.mean(sum((c - self.share @ c) * (g - self.share @ g) for c, g in pairs))  # type: ignore[arg-type]
+        pairs, weight = zip(chances, self.gains, strict=True), self.trial.unit_weight
+        b: Any = sum((c - weight @ c) * (g - weight @ g) for c, g in pairs)
+        return self.trial.score(b, instability=self.instability)
 
-    def extra_variance(self, chances: list[Array], over_random: Estimate | None = None) -> float:
-        """All that the rows' own spread leaves out of the variance of a policy's gain.
+    def training_noise(self, chances: list[Array]) -> float:
+        """The variance that cross-fitting adds. It acts through who is picked, not how many."""
+        added = cross_fitting_factor(self.instability) - 1
+        return added and added * self.over_random(chances).spread[0]
 
-        What cross-fitting adds acts through who is picked, not how many.
-        """
-        noise = 0.0
-        if self.instability:
-            noise = self.instability * (over_random or self.over_random(chances)).std_error ** 2
-        return noise + self.unseen * any(c.any() for c in chances)
-
-    @allowing_for_doubts
-    def value_of(self, chances: list[Array]) -> PolicyValue:
-        own, targeted, arms = self.gain_of(chances), self.over_random(chances), self.trial.arms[1:]
-        noise = self.instability * targeted.std_error**2
+    def value_of(self, chances: list[Array], level: float) -> PolicyValue:
+        noise, arms = self.training_noise(chances), self.trial.arms[1:]
         everyone = {
-            a: self.mean(own - g, noise + self.unseen * bool((own != g).any()))
-            for a, g in zip(arms, self.gains, strict=True)
+            arm: self.gain([c - (k == own) for k, c in enumerate(chances)], noise).estimate(level)
+            for own, arm in enumerate(arms)
         }
         return PolicyValue(
-            **self.mean(own, self.extra_variance(chances, targeted)).to_dict(),
+            **self.gain(chances, noise).estimate(level).to_dict(),
             versus_all=everyone if len(arms) > 1 else everyone[arms[0]],
-            versus_random=targeted.widened(1.0, noise),
-            treated_share=float(sum(self.share @ chance for chance in chances)),
+            versus_random=self.over_random(chances).estimate(level),
+            treated_share=float(sum(self.trial.unit_weight @ chance for chance in chances)),
         )
 
 
@@ -152,8 +148,9 @@ def decide_and_value(
         instability = max(each.instability or 0 for each in scores)
     else:
         decided, instability = _read_decisions(policy, trial), 0.0
-    ledger = ledger_of(study, values, costs, level, instability)
-    return decided, ledger.value_of([(decided == arm).astype(float) for arm in trial.treated_arms])
+    chances = [(decided == arm).astype(float) for arm in trial.treated_arms]
+    judge = PolicyScores(trial, study.expected, values, costs, instability)
+    return decided, judge.over_scenarios(lambda each: each.value_of(chances, level))
 
 
 def read_money(
@@ -170,23 +167,6 @@ def read_money(
     if min(each.min() for each in costs) < 0:
         raise InputError("A cost is negative.", "Costs are zero or more; count savings as value.")
     return by_arm(value, n_rows, arms, "value"), costs
-
-
-def ledger_of(
-    study: Study, values: list[Array], costs: list[Array], level: float, instability: float
-) -> Ledger:
-    trial = study.trial
-    effects = (trial.effects_for_all(arm, study.expected) for arm in trial.treated_arms)
-    gains = [v * effect - c for effect, v, c in zip(effects, values, costs, strict=True)]
-    by_arm_unseen, worth = trial.unseen_variance(), max(np.square(v).mean() for v in values)
-    unseen = float(worth * (by_arm_unseen[0] + by_arm_unseen[1:].max()))
-
-    def doubts() -> Iterable[list[Ledger]]:
-        for ends in study.versions():
-            yield [ledger_of(end, values, costs, level, instability) for end in ends]
-
-    share = trial.weight / trial.weight.sum()
-    return Ledger(trial, gains, share, level, instability, unseen, doubts)
 
 
 def _read_decisions(policy: Any, trial: Trial) -> Array:

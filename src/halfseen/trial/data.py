@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,10 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.blocks import constant_like, look_up, rowwise
 from halfseen.errors import InputError
-from halfseen.inference import Estimate, effective_size, from_influence, variance_of_sum
+from halfseen.inference import Estimate, effective_size
 from halfseen.objectives import Logistic, Objective, Squared
+from halfseen.trial.doubts import Bounds, at_ends
+from halfseen.trial.score import Score
 
 _HEAVY_TAILS = 6.0  # kurtosis
 
@@ -48,10 +50,9 @@ class Trial:
     propensity : (n, arms) array, or None
         Each row's chance of each arm. None stands for the observed shares.
     measure : Measure, or None where the outcome was seen in full
-    doubts : (doubts, 2, n) array, or None
+    doubts : (scenarios, 2, n) array, or None
         Other versions of the outcome; see :mod:`halfseen.trial.doubts`.
-    n_bounds : the first so many doubts are bounds, on whose very end the truth may well lie
-    is_bound : whether this is the version at such an end
+    n_bounds : the first so many scenarios are bounds, on whose very end the truth may well lie
     """
 
     outcome: Array
@@ -64,7 +65,6 @@ class Trial:
     measure: Measure | None = None
     doubts: Array | None = None
     n_bounds: int = 0
-    is_bound: bool = False
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -101,6 +101,15 @@ class Trial:
             return self.weight * look_up(1 / self.sizes, self.arm)
         inverse = self.weight / in_own_arm(self.propensity, self.arm)
         return inverse / look_up(self.arm_totals(inverse), self.arm)
+
+    @cached_property
+    def unit_weight(self) -> Array:
+        """The weights, scaled to sum to 1."""
+        return self.weight / self.sizes.sum()
+
+    @cached_property
+    def n_effective(self) -> float:
+        return effective_size(self.share)
 
     def chance(self, arm: int) -> Array:
         """Each row's chance of being in this arm."""
@@ -158,9 +167,18 @@ class Trial:
         return replace(self, outcome=sign * self.outcome, doubts=doubts)
 
     def versions(self) -> Iterator[list[Trial]]:
+        """For each sensitivity scenario, the trial at its two ends."""
         for place, ends in enumerate([] if self.doubts is None else self.doubts):
-            plain = replace(self, doubts=None, is_bound=place < self.n_bounds)
-            yield [replace(plain, outcome=end.astype(float)) for end in ends]
+            trials = (replace(self, outcome=end.astype(float), doubts=None) for end in ends)
+            yield Bounds(trials) if place < self.n_bounds else list(trials)
+
+    def score(self, b: Array, **fields: Any) -> Score:
+        """The score of these rows with this ``b``."""
+        return Score(b, self.unit_weight, self.groups, self.n_effective, strata=self.arm, **fields)
+
+    def scored(self, make: Callable[[Trial], Score]) -> Score:
+        """The score that ``make`` gives for this trial, with those of its scenarios."""
+        return replace(make(self), scenarios=lambda: at_ends(self.versions(), make))
 
     def possible(self, effect: Estimate) -> Estimate:
         """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""
@@ -172,6 +190,7 @@ class Trial:
         """What folds should balance: the arms and, where it is binary, the outcome."""
         return 2 * self.arm.astype(np.int16) + (self.is_binary & (self.outcome > 0))
 
+    @cached_property
     def unseen_variance(self) -> Array:
         """For each arm, what two more of the rare, large outcomes would add to its mean's variance.
 
@@ -203,7 +222,7 @@ class Trial:
                 in_own_arm(expected, self.arm),
             )
         effect = self.signed_share(arm) * (self.outcome - own)
-        np.divide(effect, self.weight / self.sizes.sum(), out=effect, where=self.weight > 0)
+        np.divide(effect, self.unit_weight, out=effect, where=self.weight > 0)
         return effect + modelled
 
     def contrast(self, arm: int, expected: Array | None = None) -> Contrast:
@@ -212,11 +231,9 @@ class Trial:
         ``expected`` is (n, arms): each row's predicted outcome in each arm, made without that
         row. The arms' means stand in for it by default.
         """
-        rows, pair = self.pair_rows(arm), self.pair(arm)
-        treated, weight = pair.arm == 1, pair.weight / pair.sizes.sum()
-        effect = pair.effects_for_all(1, None if expected is None else expected[rows][:, [0, arm]])
+        rows = self.pair_rows(arm)
         return Contrast(
-            rows, effect, weight, treated, pair.groups, effective_size(pair.share), pair
+            rows, self.pair(arm), None if expected is None else expected[rows][:, [0, arm]]
         )
 
 
@@ -233,33 +250,30 @@ class Contrast:
     Attributes
     ----------
     rows : where they lie in the trial
-    effect : the doubly robust score, written as Gamma in the docs
-    weight : sums to 1
+    expected : (rows, 2) predicted outcomes, or None
     """
 
     rows: Any
-    effect: Array
-    weight: Array
-    treated: Array
-    groups: Array | None
-    n_effective: float
     pair: Trial
+    expected: Array | None
+
+    @property
+    def weight(self) -> Array:
+        return self.pair.unit_weight
 
     @cached_property
-    def unseen_variance(self) -> float:
-        return float(self.pair.unseen_variance().sum())
+    def effect(self) -> Array:
+        """The doubly robust score, written as Gamma in the docs."""
+        return self.pair.effects_for_all(1, self.expected)
 
     @cached_property
+    def average(self) -> Score:
+        return self.pair.score(self.effect)
+
+    @property
     def mean(self) -> float:
-        return float(self.weight @ self.effect)
+        return self.average.value
 
-    @cached_property
-    def freedom(self) -> float:
-        """Degrees of freedom for intervals: those of the average effect."""
-        influence = self.weight * (self.effect - self.mean)
-        return variance_of_sum(influence, self.groups, self.treated)[1]
-
-    def estimate(self, value: float, influence: Array, level: float) -> Estimate:
-        """The estimate with this influence a row, before weighting."""
-        weighted = self.weight * influence
-        return from_influence(value, weighted, self.groups, level, self.n_effective, self.treated)
+    def at(self, pair: Trial) -> Contrast:
+        """The same in a scenario. Predictions only take noise away, so one fit serves all."""
+        return self if pair is self.pair else replace(self, pair=pair)

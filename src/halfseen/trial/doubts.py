@@ -1,16 +1,15 @@
-"""Intervals that allow for doubt about the outcome itself, such as its recording rates.
+"""Sensitivity scenarios: intervals that allow for error in the outcome, as from recording rates.
 
-A doubt is one independent source of error, given as two other versions of the outcome: those at
+A scenario is one independent source of error, given as two other versions of the outcome: those at
 the ends of its 95% range. A result is computed again for each version, and its intervals are
 stretched by how far they move. The ends need not be symmetric, nor near.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import special
@@ -20,51 +19,31 @@ from halfseen.inference import Estimate, critical_value
 
 DOUBT_LEVEL = 0.95
 _ANGLES = np.linspace(0, np.pi / 2, 91)
+Subject = TypeVar("Subject")
+Result = TypeVar("Result")
 
 
 class Bounds(list[Any]):
-    """Results at the ends of a doubt that is a bound. Each end's whole interval must be held."""
+    """The ends of a scenario that is a bound. Each end's whole interval must be held."""
 
 
-class Doubted(Protocol):
-    @property
-    def is_bound(self) -> bool: ...
-
-    def versions(self) -> Iterable[Sequence[Self]]:
-        """For each doubt, this at each of its ends, with no doubts left."""
+def at_ends(scenarios: Iterable[Sequence[Any]], compute: Callable[[Any], Any]) -> Iterator[Any]:
+    """For each scenario, the result at each of its ends."""
+    return ((Bounds if isinstance(e, Bounds) else list)(map(compute, e)) for e in scenarios)
 
 
-Subject = TypeVar("Subject", bound=Doubted)
-Result = TypeVar("Result")
-Rest = ParamSpec("Rest")
-
-
-def allowing_for_doubts(
-    compute: Callable[Concatenate[Subject, Rest], Result],
-) -> Callable[Concatenate[Subject, Rest], Result]:
-    """Make the intervals in a function's result allow for the doubts of its first argument."""
-
-    @wraps(compute)
-    def wrapped(subject: Subject, /, *args: Rest.args, **keywords: Rest.kwargs) -> Result:
-        others = [
-            at_ends(ends[0], (compute(end, *args, **keywords) for end in ends))
-            for ends in subject.versions()
-        ]
-        return stretched(compute(subject, *args, **keywords), others)
-
-    return wrapped
-
-
-def at_ends(end: Doubted, results: Iterable[Any]) -> list[Any]:
-    return Bounds(results) if end.is_bound else list(results)
+def allowing_for(
+    scenarios: Iterable[Sequence[Subject]], subject: Subject, compute: Callable[[Subject], Result]
+) -> Result:
+    """The result for the subject, with intervals that allow for its versions in the scenarios."""
+    return stretched(compute(subject), list(at_ends(scenarios, compute)))
 
 
 def stretched(result: Any, others: list[list[Any]]) -> Any:
-    """The result with every estimate in it stretched; ``others`` holds it at each doubt's ends."""
+    """The result with every estimate in it stretched; ``others`` holds it at the other ends."""
 
     def part(pick: Callable[[Any, Any], Any], key: Any) -> Any:
-        parts = [type(ends)(pick(end, key) for end in ends) for ends in others]
-        return stretched(pick(result, key), parts)
+        return allowing_for(others, result, lambda each: pick(each, key))
 
     if not others:
         return result
@@ -105,9 +84,9 @@ def stretched_bounds(
 
 
 def _joint_reach(shift: Any, own: Any, at_end: Any) -> Array:
-    """How far a doubt and sampling noise reach together: their hypotenuse, if the noise is even.
+    """How far a scenario and sampling noise reach together: their hypotenuse, for even noise.
 
-    The noise changes along the way to the doubt's end, as when a rate divides the outcome.
+    The noise changes along the way to the scenario's end, as when a rate divides the outcome.
     """
     along = np.sin(_ANGLES)
     noise = np.multiply.outer(own, 1 - along) + np.multiply.outer(at_end, along)

@@ -11,7 +11,7 @@ from scipy import optimize
 
 from halfseen.arrays import Array
 from halfseen.display import Result
-from halfseen.effects.average import effect_of
+from halfseen.effects.average import effect_score
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.partitions import use_threads
@@ -111,9 +111,8 @@ def sensitivity_of(
     study: Study, arm: int, ratios: Array | None = None, best_rate: float = 1.0, level: float = 0.95
 ) -> Sensitivity:
     """``study`` holds the outcome as recorded."""
-    pair, expected = study.trial.pair(arm), study.expected
-    expected = None if expected is None else expected[study.trial.pair_rows(arm)][:, [0, arm]]
-
+    contrast = study.contrast(arm)
+    pair, expected = contrast.pair, contrast.expected
     recorded = pair.arm_totals(pair.share * pair.outcome)
     # An arm with no record shows no variance, yet hides the more the lower its rate is.
     one_more = (recorded == 0) * pair.arm_totals(pair.share**2)
@@ -124,8 +123,9 @@ def sensitivity_of(
     def effect_at(ratio: float) -> Estimate:
         rates = rates_at(ratio)
         trial = replace(pair, outcome=pair.outcome / rates[pair.arm], positive=None)
-        found = effect_of(trial, 1, None if expected is None else expected / rates, level)
-        return found.widened(1.0, float(np.square(one_more / rates).sum()))
+        score = effect_score(trial, 1, None if expected is None else expected / rates)
+        extra = score.extra_variance + np.square(one_more / rates).sum()
+        return replace(score, extra_variance=extra).estimate(level)
 
     flip, low, high = (
         _crossing(lambda ratio, end=end: getattr(effect_at(ratio), end))  # type: ignore[misc]

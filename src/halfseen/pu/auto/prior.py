@@ -6,13 +6,14 @@ import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.blocks import constant_like
-from halfseen.inference import Estimate, critical_value, from_influence, from_std_error
+from halfseen.inference import Estimate, critical_value, cross_fitting_factor, from_std_error
 from halfseen.labelled import Labelled
 from halfseen.linear.penalty import design_effect
 from halfseen.objectives import hidden_probability, loss_at, sigmoid
 from halfseen.pu.auto.blend import Blend
 from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.likelihood import LEVEL, bounded_prior, plausible_priors
+from halfseen.trial.score import Score
 
 # A candidate within so much log-likelihood of the best is not ruled out by the held-out rows.
 _AS_GOOD = 4.0
@@ -47,15 +48,13 @@ def _audited_prior(rows: Labelled, hidden: Array) -> Estimate:
     assert rows.audit is not None
     share, is_audited = rows.weight / rows.weight.sum(), ~np.isnan(rows.audit)
     unlabelled = share * (1 - rows.labelled)
-    stands_for = share * is_audited * unlabelled.sum() / (share @ is_audited)
+    stands_for = is_audited * unlabelled.sum() / (share @ is_audited)
     error = np.nan_to_num(rows.audit - hidden)
-    bias = stands_for @ error / unlabelled.sum()
-    corrected = hidden + bias * (1 - rows.labelled)
-    value = float(share @ corrected)
-    influence = share * (corrected - value) + stands_for * (error - bias)
-    prior = from_influence(value, influence, rows.groups, LEVEL, is_audited.sum())
+    bias = (share * stands_for) @ error / unlabelled.sum()
+    b = hidden + bias * (1 - rows.labelled) + stands_for * (error - bias)
     # One more surprise's worth, or an audit that happened to meet none would seem certain.
-    prior = prior.widened(1.0, float(np.square(stands_for).sum() / is_audited.sum()))
+    unseen = float(np.square(share * stands_for).sum() / is_audited.sum())
+    prior = Score(b, share, rows.groups, is_audited.sum(), extra_variance=unseen).estimate(LEVEL)
     return prior.clipped(float(share @ rows.labelled), 1)
 
 
@@ -74,8 +73,7 @@ def _prior_by_form(maker: Candidates, blend: Blend) -> Estimate:
     allowed = best + noise * _AS_GOOD + _ROUGHNESS * max(constant - best, 0)
     priors = [c.prior for c in blend.candidates if c.loss <= allowed]
     prior = max(map(maker.mean, (blend.models[0].predict(maker.design), rows.labelled)))
-    # The noise is doubled, as for any out-of-fold scores.
-    priors += [prior, *plausible_priors(problem, fit, 2 * noise)]
+    priors += [prior, *plausible_priors(problem, fit, cross_fitting_factor() * noise)]
     labelled = rows.mean(rows.labelled, LEVEL)
     reach = critical_value(LEVEL) * labelled.std_error * prior / labelled.estimate
     below, above = (np.hypot(end(priors) - prior, reach) for end in (min, max))
