@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.explain.subject import one_or_all, subjects
-from halfseen.inference import effective_size, from_influence
+from halfseen.inference import Estimate, effective_size
 from halfseen.labelled import Labelled, read_labelling
 from halfseen.linear.design import LEVEL, Design
 from halfseen.linear.encoder import Encoder
@@ -19,7 +19,8 @@ from halfseen.pu.base import PUEstimator
 from halfseen.results import ResultTable
 from halfseen.tables.schema import positions_of
 from halfseen.tables.vectors import require_length
-from halfseen.trial.doubts import allowing_for_doubts
+from halfseen.trial.doubts import allowing_for, at_ends
+from halfseen.trial.score import Score
 from halfseen.trial.study import Study, read_study
 
 _MOST_KNOTS = 7
@@ -52,11 +53,7 @@ class Evidence:
     predicted: Array
     limits: tuple[float, float]
     quantity: str
-    doubts: Callable[[], Iterable[list[Evidence]]] = tuple
-    is_bound: bool = False
-
-    def versions(self) -> Iterable[list[Evidence]]:
-        return self.doubts()
+    scenarios: Callable[[], Iterable[list[Array]]] = tuple
 
 
 def effect_by_feature(
@@ -113,23 +110,18 @@ def effect_by_feature(
 
 
 def trial_evidence(study: Study, arm: int, predicted: Array) -> Evidence:
-    def doubts() -> Iterable[list[Evidence]]:
-        for ends in study.versions():
-            yield [trial_evidence(end, arm, predicted) for end in ends]
-
     c = study.contrast(arm)
     limits = (-1.0, 1.0) if c.pair.is_chance else (-np.inf, np.inf)
     return Evidence(
         c.rows,
         c.effect,
         c.weight,
-        c.groups,
-        c.treated,
+        c.pair.groups,
+        c.pair.arm,
         predicted[c.rows],
         limits,
         "Effect",
-        doubts,
-        study.trial.is_bound,
+        lambda: at_ends(c.pair.versions(), lambda pair: c.at(pair).effect),
     )
 
 
@@ -150,7 +142,6 @@ def label_evidence(rows: Labelled, positive: Array, propensity: Array, of: str) 
     )
 
 
-@allowing_for_doubts
 def curve_of(
     evidence: Evidence, design: Design, encoder: Encoder, position: int, level: float = 0.95
 ) -> FeatureCurve:
@@ -167,32 +158,29 @@ def curve_of(
     else:
         values, basis, n_joined = _knots(own, encoder, position, fewest)
     weighted = basis.T * evidence.weight
-    inverse, rows = np.linalg.pinv(weighted @ basis), []
-    observed, predicted = (
-        inverse @ (weighted @ each) for each in (evidence.signal, evidence.predicted)
-    )
-    residual = evidence.signal - basis @ observed
-    for value, line, estimate, mean in zip(values, inverse, observed, predicted, strict=True):
-        leverage = weighted.T @ line
-        found = from_influence(
-            estimate,
-            leverage * residual,
-            evidence.groups,
-            level,
-            effective_size(leverage),
-            evidence.strata,
-        )
-        # Where a rare outcome happens not to occur, the rows' own noise is far too small.
-        floor = (
-            0.5
-            * (evidence.weight**2 @ residual**2)
-            * (leverage @ leverage)
-            / (evidence.weight @ evidence.weight)
-        )
-        found = found.widened(1.0, floor - found.std_error**2).clipped(*evidence.limits)
-        rows.append(
-            {"value": value, "observed": found, "predicted": float(np.clip(mean, *evidence.limits))}
-        )
+    inverse = np.linalg.pinv(weighted @ basis)
+    predicted = np.clip(inverse @ (weighted @ evidence.predicted), *evidence.limits).tolist()
+
+    def observed(signal: Array) -> list[Estimate]:
+        fitted, found = inverse @ (weighted @ signal), []
+        residual = signal - basis @ fitted
+        noise = evidence.weight**2 @ residual**2 / (evidence.weight @ evidence.weight)
+        for line, value in zip(inverse, fitted, strict=True):
+            leverage = weighted.T @ line
+            size = effective_size(leverage)
+            score = Score(value + residual, leverage, evidence.groups, size, strata=evidence.strata)
+            # Where a rare outcome happens not to occur, the rows' own noise is far too small.
+            lacking = max(0.0, 0.5 * noise * (leverage @ leverage) - score.spread[0])
+            found.append(
+                replace(score, extra_variance=lacking).estimate(level).clipped(*evidence.limits)
+            )
+        return found
+
+    estimates = allowing_for(evidence.scenarios(), evidence.signal, observed)
+    rows = [
+        {"value": value, "observed": estimate, "predicted": mean}
+        for value, estimate, mean in zip(values, estimates, predicted, strict=True)
+    ]
     return FeatureCurve(rows, name, evidence.quantity, n_joined)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
@@ -83,13 +83,6 @@ class Study:
 
     def contrast(self, arm: int) -> Contrast:
         return self.trial.contrast(arm, self.expected)
-
-    def versions(self) -> Iterator[list[Study]]:
-        for ends in self.trial.versions():
-            studies = [replace(self, trial=end) for end in ends]
-            for study in studies:  # it only takes noise away, so one fit serves all
-                vars(study)["expected"] = self.expected
-            yield studies
 
     def times(self, sign: int) -> Study:
         """The study with its outcome multiplied."""

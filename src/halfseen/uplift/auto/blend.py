@@ -12,17 +12,12 @@ from halfseen.arrays import Array, State
 from halfseen.blocks import rowwise
 from halfseen.errors import warn
 from halfseen.folds import N_FOLDS, less_fold_means, random_folds, sampled
-from halfseen.inference import (
-    Estimate,
-    cluster_inflation,
-    effective_size,
-    from_influence,
-    from_std_error,
-)
+from halfseen.inference import Estimate, cluster_inflation, effective_size, from_std_error
 from halfseen.linear.design import Design, Layout
 from halfseen.objectives import Squared
 from halfseen.stacking import posterior_weights, squared_losses
 from halfseen.trial.data import Trial
+from halfseen.trial.score import Score
 from halfseen.uplift.auto.candidates import Candidate, Candidates
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.residuals import Residuals
@@ -206,9 +201,7 @@ def _noise_variance(
 def _gain(effect: Array, target: Array, weight: Array, pair: Trial) -> Estimate:
     """How much lower the squared error is than that of a constant."""
     saved, share = effect * (2 * target - effect), weight / weight.sum()
-    value = float(share @ saved)
-    gain = from_influence(value, share * (saved - value), pair.groups, 0.95, effective_size(weight))
-    return gain.widened(2.0)  # folds share their training rows
+    return Score(saved, share, pair.groups, effective_size(weight), instability=1.0).estimate()
 
 
 def _entry(name: Any, weight: Any, gain: Estimate) -> dict[str, Any]:
