@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -50,7 +50,7 @@ class Estimate(Figure):
         return {field.name: getattr(self, field.name) for field in fields(Estimate)}
 
     @classmethod
-    def from_dict(cls, fields_by_name: dict[str, Any]) -> Estimate:
+    def from_dict(cls, fields_by_name: dict[str, Any]) -> Self:
         return cls(**{name: float(value) for name, value in fields_by_name.items()})
 
     def times(self, factor: float) -> Estimate:

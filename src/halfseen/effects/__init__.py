@@ -2,6 +2,7 @@
 
 from halfseen.effects.average import average_effect
 from halfseen.effects.diagnostics import Balance, balance
+from halfseen.effects.estimands import Effect
 from halfseen.effects.subgroups import subgroup_effects
 
-__all__ = ["Balance", "average_effect", "balance", "subgroup_effects"]
+__all__ = ["Balance", "Effect", "average_effect", "balance", "subgroup_effects"]

@@ -8,8 +8,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen.arrays import Array
+from halfseen.effects.estimands import (
+    ESTIMANDS,
+    SCALES,
+    Effect,
+    arm_mean,
+    log_ratio,
+    tilted,
+    unlogged,
+)
 from halfseen.effects.matching import matched_score
-from halfseen.inference import Estimate
+from halfseen.errors import InputError
 from halfseen.partitions import use_threads
 from halfseen.scale import scalable
 from halfseen.settings import require_choice
@@ -27,6 +36,8 @@ def average_effect(
     y: Any,
     treatment: Any,
     *,
+    estimand: str = "ate",
+    scale: str = "difference",
     method: str = "aipw",
     caliper: float = 0.2,
     arm: Any = None,
@@ -38,11 +49,18 @@ def average_effect(
     Parameters
     ----------
     y, treatment : (n,) outcomes and arms
+    estimand : {"ate", "att", "atc", "overlap"}
+        Whom the effect is for: everyone, those in the treated arm, those in the control arm, or
+        everyone weighted by p(1 - p), which stresses those who could have been in either.
+    scale : {"difference", "ratio", "odds"}
+        The two means' difference, their ratio, or the ratio of their odds. Ratios are marginal,
+        come back unlogged, and are tested against 1.
     method : {"aipw", "hajek", "horvitz-thompson", "matching"}
         AIPW corrects a cross-fitted model of the outcome on ``X``; without ``X`` it equals
         Hajek, the difference of the weighted means. Horvitz-Thompson divides by n instead of
         by the summed weights: exactly unbiased with known propensities, but noisier.
         Matching pairs each row with the nearest of the other arm by propensity.
+        These last two give differences only.
     caliper : for matching, the farthest match in standard deviations of the propensity's logit
     arm : the treated arm to compare, where there are several
     level : the confidence level
@@ -50,7 +68,7 @@ def average_effect(
 
     Returns
     -------
-    Estimate, or a dict of them by arm where there are several and none is chosen
+    Effect, or a dict of them by arm where there are several and none is chosen
 
     Notes
     -----
@@ -58,10 +76,18 @@ def average_effect(
     the treatment and the outcome.
     """
     require_choice("method", method, METHODS)
-    study = read_study(y, treatment, options)
+    require_choice("estimand", estimand, ESTIMANDS)
+    require_choice("scale", scale, SCALES)
+    asked = {"estimand": estimand, "scale": scale}
+    if method not in ("aipw", "hajek") and (estimand, scale) != ("ate", "difference"):
+        raise InputError(
+            f"The method {method!r} gives only the difference for everyone.",
+            'For another estimand or scale, give method="aipw" or "hajek".',
+        )
+    study = read_study(y, treatment, options, estimand=estimand)
     expected = study.expected if method in ("aipw", "matching") else None
     return study.for_arms(
-        arm, lambda code: effect_of(study.trial, code, expected, level, method, caliper)
+        arm, lambda code: effect_of(study.trial, code, expected, level, method, caliper, **asked)
     )
 
 
@@ -72,25 +98,42 @@ def effect_of(
     level: float = 0.95,
     method: str = "aipw",
     caliper: float = 0.2,
-) -> Estimate:
-    """The mean of a contrast, by default the doubly robust one."""
-    score = trial.scored(lambda version: effect_score(version, arm, expected, method, caliper))
-    return trial.possible(score.estimate(level))
+    *,
+    estimand: str = "ate",
+    scale: str = "difference",
+) -> Effect:
+    """:func:`average_effect` for a trial that has been read."""
+    settings = arm, expected, method, caliper, estimand, scale
+    found = trial.scored(lambda version: effect_score(version, *settings)).estimate(level)
+    found = trial.possible(found) if scale == "difference" else unlogged(found)
+    return Effect(**found.to_dict(), estimand=estimand, scale=scale)
 
 
 def effect_score(
-    trial: Trial, arm: int, expected: Array | None, method: str = "aipw", caliper: float = 0.2
+    trial: Trial,
+    arm: int,
+    expected: Array | None,
+    method: str = "aipw",
+    caliper: float = 0.2,
+    estimand: str = "ate",
+    scale: str = "difference",
 ) -> Score:
     contrast = trial.contrast(arm, expected)
+    pair, people, a = tilted(trial, contrast, estimand)
+    unseen = max(_few_events_variance(people), people.unseen_variance, key=sum)
     if method == "matching":
-        score = matched_score(contrast.pair, contrast.expected, caliper)
+        score = matched_score(pair, contrast.expected, caliper)
     # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
     elif method == "horvitz-thompson" and trial.propensity is not None:
-        score = replace(_unnormalised(trial, arm), n_effective=contrast.pair.n_effective)
-    else:
+        score = replace(_unnormalised(trial, arm), n_effective=pair.n_effective)
+    elif a is None and scale == "difference":
         score = contrast.average
-    extra = _few_events_variance(trial, arm) if trial.is_chance else 0.0
-    return replace(score, extra_variance=max(extra, contrast.pair.unseen_variance.sum()))
+    else:
+        means = [arm_mean(pair, people, a, contrast.expected, code) for code in (0, 1)]
+        if scale != "difference":
+            return log_ratio(means, unseen, people, scale)
+        score = replace(means[0], b=means[1].b - means[0].b)
+    return replace(score, extra_variance=unseen.sum())
 
 
 def _unnormalised(trial: Trial, arm: int) -> Score:
@@ -100,12 +143,12 @@ def _unnormalised(trial: Trial, arm: int) -> Score:
     return replace(used.score(sign * used.outcome), strata=used.arm == arm)
 
 
-def _few_events_variance(trial: Trial, arm: int) -> float:
+def _few_events_variance(pair: Trial) -> Array:
     """An arm with hardly any events shows too little variance: add Agresti and Caffo's."""
-    extra, rates = 0.0, np.abs(trial.arm_totals(trial.share * trial.outcome)).clip(max=1)
-    sizes = 1 / trial.arm_totals(trial.share**2)
-    for size, rate in zip(sizes[[0, arm]].tolist(), rates[[0, arm]].tolist(), strict=True):
-        if size * min(rate, 1 - rate) < _FEW_EVENTS:
-            smoothed = (size * rate + 1) / (size + 2)
-            extra += (smoothed * (1 - smoothed) - rate * (1 - rate)) / size
-    return extra
+    if not pair.is_chance:
+        return np.zeros(2)
+    rate = np.abs(pair.arm_totals(pair.share * pair.outcome)).clip(max=1)
+    size = 1 / pair.arm_totals(pair.share**2)
+    smoothed = (size * rate + 1) / (size + 2)
+    is_few = size * np.minimum(rate, 1 - rate) < _FEW_EVENTS
+    return is_few * (smoothed * (1 - smoothed) - rate * (1 - rate)) / size

@@ -81,7 +81,10 @@ class Ranking:
 
     def estimate(self, make: Callable[[Ranking], Score], level: float) -> Estimate:
         """The estimate of something that is zero where the scores know nothing."""
-        fitted = {"instability": self.instability or 0, "tests_model": self.instability is not None}
+        fitted: Any = {
+            "instability": self.instability or 0,
+            "tests_model": self.instability is not None,
+        }
         score = self.contrast.pair.scored(lambda pair: replace(make(self.at(pair)), **fitted))
         return score.estimate(level)
 

@@ -1,0 +1,98 @@
+"""Whom an effect describes and on which scale: each is a few lines of scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from halfseen.arrays import Array
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
+from halfseen.trial.data import Contrast, Trial
+from halfseen.trial.score import Score
+
+# From a row's chance of treatment and its arm: how much rows like it count, and the score a.
+_TILTS: dict[str, Callable[[Array, Array], tuple[Array, Array]]] = {
+    "att": lambda p, t: (p, t),
+    "atc": lambda p, t: (1 - p, 1 - t),
+    "overlap": lambda p, t: (p * (1 - p), (t - p) ** 2),
+}
+ESTIMANDS = {
+    "ate": "everyone",
+    "att": "the treated",
+    "atc": "the controls",
+    "overlap": "those who could have been in either arm",
+}
+SCALES = {"difference": "", "ratio": "ratio ", "odds": "odds ratio "}
+
+
+@dataclass(frozen=True)
+class Effect(Estimate):
+    """An ``Estimate`` of an average effect, which says whom it describes.
+
+    Attributes
+    ----------
+    estimand : {"ate", "att", "atc", "overlap"}
+    scale : {"difference", "ratio", "odds"}
+        The ``p_value`` and ``is_positive`` of a ratio compare it with 1.
+    """
+
+    estimand: str = "ate"
+    scale: str = "difference"
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether the whole interval lies above no effect."""
+        return self.low > (self.scale != "difference")
+
+    def __str__(self) -> str:
+        whom = "" if self.estimand == "ate" else f" among {ESTIMANDS[self.estimand]}"
+        return f"{SCALES[self.scale]}{super().__str__()}{whom}"
+
+
+def tilted(trial: Trial, contrast: Contrast, estimand: str) -> tuple[Trial, Trial, Any]:
+    """The contrast's rows; the same, weighted to stand for the estimand's people; and ``a``."""
+    if estimand == "ate":
+        return contrast.pair, contrast.pair, None
+    # These people are defined by the two arms alone, so the pair need not stand for the others.
+    pair = replace(contrast.pair, weight=trial.weight[contrast.rows])
+    tilt, a = _TILTS[estimand](pair.chance(1), pair.arm)
+    return pair, replace(pair, weight=pair.weight * tilt), a
+
+
+def arm_mean(pair: Trial, people: Trial, a: Any, expected: Array | None, arm: int) -> Score:
+    """The doubly robust mean outcome of the estimand's people in this arm; see :func:`tilted`."""
+    share = people.share * (pair.arm == arm)
+    modelled = share @ pair.outcome if expected is None else expected[:, arm]
+    portion = 1.0 if a is None else a / (pair.unit_weight @ a)
+    b = portion * modelled + share * (pair.outcome - modelled) / pair.unit_weight
+    return replace(pair.score(b, a=None if a is None else portion), n_effective=people.n_effective)
+
+
+def log_ratio(means: list[Score], unseen: Array, people: Trial, scale: str) -> Score:
+    """The treated arm's mean or odds over the control's, by the delta method on the log scale."""
+    is_odds = scale == "odds"
+    if is_odds and not people.is_chance:
+        raise InputError("Only a binary outcome or a chance has odds.", 'Give scale="ratio".')
+    values = np.array([mean.value for mean in means])
+    seen = people.arm_totals(people.share * people.outcome)
+    for name, *both in zip(people.arms, values, seen, strict=True):
+        if wrong := [m for m in both if m <= 0 or (is_odds and m > 1 - 1e-9)]:
+            raise InputError(
+                f"The mean outcome in the arm {name!r} is {wrong[0]:.3g}, and this scale needs "
+                f"means {'between 0 and 1' if is_odds else 'above 0'}.",
+                'Give scale="difference".',
+            )
+    rest = 1 - is_odds * values
+    slopes, logs = 1 / (values * rest), np.log(values / rest)
+    b = logs[1] - logs[0] + slopes[1] * means[1].influence - slopes[0] * means[0].influence
+    return replace(means[0], b=b, a=None, extra_variance=unseen @ slopes**2)
+
+
+def unlogged(found: Estimate) -> Estimate:
+    # Beyond this a bound says nothing more, and it must stay finite.
+    ratio, low, high = np.exp(np.clip([found.estimate, found.low, found.high], -700, 700)).tolist()
+    return replace(found, estimate=ratio, std_error=ratio * found.std_error, low=low, high=high)
