@@ -9,9 +9,9 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.effects.average import effect_of
+from halfseen.effects.estimands import Effect
 from halfseen.errors import InputError, warn
 from halfseen.folds import generator
-from halfseen.inference import Estimate
 from halfseen.learners import Boosting, models_from_state
 from halfseen.learners.boosted import BoostedModel, boosting_plan
 from halfseen.linear.design import Design
@@ -215,7 +215,7 @@ class UnderreportedUplift(UpliftEstimator):
     def _chances(self, models: list[Any], design: Design) -> Array:
         return sigmoid(arm_logits([each.margins(design) for each in models], len(self._ceiling)))
 
-    def _set_findings(self, effects: list[Estimate], rates: list[float], is_firm: bool) -> None:
+    def _set_findings(self, effects: list[Effect], rates: list[float], is_firm: bool) -> None:
         arms = self.arms_.tolist()
         by_arm = dict(zip(arms, effects, strict=True))
         self.effect_: Any = by_arm if len(arms) > 1 else effects[0]
@@ -241,7 +241,7 @@ class UnderreportedUplift(UpliftEstimator):
         self.footing_, self._ceiling = state["footing"], state["ceiling"]
         if self.footing_ not in FOOTINGS or self._ceiling.shape != (n_arms,):
             raise ValueError("its footing does not fit its arms")
-        effects = list(map(Estimate.from_dict, state["effects"]))
+        effects = list(map(Effect.from_dict, state["effects"]))
         self._set_findings(effects, state["recording_rates"], state["is_identified"])
         self._columns = positions_of(list(state["recording_columns"]), names, "it")
         self._outcome_models = models_from_state(state["outcome_models"], layout, n_arms)

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from halfseen.arrays import Array, State
 from halfseen.effects.average import effect_of
+from halfseen.effects.estimands import Effect
 from halfseen.errors import InputError
 from halfseen.folds import generator, random_folds
-from halfseen.inference import Estimate
 from halfseen.linear.design import Design
 from halfseen.results import ResultTable
 from halfseen.settings import require_choice
@@ -35,7 +35,7 @@ class Segment:
     rows: int
     treated_mean: float
     control_mean: float
-    effect: Estimate
+    effect: Effect
     children: tuple[Segment, ...] = ()
 
     def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Segment]]:
@@ -53,7 +53,7 @@ class Segment:
     @classmethod
     def from_state(cls, state: State) -> Segment:
         means = (float(state[key]) for key in ("treated_mean", "control_mean"))
-        effect = Estimate.from_dict(state["effect"])
+        effect = Effect.from_dict(state["effect"])
         children = tuple(map(cls.from_state, state["children"]))
         return cls(
             str(state["condition"]), int(state["rows"]), next(means), next(means), effect, children
