@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
@@ -105,11 +105,6 @@ class Study:
 
     def contrast(self, arm: int) -> Contrast:
         return self.trial.contrast(arm, self.expected)
-
-    def versions(self) -> Iterator[list[Study]]:
-        """They share the outcome regressions, which only take noise away."""
-        for ends in self.trial.versions():
-            yield [replace(self, trial=end) for end in ends]
 
     def times(self, sign: int) -> Study:
         """The study with its outcome multiplied."""
