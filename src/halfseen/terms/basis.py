@@ -46,6 +46,7 @@ class Basis:
         folds: Array,
         groups: Array | None,
         random: np.random.Generator,
+        max_bins: int | None = None,
     ) -> Basis:
         """The objective's target orders the levels of categories too large for a bin each."""
         if (count := len(np.unique(design.layout.source))) > MOST_FEATURES:
@@ -57,7 +58,8 @@ class Basis:
         def signal() -> tuple[Array, Array, Array]:
             return objective.target, objective.weight, shared_draws(folds, groups, random)
 
-        binner, bins = learn_bins(design, 64 if len(design) < _ROWS_FOR_FINE_BINS else 128, signal)
+        max_bins = max_bins or (64 if len(design) < _ROWS_FOR_FINE_BINS else 128)
+        binner, bins = learn_bins(design, max_bins, signal)
         shapes = learn_shapes(*bin_contents(design, binner, bins), binner.is_category)
         order, by_feature = _fold_by_fold(folds, bins)
         groups = None if groups is None else groups[order]
