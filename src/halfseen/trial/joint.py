@@ -8,7 +8,11 @@ from functools import cached_property
 from typing import Self
 
 from halfseen.arrays import Array, Rows
+from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR
 from halfseen.objectives import Objective
+
+JOINT_PRIORS = (OUTCOME_PRIOR, replace(EFFECT_PRIOR, largest=1.0))
+"""For the terms engine, those of the baseline and of the effect."""
 
 
 @dataclass(frozen=True)

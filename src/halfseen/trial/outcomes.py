@@ -29,6 +29,8 @@ _MOST_PROBE_ROWS = 20_000
 # The share of the variance that is worth the time: it narrows an interval by half as much.
 _WORTHWHILE_GAIN = 0.02
 
+_Fit = Callable[..., list[Array]]
+
 
 def learned_outcomes(design: Design, trial: Trial, learner: Learner, folds: Array) -> Array:
     """(n, arms), with a model for each arm and fold."""
@@ -47,7 +49,8 @@ def learned_outcomes(design: Design, trial: Trial, learner: Learner, folds: Arra
 def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Array:
     """The mix of linear and flexible models, in which the arms share a baseline."""
     linear = cross_fit(folds, partial(_joint_outcomes, design, trial, linear_margins))
-    return _mixed(linear, design, trial, folds, seed) if can_bend(design) else linear
+    fit = partial(flexible_margins, seed=seed, undersmooths=True)
+    return _mixed(linear, design, trial, folds, fit) if can_bend(design) else linear
 
 
 def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Array:
@@ -67,7 +70,7 @@ def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Arr
         for each in (linear[rows][held_out], flexible)
     )
     is_worthwhile = after < (1 - _WORTHWHILE_GAIN) * before
-    return _mixed(linear, design, trial, folds, seed) if is_worthwhile else linear
+    return _mixed(linear, design, trial, folds, fit) if is_worthwhile else linear
 
 
 def read_outcome_predictions(predictions: Any, trial: Trial, are_chances: bool) -> Array:
@@ -85,15 +88,14 @@ def read_outcome_predictions(predictions: Any, trial: Trial, are_chances: bool) 
     return np.column_stack([aligned(column, trial.arm) for column in columns])
 
 
-def _mixed(linear: Array, design: Design, trial: Trial, folds: Array, seed: int) -> Array:
-    fit = partial(flexible_margins, seed=seed)
+def _mixed(linear: Array, design: Design, trial: Trial, folds: Array, fit: _Fit) -> Array:
     flexible = cross_fit(folds, partial(_joint_outcomes, design, trial, fit))
     own = (in_own_arm(each, trial.arm) for each in (linear, flexible))
     return linear + flexible_share(Squared(trial.outcome, trial.weight), *own) * (flexible - linear)
 
 
 def _joint_outcomes(
-    design: Design, trial: Trial, fit: Callable[..., list[Array]], training: Array, held_out: Array
+    design: Design, trial: Trial, fit: _Fit, training: Array, held_out: Array
 ) -> Array:
     """From a model of each treated arm with the control, whose own predictions are averaged."""
     design, seen = design.without_frame(), replace(trial, propensity=None).take(training)
