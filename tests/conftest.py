@@ -1,14 +1,17 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from hypothesis import settings
 
 from halfseen import datasets
 from halfseen.cli import main
+from halfseen.cli.app import app
 
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
@@ -57,9 +60,22 @@ def labelled():
     return mixed_frame(data.X), data.s
 
 
+OPTIONS = {
+    name: {option for each in command.params for option in each.opts}
+    for name, command in typer.main.get_command(app).commands.items()
+}
+
+
+def options_in(message):
+    """Those that it recommends, unless in a sentence that names the command which takes them."""
+    sentences = re.split(r"(?<=[.?])\s", message)
+    own = " ".join(each for each in sentences if not re.search(r"halfseen (uplift|pu)", each))
+    return set(re.findall(r"(?<![\w'-])--[a-z][a-z-]+", own))
+
+
 @pytest.fixture
 def run(tmp_path, capsys, monkeypatch):
-    """Runs the command in an empty folder; returns what it printed."""
+    """Runs the command in an empty folder; returns what it printed, whose options must exist."""
     monkeypatch.chdir(tmp_path)
 
     def call(*words, status=0):
@@ -67,6 +83,8 @@ def run(tmp_path, capsys, monkeypatch):
             main([str(word) for word in words])
         printed = "".join(capsys.readouterr())
         assert stop.value.code == status, printed
+        if words and words[0] in OPTIONS and "Usage:" not in printed and words[0] != "demo":
+            assert options_in(printed) <= OPTIONS[words[0]], printed
         return printed
 
     return call

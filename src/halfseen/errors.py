@@ -21,6 +21,7 @@ class InputError(ValueError):
 
     def __init__(self, cause: str, way_out: str = "", command: str = "") -> None:
         super().__init__(f"{cause} {way_out}".strip())
+        self.cause = cause
         self.command_message = f"{cause} {command or way_out}".strip()
 
 

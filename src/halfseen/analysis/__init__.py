@@ -158,13 +158,13 @@ def evaluate(
     given = dict(locals())
     from halfseen.analysis.evaluation import evaluate_pu, evaluate_uplift
 
-    run = run_of(table, options, set(_COLUMNS) - {"exclude", "all_features", "id"})
+    run = run_of(table, options, set(_COLUMNS) - {"id"})
     columns, own = chosen(ColumnChoice, options), option_text(score, "score")
     if label is None:
         other = None if compare is None else option_text(compare, "compare")
         return evaluate_uplift(run, chosen(TrialChoice, given), columns, own, other, folds)
-    unused = treatment, control, outcome, good, compare, folds, columns.features
-    if observational or any(each is not None for each in unused):
+    unused = treatment, control, outcome, good, compare, folds
+    if observational or columns.has_features or any(each is not None for each in unused):
         raise InputError("--label goes only with --positive, --propensity, --groups and --weight.")
     return evaluate_pu(run, chosen(LabelChoice, given), columns, own)
 
@@ -197,6 +197,6 @@ def target(
     given = dict(locals())
     from halfseen.analysis.targeting import run_target
 
-    run = run_of(table, options, ["id", "groups", "baseline", "as_of"])
+    run = run_of(table, options, ["id", "groups", "exclude", "baseline", "as_of"])
     money, design = chosen(Money, given), chosen(TrialChoice, given)
     return run_target(run, model, money, chosen(ColumnChoice, options), design, allow_drift)

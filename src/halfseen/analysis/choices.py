@@ -30,6 +30,10 @@ class ColumnChoice:
     weight: str | None = None
     as_of: str | None = None
 
+    @property
+    def has_features(self) -> bool:
+        return self.all_features or self.features is not None or self.exclude is not None
+
 
 @dataclass(frozen=True)
 class _Optional:

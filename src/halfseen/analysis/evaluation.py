@@ -62,7 +62,7 @@ def evaluate_uplift(
     other: str | None,
     folds: str | None,
 ) -> Analysis:
-    if trial.observational and choice.features is None:
+    if trial.observational and not choice.has_features:
         raise InputError(
             "--observational needs the columns that decided the arm.", "Give --features."
         )
@@ -84,7 +84,7 @@ def evaluate_uplift(
                 None if s is None else metrics.CrossFitted(s, selection.kept(fold)) for s in scores
             ]
         inputs: Any = columns.inputs() | {"control": trial.control, "random_state": run.seed}
-        if choice.features is not None:
+        if choice.has_features:
             inputs |= {"X": columns.features(), "baseline": selection.baseline}
             inputs["as_of"] = selection.as_of
         study = read_study(inputs.pop("y"), inputs.pop("treatment"), inputs)

@@ -71,9 +71,12 @@ def _read_censored(
     is_named = "=" in choice.event and choice.event.strip() not in data.names
     event, _, label = choice.event.rpartition("=") if is_named else (choice.event, "", None)
     clock, event = selection.claim(choice.time, "--time"), selection.claim(event, "--event")
-    feature, labels = data.feature(clock), read_labels(data.labels(event, label), label)
-    time = data.numbers(clock)
-    read_times(Column(clock, np.nan_to_num(time), reading=feature.reading))
+    times, labels = (
+        data.as_trained(clock, None, None),
+        read_labels(data.labels(event, label), label),
+    )
+    time = times.values
+    read_times(Column(clock, np.nan_to_num(time), reading=times.reading))
     selection.require(~np.isnan(time), clock)
     selection.require(labels.codes >= 0, event)
     if len(labels.values) > 2 and label is not None:

@@ -43,11 +43,6 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[An
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise InputError(f"{existing} is not a folder that can be written.", "Give another --out.")
-    if names and MODEL not in names and _holds_a_fit(folder):
-        raise InputError(
-            f"{folder} holds a fitted model, whose report would be replaced.",
-            f"Give another --out, such as {folder / 'evaluation'}",
-        )
     inputs = [each.stat() for each in sources if each.exists()]
     for path in [run.out / name for name in names] or [run.out]:
         earlier = existing_file(path)
@@ -59,13 +54,6 @@ def check_outputs(run: Run, names: Sequence[str] = (), other_inputs: Sequence[An
             raise InputError(
                 f"{path} exists.", "Give another --out, or --overwrite to replace a file."
             )
-
-
-def _holds_a_fit(folder: Path) -> bool:
-    try:
-        return (folder / MODEL).exists() and "method" in json.loads((folder / SUMMARY).read_bytes())
-    except (OSError, ValueError, TypeError):  # not a summary of ours
-        return False
 
 
 def save_results(run: Run, result: Analysis) -> list[str]:

@@ -192,7 +192,11 @@ class Selection:
     def identity(self) -> dict[str, Array]:
         """The columns that lead an output file: the row's number, and its identifier."""
         named = self.choice.id
-        ids = {} if named is None else {named.strip(): self.data.text(named.strip())[self.rows]}
+        ids = (
+            {}
+            if named is None
+            else {named.strip(): self.data.identifiers(named.strip())[self.rows]}
+        )
         free = {
             f"id_{n}" if n in _OUTPUT_NAMES or n.startswith("uplift") else n: v
             for n, v in ids.items()

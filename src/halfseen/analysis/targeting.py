@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -30,10 +33,12 @@ from halfseen.metrics.scores import by_arm
 from halfseen.report.targeting import targeting_in_words
 from halfseen.tables.columns import Column
 from halfseen.tables.labels import label_key
+from halfseen.tables.reading import DATE
 from halfseen.tables.schema import positions_of
 from halfseen.tables.text import level_text
 
 _SLOPE_SPREAD = 0.5
+_OUTCOME_OPTION = re.compile(r"--(audited|control|event|good|horizon|positive|record)")
 
 
 def run_target(
@@ -54,7 +59,11 @@ def run_target(
             "Give --value, in the money of --cost"
             + (": negative if the outcome is a bad one." if goal is None else f", for {goal}."),
         )
-    with collected_notes() as notes, file_for(model, run, "Ranking for a budget") as data:
+    with (
+        collected_notes() as notes,
+        _with_outcome_as_trained(),
+        file_for(model, run, "Ranking for a budget") as data,
+    ):
         if not getattr(model, "is_identified_", True):
             warn("The trial left the recording rates wide open, and these decisions rest on them.")
         selection = Selection(data, replace(choice, id=id_for(model, data, choice.id)))
@@ -96,6 +105,18 @@ def run_target(
         unit = "" if money.value is not None or goal is None else f" in {goal}"
         paragraphs = targeting_in_words(plan, arms, gain, unit, has_forecast)
         return Targets(table, len(effects), notes(), plan=plan, gain=gain, paragraphs=paragraphs)
+
+
+@contextmanager
+def _with_outcome_as_trained() -> Iterator[None]:
+    """The model says how a new trial's outcome is read, so no option for that can be advised."""
+    try:
+        yield
+    except InputError as error:
+        if _OUTCOME_OPTION.search(error.command_message):
+            way_out = "Give the arm and the outcome in the same columns and values as in training."
+            raise InputError(error.cause, way_out) from None
+        raise
 
 
 def _saved_evidence(model: Any) -> tuple[Goal | None, list[tuple[float, ...]]]:
@@ -153,11 +174,14 @@ def _new_trial(
     # The features check the design, and censoring and recording may depend on them.
     schema, rows = model._encoder.schema, selection.rows
     names = schema.names if schema.has_names else list(X)
+    excluded = selection.data.find_all(selection.choice.exclude, "--exclude")
+    X = {name: column.take(rows) for name, column in X.items() if name not in excluded}
+    has_dates = sum(column.reading.kind == DATE for column in X.values()) > 1
     vouched = [names[p] for p in positions_of(model.baseline, schema.names, "baseline")]
     return columns.inputs() | {
-        "X": {name: column.take(rows) for name, column in X.items()},
+        "X": X or None,
         "baseline": [name for name in (*vouched, *selection.baseline) if name in X],
-        "as_of": None if schema.as_of is None else names[schema.as_of],
+        "as_of": names[schema.as_of] if schema.as_of is not None and has_dates else None,
     }
 
 

@@ -206,6 +206,8 @@ def evaluate(
         str | None, text("Each row's fold, if the scores were cross-fitted here.")
     ] = None,
     features: Annotated[str | None, text("Columns known beforehand, to adjust for.", "A,B")] = None,
+    exclude: o.Exclude = None,
+    all_features: o.AllFeatures = False,
     groups: o.Groups = None,
     weight: o.Weight = None,
     propensity: Annotated[
@@ -253,6 +255,7 @@ def target(
     groups: o.Groups = None,
     propensity: o.Propensity = None,
     observational: o.Observational = False,
+    exclude: Annotated[str | None, text("Features not to adjust the new trial for.", "A,B")] = None,
     baseline: o.Baseline = None,
     as_of: o.AsOf = None,
     allow_drift: o.AllowDrift = False,

@@ -133,6 +133,15 @@ class DataFile:
         """The cells as written, "" where empty."""
         return self._values(f"coalesce(c{self._places[name]}, '')")
 
+    def identifiers(self, name: str) -> Array:
+        """For an output to be joined on: whole numbers and text as the file stores them."""
+        place = self._places[name]
+        kind = self._grid.kinds[place]
+        if kind in ("INTEGER", "BIGINT") and not self._grid.has_row(f"r{place} IS NULL"):
+            return self._values(f"r{place}")
+        is_stored_text = kind == "VARCHAR" and self._grid.separator is None
+        return self._values(f"coalesce(r{place}, '')") if is_stored_text else self.text(name)
+
     def as_stored(self, names: list[str], is_text: bool, lengths: list[int]) -> Iterator[Any]:
         """Blocks of these lengths, with an Arrow array for each column: as stored, or its text."""
         form = "coalesce(c{}, '')" if is_text else "r{}"
@@ -178,9 +187,9 @@ class DataFile:
         )
         if column.is_hashed:
             return column
-        return (
-            _finite(parsed(column)) if holds_numbers(column) else replace(column, is_category=True)
-        )
+        if not holds_numbers(column):
+            return replace(column, is_category=True)
+        return _finite(parsed(column, is_new_feature=True))
 
     def as_trained(self, name: str, levels: list[str] | None, trained: Reading | None) -> Column:
         """The column as a model knows it: a category with these levels, or numbers."""

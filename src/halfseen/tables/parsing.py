@@ -55,12 +55,16 @@ def holds_dates(column: Column) -> bool:
     return _kind_of(map(level_text, column.levels)) == DATE
 
 
-def parsed(column: Column, trained: Reading | None = None) -> Column:
+def parsed(column: Column, trained: Reading | None = None, is_new_feature: bool = False) -> Column:
     """The column as numbers, with the reading that gave them; ``trained`` is a model's."""
     if column.is_hashed:
         raise InputError(f"Column {column.name!r} should hold numbers.", "It holds mostly text.")
     markers = (*column.reading.missing, *(trained or PLAIN).missing)
-    found = column if column.levels is None else _Cells(column, trained, markers).parsed()
+    found = (
+        column
+        if column.levels is None
+        else _Cells(column, trained, markers, is_new_feature).parsed()
+    )
     if markers:
         found = _without_codes(found, markers, trained or found.reading)
     if trained is not None:
@@ -75,6 +79,7 @@ class _Cells:
     column: Column
     trained: Reading | None
     markers: tuple[str, ...]
+    may_be_category: bool
 
     @cached_property
     def texts(self) -> dict[int, str]:
@@ -188,7 +193,7 @@ class _Cells:
         repair = f"Write them all alike, such as {_EXAMPLES[kind]}"
         marker = shlex.quote(f'"{text}"' if "," in text else text)
         in_python, in_command = "", ""
-        if self.trained is None:
+        if self.may_be_category:
             in_python = " or, if the column is a category, give it a categorical type"
             in_command = "; if the column is a category, name it in --categorical"
         return InputError(

@@ -219,7 +219,7 @@ def learn_schema(
                 raise hashing.too_many_levels(column.name)
             dropped.append(position)
         elif holds_numbers(column):
-            column = _with_years(parsed(column))
+            column = _with_years(parsed(column, is_new_feature=True))
             if is_free and _numbers_rows(column):
                 dropped.append(position)
             else:
