@@ -250,7 +250,8 @@ def simulate_labelling(
     random = generator(random_state)
     classes = read_labelled(y, pos_label).values.astype(int)
     design = learn_encoder(X, np.ones(len(classes)))[1]
-    table = np.hstack([design.dense, *([] if design.sparse is None else [design.sparse.toarray()])])
+    marks = design.marks()
+    table = np.hstack([design.numbers(), *([] if marks is None else [marks.toarray()])])
     table = table[:, np.ptp(table, axis=0) > 0]
     table = 2 * (table - table.min(axis=0)) / np.ptp(table, axis=0) - 1
     cluster = KMeans(5, n_init=1, random_state=random.integers(2**31)).fit_predict(table)

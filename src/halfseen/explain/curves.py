@@ -13,8 +13,9 @@ from halfseen.errors import InputError
 from halfseen.explain.subject import one_or_all, subjects
 from halfseen.inference import effective_size, from_influence
 from halfseen.labelled import Labelled, read_labelling
-from halfseen.linear.design import LEVEL, Design
+from halfseen.linear.design import FLAG, LEVEL, Design
 from halfseen.linear.encoder import Encoder
+from halfseen.linear.knots import FEWEST_OUTLIERS
 from halfseen.pu.base import PUEstimator
 from halfseen.results import ResultTable
 from halfseen.tables.schema import positions_of
@@ -24,6 +25,7 @@ from halfseen.trial.study import Study, read_study
 
 _MOST_KNOTS = 7
 _MOST_LEVELS = 12
+_MOST_TIERS = 3
 _FEWEST_ROWS = 20
 
 
@@ -32,7 +34,7 @@ class FeatureCurve(ResultTable):
     """A row for each ``value``: the ``observed`` estimate, and the model's mean ``predicted``.
 
     For a number, the first ``n_joined`` values are knots, and both curves are straight between
-    them. The rest are levels, or "missing".
+    them. The rest are levels, "missing", or outliers: a common one by its value, others together.
     """
 
     feature: str
@@ -214,10 +216,13 @@ def _levels(own: Design, levels: list[str], fewest: float) -> tuple[list[Any], A
 def _knots(
     own: Design, encoder: Encoder, position: int, fewest: float
 ) -> tuple[list[Any], Any, int]:
-    slot, picks = encoder.schema.numeric.index(position), np.eye(own.width)
-    numbers = own.stored_margins(0.0, picks[0]) * encoder.divisor[slot] + encoder.shift[slot]
-    is_gap = own.stored_margins(0.0, picks[-1]) > 0 if own.width > 1 else np.zeros(len(own), bool)
-    known = numbers[~is_gap]
+    slot = encoder.schema.numeric.index(position)
+    numbers = own.numbers()[:, 0].astype(float) * encoder.divisor[slot] + encoder.shift[slot]
+    low, high = encoder.knots[slot].bulk if slot in encoder.knots else (-np.inf, np.inf)
+    is_date, least = position in encoder.schema.dates, max(fewest / 4, FEWEST_OUTLIERS)
+    is_gap = own.stored_margins(0.0, 1.0 * (own.layout.role == FLAG)) > 0
+    is_bulk = ~is_gap & (numbers >= low) & (numbers <= high)
+    known = numbers[is_bulk]
     count = int(np.clip(np.sqrt(len(known) / fewest), 2, _MOST_KNOTS))
     knots = (
         np.unique(np.quantile(known, np.linspace(0.01, 0.99, count), method="nearest"))
@@ -226,10 +231,24 @@ def _knots(
     )
     if len(knots) == 1:  # a rare flag, or nearly always zero
         knots = np.unique([known.min(), known.max()])
-    tents = [np.interp(numbers, knots, peak) * ~is_gap for peak in np.eye(len(knots))]
-    values = [float(f"{knot:.12g}") for knot in knots]
-    if position in encoder.schema.dates:
-        values = (86_400 * knots).astype("datetime64[s]").tolist()
-    has_gaps = bool(is_gap.sum() >= fewest / 4 or not len(known))
-    basis = np.column_stack(tents + [1.0 * is_gap] * has_gaps)
-    return values + ["missing"] * has_gaps, basis, len(knots)
+    tents = [np.interp(numbers, knots, peak) * is_bulk for peak in np.eye(len(knots))]
+    # On the bulk's axis, outliers would squeeze it into a point.
+    apart = {"missing": is_gap} if is_gap.sum() >= fewest / 4 or is_gap.all() else {}
+    for word, is_far in (("low", numbers < low), ("high", numbers > high)):
+        tiers, sizes = np.unique(numbers[is_far], return_counts=True)
+        commonest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TIERS])
+        for tier in tiers[commonest[sizes[commonest] >= least]]:
+            shown = _shown(tier, is_date)
+            apart[str(shown) if is_date else f"{shown:.12g}"] = numbers == tier
+            is_far = is_far & (numbers != tier)
+        if is_far.sum() >= least:
+            apart[f"{word} outliers"] = is_far
+    apart = apart if tents or apart else {"outliers": ~is_gap}
+    values = [*(_shown(knot, is_date) for knot in knots), *apart]
+    return values, 1.0 * np.column_stack([*tents, *apart.values()]), len(knots)
+
+
+def _shown(value: float, is_date: bool) -> Any:
+    if is_date:
+        return np.asarray(86_400 * value).astype("datetime64[s]").item()
+    return float(f"{value:.12g}")

@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy.special import logit
 from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError
-from halfseen.folds import generator
+from halfseen.errors import InputError, warn
+from halfseen.folds import generator, spread_rows
+from halfseen.learners.base import Model
+from halfseen.learners.foreign_input import declare_categories, input_for
+from halfseen.learners.reweighting import reweighting_setting
+from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsLearner
 from halfseen.linear.design import Design
-from halfseen.linear.encoder import MOST_EXACT_SPARSE
 from halfseen.objectives import Link, Objective
 
 _PROBE_ROWS = 150
 _MOST_BAGS = 10
+# So many training rows show a fit's mean probability to within about a hundredth.
+_CHECKED_ROWS = 2000
+# A shift in the logit beyond this, odds of 1.2 to 1, is more than rounding or light shrinkage.
+_MATERIAL_SHIFT = 0.2
+# A balanced learner gives the same answer, to within this, whatever the share of positives.
+_SAME_ANSWER = 0.05
+_POSITIVE_LOSSES = re.compile("poisson|tweedie|gamma|cross_entropy", re.IGNORECASE)
+_UNDO = "or wrap the learner in CalibratedClassifierCV, which undoes the weights."
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class ForeignModel:
         total = np.full(
             len(design), sum(m for m in self.members if isinstance(m, float)), dtype=float
         )
-        X = _input_for(fitted[0], design) if fitted else None
+        X = input_for(fitted[0], design) if fitted else None
         mean = (total + sum(_predict_mean(member, X) for member in fitted)) / len(self.members)
         return mean.clip(0, 1) if self.is_probability else mean
 
@@ -49,7 +61,10 @@ class ForeignLearner:
     """Gives an estimator soft targets and weights in a form that it handles correctly.
 
     Whether it honours weights, and negative ones, is tried out rather than assumed: some
-    estimators accept weights and ignore them, or drop negative ones without a word.
+    estimators accept weights and ignore them, or drop negative ones without a word. So is whether
+    it reweights classes, and whether its loss takes a negative target.
+
+    ``balances`` says that weights are there to balance two arms, in a fit of their difference.
     """
 
     def __init__(self, estimator: Any, random_state: Any, balances: bool = False) -> None:
@@ -70,12 +85,14 @@ class ForeignLearner:
                 f"{self._name} gives no probabilities (predict_proba).",
                 "Wrap it in CalibratedClassifierCV, or choose another learner.",
             )
-        settings = estimator.get_params()
-        if any(key.endswith("class_weight") and value for key, value in settings.items()):
+        if found := reweighting_setting(estimator):
             raise InputError(
-                f"{self._name} has class_weight set, which distorts its probabilities.",
-                "Leave class_weight at None.",
+                f"{found[0]} has {found[1]} set, which reweights the classes and so distorts "
+                "the probabilities.",
+                f"Leave {'the sampling' if found[1] == 'sampling_strategy' else found[1]} out, "
+                + _UNDO,
             )
+        settings = estimator.get_params()
         self._random = generator(random_state)
         seed = int(self._random.integers(2**31))
         unseeded = [
@@ -83,7 +100,8 @@ class ForeignLearner:
         ]
         self._estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
         self._honours: dict[bool, bool] = {}
-        self._has_coefficients = False
+        self._has_coefficients = self._keeps_shares = False
+        self._takes_negative: bool | None = None
 
     def fit(
         self,
@@ -91,12 +109,20 @@ class ForeignLearner:
         objective: Objective,
         groups: Array | None = None,
         previous: Any = None,
-    ) -> ForeignModel:
+    ) -> Model:
         is_probability = objective.link is Link.LOGIT
         rows = np.flatnonzero(objective.weight)
         target, weight = objective.target[rows], objective.weight[rows]
         if target.min() == target.max():
             return ForeignModel([float(target[0])], is_probability)
+        if not is_probability and target.min() < 0 and not self.takes_negative_targets(design):
+            if not self._balances:
+                warn(
+                    f"The loss of {self._name} cannot fit a target with negative values, so "
+                    "halfseen's own learner fits it. To keep yours, give it squared error."
+                )
+            own = TermsLearner(self._random, EFFECT_PRIOR if self._balances else OUTCOME_PRIOR)
+            return own.fit(design, objective, groups)
         if not is_regressor(self._estimator):
             if not is_probability:
                 raise InputError(
@@ -122,7 +148,52 @@ class ForeignLearner:
             members = [self._fit_drawn(design, rows, target, weight, count)]
         else:
             members = [self._fit(design.take(rows), target, weight)]
-        return ForeignModel(members, is_probability)
+        model = ForeignModel(members, is_probability)
+        if not (is_regressor(self._estimator) or self._keeps_shares) and weight.min() > 0:
+            self._refuse_reweighting(model, design, objective)
+        return model
+
+    def takes_negative_targets(self, design: Design) -> bool:
+        """False for a Poisson, Tweedie or gamma loss, which fits positive targets only."""
+        if self._takes_negative is None:
+            # Names come first, since LightGBM prints "Fatal" when it is tried.
+            is_named = any(
+                key.endswith(("objective", "loss")) and _POSITIVE_LOSSES.search(value)
+                for key, value in self._estimator.get_params().items()
+                if isinstance(value, str)
+            )
+            self._takes_negative = not is_regressor(self._estimator) or (
+                not is_named
+                and (
+                    self._probe(design, [-2.0, -4.0])[0] < 0
+                    # A learner that misses positive targets too says nothing about its loss.
+                    or not 0.6 < self._probe(design, [0.5, 1.0])[0] < 0.9
+                )
+            )
+        return self._takes_negative
+
+    def _refuse_reweighting(
+        self, model: ForeignModel, design: Design, objective: Objective
+    ) -> None:
+        """Catch what no setting's name gives away. Only a fit that misses its mean is probed."""
+        rows = np.flatnonzero(objective.weight)
+        rows = rows[spread_rows(len(rows), min(len(rows), _CHECKED_ROWS))]
+        found = np.average(model.predict(design.take(rows)), weights=objective.weight[rows])
+        if abs(_shift(found, objective.mean_target())) < _MATERIAL_SHIFT:
+            return
+        shares = np.array([1, 2, 3]) / 4
+        answers = [self._probe(design, 1 * (np.arange(4) < 4 * each))[0] for each in shares]
+        # Class weights shift every logit alike, and balancing forgets the share altogether. A
+        # learner that is merely timid or noisy does neither.
+        shifts = _shift(np.array(answers), shares)
+        is_shifted = np.abs(shifts).min() > max(_MATERIAL_SHIFT, np.ptp(shifts))
+        if is_shifted or np.ptp(answers) < _SAME_ANSWER:
+            raise InputError(
+                f"{self._name} reweights the classes, which distorts its probabilities: on rows "
+                f"of which 25% were positive it answered {answers[0]:.0%}.",
+                f"Leave out whatever weights or balances the classes, {_UNDO}",
+            )
+        self._keeps_shares = True
 
     def _fit_drawn(
         self, design: Design, rows: Array, target: Array, weight: Array, size: int
@@ -137,35 +208,44 @@ class ForeignLearner:
 
     def _fit(self, design: Design, target: Array, weight: Array | None) -> Any:
         estimator = clone(self._estimator)
-        X, keyword = _input_for(estimator, design), _weight_keyword(estimator)
-        if weight is None or keyword is None:
-            estimator.fit(X, target)
-        else:
-            # With routing on, as a search needs it, a pipeline refuses weights given by step.
-            with config_context(enable_metadata_routing=False):
-                estimator.fit(X, target, **{keyword: weight})
+        X, keyword = input_for(estimator, design), _weight_keyword(estimator)
+        arguments = declare_categories(estimator, design)
+        if weight is not None and keyword is not None:
+            arguments[keyword] = weight
+        # With routing on, as a search needs it, a pipeline refuses weights given by step.
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(X, target, **arguments)
         return estimator
+
+    def _probe(self, design: Design, targets: Any, weights: Any = None) -> tuple[float, Any]:
+        """Fit rows that each come with all the targets; returns the mean answer and the fit."""
+        some = np.linspace(0, len(design) - 1, _PROBE_ROWS).astype(int)
+        probe = design.take(np.repeat(some, len(targets)))
+        weight = None if weights is None else np.tile(weights, _PROBE_ROWS)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                fitted = self._fit(probe, np.tile(targets, _PROBE_ROWS), weight)
+                return float(_predict_mean(fitted, input_for(fitted, probe)).mean()), fitted
+        except Exception:  # each library refuses in its own way
+            return np.nan, None
 
     def _honours_weights(self, design: Design, signed: bool) -> bool:
         """Show it the same rows as positives and negatives, and see where its answer lands."""
         if signed not in self._honours:
             targets, weights = ([1, 0, 0], [2.0, 2.0, -1.0]) if signed else ([1, 0], [3.0, 1.0])
-            some = np.linspace(0, len(design) - 1, _PROBE_ROWS).astype(int)
-            probe = design.take(np.repeat(some, len(targets)))
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    tiled = (np.tile(part, _PROBE_ROWS) for part in (targets, weights))
-                    fitted = self._fit(probe, *tiled)
-                    self._has_coefficients = hasattr(
-                        fitted[-1] if hasattr(fitted, "steps") else fitted, "coef_"
-                    )
-                    answer = _predict_mean(fitted, _input_for(fitted, probe)).mean()
-            except Exception:  # each library refuses weights in its own way
-                answer = np.nan
+            answer, fitted = self._probe(design, targets, weights)
+            last = fitted[-1] if hasattr(fitted, "steps") else fitted
+            self._has_coefficients |= hasattr(last, "coef_")
             # Weights that are ignored or dropped give one half or less.
             self._honours[signed] = bool(abs(answer - (2 / 3 if signed else 3 / 4)) < 0.1)
         return self._honours[signed]
+
+
+def _shift(found: Any, share: Any) -> Array:
+    """How far a probability lies from a share, on the logit scale."""
+    found, share = np.clip([found, share], 1e-9, 1 - 1e-9)
+    return logit(found) - logit(share)
 
 
 def _as_hard_labels(rows: Array, target: Array, weight: Array) -> tuple[Array, Array, Array]:
@@ -195,21 +275,3 @@ def _predict_mean(estimator: Any, X: Any) -> Array:
     if is_regressor(estimator):
         return np.asarray(estimator.predict(X), dtype=float).reshape(-1)
     return np.asarray(estimator.predict_proba(X)[:, list(estimator.classes_).index(1)], dtype=float)
-
-
-def picks_columns(estimator: Any) -> bool:
-    return any(hasattr(part, "transformers") for part in estimator.get_params().values())
-
-
-def _input_for(estimator: Any, design: Design) -> Any:
-    """The user's own columns for an estimator that picks columns itself; else plain numbers."""
-    if design.frame is not None and picks_columns(estimator):
-        return design.frame.to_native()
-    if design.sparse is None:
-        return design.dense
-    if design.layout.is_wide and design.dense.shape[1] == 0:
-        return sparse.csr_matrix(design.sparse)
-    # Many estimators take dense input only, so the rarest levels of large categories are dropped.
-    shares = design.layout.centre[design.dense.shape[1] :]
-    commonest = np.sort(np.argsort(-np.abs(shares), kind="stable")[: 2 * MOST_EXACT_SPARSE])
-    return np.hstack([design.dense, design.sparse[:, commonest].toarray()])

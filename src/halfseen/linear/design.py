@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,10 @@ import scipy.sparse
 from halfseen.arrays import Array, Rows
 from halfseen.blocks import Blocked, rowwise, summed
 from halfseen.errors import InputError
+from halfseen.linear.knots import Knots
 from halfseen.partitions import add_up, run_all, split_rows
 
-NUMBER, FLAG, LEVEL = range(3)
+NUMBER, FLAG, RAMP, LEVEL = range(4)
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,16 @@ class Layout:
     source : (width,) array
         The position of the input column from which it comes.
     role : (width,) array
-        Whether it is a NUMBER, a FLAG for a missing one, or a LEVEL; they come in that order.
+        Whether it is a NUMBER, a FLAG for a missing one, a RAMP among its outliers, or a LEVEL;
+        they come in that order.
     family : (width,) array
-        Columns of one family share a penalty. Each large category is a family of its own.
+        Columns of one family share a penalty. Each large category is a family above 0.
     n_exact : int
         The first so many columns get exact curvature, the others its diagonal.
     is_wide : bool
         Whether numeric columns are among the others.
+    knots : dict
+        For each input column with outliers, by position, its knots in the stored units.
     """
 
     centre: Array
@@ -48,6 +52,7 @@ class Layout:
     family: Array
     n_exact: int
     is_wide: bool
+    knots: dict[int, Knots] = field(default_factory=dict)
 
     @cached_property
     def feature(self) -> Array:
@@ -59,7 +64,18 @@ class Layout:
         n_exact = int(np.count_nonzero(columns < self.n_exact))
         names = ("centre", "scale", "spread", "source", "role", "family")
         parts = {name: getattr(self, name)[columns] for name in names}
-        return Layout(**parts, n_exact=n_exact, is_wide=self.is_wide and n_exact < len(columns))
+        is_wide = self.is_wide and n_exact < len(columns)
+        return Layout(**parts, n_exact=n_exact, is_wide=is_wide, knots=self.knots)
+
+    @cached_property
+    def outlying(self) -> dict[int, tuple[int, Knots]]:
+        """By design column, each number with outliers: its place in ``Design.real``, and knots."""
+        places = {position: place for place, position in enumerate(self.knots)}
+        columns = np.flatnonzero(np.isin(self.source[self.role == NUMBER], list(places)))
+        return {
+            column: (places[position], self.knots[position])
+            for column, position in zip(columns.tolist(), self.source[columns], strict=True)
+        }
 
     def with_flags(self, count: int) -> Layout:
         """The layout with so many numbers of 0 or 1 put first, as features of their own."""
@@ -95,6 +111,8 @@ class Design:
     layout: Layout
     frame: Any = None
     """The same rows of the user's data frame, for learners that want it."""
+    real: Any = None
+    """The numbers in ``layout.knots`` as they are, or None. The matrix holds their splines."""
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -125,7 +143,36 @@ class Design:
         is_plain = isinstance(rows, slice) or is_blocked
         dense = self.dense[rows] if is_plain else _gather_rows(self.dense, rows)  # type: ignore[arg-type]
         sparse = None if self.sparse is None else self.sparse[rows]
-        return Design(dense, sparse, self.layout, None if self.frame is None else self.frame[rows])
+        frame, real = (None if part is None else part[rows] for part in (self.frame, self.real))
+        return Design(dense, sparse, self.layout, frame, real)
+
+    def numbers(self) -> Array:
+        """The NUMBER columns in their stored units, with outliers at their real values."""
+        count = int(np.count_nonzero(self.layout.role == NUMBER))
+        numbers = self.dense if count == self.dense.shape[1] else self.sparse[:, :count].toarray()
+        if self.layout.outlying:
+            numbers = numbers.astype(float)
+        for column, (place, _) in self.layout.outlying.items():
+            numbers[:, column] = self.real[:, place]
+        return numbers
+
+    def marks(self) -> Any:
+        """The columns after the numbers as CSR, or None. Only flags and levels have entries."""
+        role = self.layout.role
+        count = int(np.count_nonzero(role == NUMBER))
+        marks = self.sparse if count == self.dense.shape[1] else self.sparse[:, count:]
+        if self.layout.knots and marks is not None:
+            marks = marks.tocsr(copy=True)
+            marks.data[role[count + marks.indices] == RAMP] = 0
+            marks.eliminate_zeros()
+        return marks
+
+    @rowwise
+    def has_lone_outlier(self) -> Array:
+        found = np.zeros(len(self), bool)
+        for place, knots in self.layout.outlying.values():
+            found |= knots.is_lone(self.real[:, place])
+        return found
 
     def without_frame(self) -> Design:
         """The design for our own engines, whose rows are then cheaper to take."""
@@ -144,13 +191,13 @@ class Design:
         within, beyond = columns[columns < split], columns[columns >= split] - split
         dense = self.dense if len(within) == split else self.dense[:, within]
         sparse = self.sparse[:, beyond] if len(beyond) else None
-        return Design(dense, sparse, self.layout.select(columns))
+        return Design(dense, sparse, self.layout.select(columns), real=self.real)
 
     def with_flags(self, flags: Array) -> Design:
         """The design with these (n, k) columns put first."""
         layout = self.layout.with_flags(flags.shape[1])
         if self.dense.shape[1] or self.sparse is None:
-            return Design(np.hstack([flags, self.dense]), self.sparse, layout)
+            return Design(np.hstack([flags, self.dense]), self.sparse, layout, real=self.real)
         return Design(
             self.dense,
             scipy.sparse.hstack([scipy.sparse.csr_array(flags), self.sparse], "csr"),
@@ -164,7 +211,7 @@ class Design:
             raise InputError(
                 "One table is sparse and the other is dense.", "Give both in one form."
             )
-        rest = frame = None
+        rest = frame = real = None
         if self.sparse is not None:
             own, given = self.sparse.tocoo(copy=True), other.sparse.tocoo(copy=True)
             own.data *= keeps[own.row, source[split + own.col]]
@@ -176,9 +223,10 @@ class Design:
             frame = self.frame.with_columns(
                 both.get_column(c)[rows + len(self) * ~keep] for c, keep in picks
             )
-        return Design(
-            np.where(keeps[:, source[:split]], self.dense, other.dense), rest, self.layout, frame
-        )
+        if self.real is not None:
+            real = np.where(keeps[:, list(self.layout.knots)], self.real, other.real)
+        dense = np.where(keeps[:, source[:split]], self.dense, other.dense)
+        return Design(dense, rest, self.layout, frame, real)
 
     def scaled(self) -> Any:
         """The columns in their standard units but not centred, as one dense or sparse matrix."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,14 @@ from scipy import sparse
 
 from halfseen.arrays import Array, State
 from halfseen.blocks import Blocked, rowwise, summed
-from halfseen.errors import InputError, listed, row_name, warn
-from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
+from halfseen.errors import InputError, row_name
+from halfseen.linear.design import FLAG, LEVEL, NUMBER, RAMP, Design, Layout
+from halfseen.linear.knots import Knots, stored
+from halfseen.linear.limits import Limits
 from halfseen.linear.moments import dense_moments, sparse_moments
-from halfseen.linear.wild import Limits, find_limits
+from halfseen.linear.outliers import find_outliers
 from halfseen.partitions import add_up, split_rows
-from halfseen.tables.schema import Features, Schema, learn_schema, positions_of
+from halfseen.tables.schema import Features, Schema, learn_schema
 from halfseen.tables.vectors import require_length
 
 # Exact curvature costs rows x columns^2, so it is kept to so many columns of each kind.
@@ -24,6 +26,8 @@ MOST_EXACT_DENSE = 1000
 MOST_EXACT_SPARSE = 256
 # A category with more levels than this gets a penalty of its own, as a random effect would.
 _LEVELS_FOR_OWN_PENALTY = 16
+# Ramps get one too, or a large step would take the penalty off all the other columns.
+_RAMP_FAMILY = -2
 # Up to this size a double-precision copy costs nothing worth saving.
 _SMALL_TABLE_CELLS = 1_000_000
 _PER_NUMBER = ("fill", "shift", "divisor")
@@ -32,12 +36,12 @@ _PER_COLUMN = ("centre", "scale", "spread")
 
 @dataclass(frozen=True)
 class Encoder:
-    """Builds the design: the numbers, a flag for each one with gaps, then one column a level.
+    """Builds the design: the numbers, flags for gaps, ramps for outliers, then one column a level.
 
     Attributes
     ----------
     fill : (numeric columns,) array
-        The training mean, which stands in for a missing number.
+        The training mean, outliers apart, which stands in for a missing number.
     shift, divisor : (numeric columns,) arrays
         Numbers are stored as ``(value - shift) / divisor``. That changes awkward columns only.
     flagged : array
@@ -46,8 +50,10 @@ class Encoder:
         See :class:`Layout`.
     is_sparse : bool
         Whether the numbers came as a sparse matrix.
+    knots : dict
+        The knots of each numeric column that had outliers, in rising order of column.
     limits : Limits or None
-        Beyond these a number counts as missing.
+        Only from a format-1 file: beyond these a number counts as missing.
     """
 
     schema: Schema
@@ -59,6 +65,7 @@ class Encoder:
     scale: Array
     spread: Array
     is_sparse: bool
+    knots: dict[int, Knots] = field(default_factory=dict)
     limits: Limits | None = None
 
     def design(self, X: Any) -> Design:
@@ -78,25 +85,33 @@ class Encoder:
     @cached_property
     def layout(self) -> Layout:
         numeric = np.array(self.schema.numeric, dtype=int)
-        source = [numeric, numeric[self.flagged]]
-        family = [np.zeros(len(numeric) + len(self.flagged), int)]
-        is_wide = len(family[0]) > (MOST_EXACT_SPARSE if self.is_sparse else MOST_EXACT_DENSE)
-        n_exact, level_count = 0 if is_wide else len(family[0]), 0
+        ramped = [slot for slot, knots in self.knots.items() for _ in range(knots.n_ramps)]
+        source = [numeric, numeric[self.flagged], numeric[ramped]]
+        counts = [len(part) for part in source]
+        family = [np.repeat([0, 0, _RAMP_FAMILY], counts)]
+        is_wide = sum(counts[:2]) > (MOST_EXACT_SPARSE if self.is_sparse else MOST_EXACT_DENSE)
+        n_exact, level_count = 0 if is_wide else sum(counts), 0
         for _, position, width in _category_order(self.schema):
             source.append(np.full(width, position))
             family.append(np.full(width, 1 + position if width > _LEVELS_FOR_OWN_PENALTY else 0))
             level_count += width
             n_exact += width if level_count <= MOST_EXACT_SPARSE and not is_wide else 0
         sources, families = np.concatenate(source), np.concatenate(family)
-        role = np.repeat([NUMBER, FLAG, LEVEL], [len(numeric), len(self.flagged), level_count])
+        role = np.repeat([NUMBER, FLAG, RAMP, LEVEL], [*counts, level_count])
+        knots = {
+            int(numeric[slot]): each.stored(self.shift[slot], self.divisor[slot])
+            for slot, each in self.knots.items()
+        }
         return Layout(
-            self.centre, self.scale, self.spread, sources, role, families, n_exact, is_wide
+            self.centre, self.scale, self.spread, sources, role, families, n_exact, is_wide, knots
         )
 
     def column_names(self) -> list[str]:
         names, numeric = self.schema.names, self.schema.numeric
         columns = [names[position] for position in numeric]
         columns += [f"{columns[slot]} is missing" for slot in self.flagged]
+        for slot, knots in self.knots.items():
+            columns += knots.ramp_names(columns[slot])
         for _, position, _ in _category_order(self.schema):
             levels = self.schema.categories[position]
             columns += [
@@ -108,7 +123,8 @@ class Encoder:
     def state(self) -> State:
         parts = {name: getattr(self, name) for name in (*_PER_NUMBER, *_PER_COLUMN, "flagged")}
         state = {"schema": self.schema.state(), "is_sparse": self.is_sparse, **parts}
-        # Nested, so that a release that knows no limits refuses the file and does not misread it.
+        if self.knots:
+            state["knots"] = [{"column": j} | each.state() for j, each in self.knots.items()]
         return state if self.limits is None else {"limits": self.limits.state(), "within": state}
 
     @classmethod
@@ -118,12 +134,16 @@ class Encoder:
             return replace(plain, limits=Limits.from_state(state["limits"], len(plain.fill)))
         schema = Schema.from_state(state["schema"])
         count, flagged = len(schema.numeric), state["flagged"].astype(int, casting="safe")
+        saved = state.get("knots", [])
+        knots = {range(count).index(each["column"]): Knots.from_state(each) for each in saved}
         width = count + len(flagged) + sum(size for _, _, size in _category_order(schema))
+        width += sum(each.n_ramps for each in knots.values())
         lengths = dict.fromkeys(_PER_NUMBER, count) | dict.fromkeys(_PER_COLUMN, width)
         if (
             any(state[name].shape != (length,) for name, length in lengths.items())
             or not np.array_equal(flagged, np.intersect1d(flagged, np.arange(count)))
             or not (state["divisor"] > 0).all()
+            or [each["column"] for each in saved] != sorted(knots)
         ):
             raise ValueError("the encoder's arrays do not fit its schema")
         with np.errstate(all="ignore"):
@@ -131,21 +151,32 @@ class Encoder:
         if not np.allclose(centre, state["centre"][:count]):
             raise ValueError("the encoder's means disagree")
         parts = {name: state[name] for name in lengths}
-        return cls(schema, flagged=flagged, is_sparse=bool(state["is_sparse"]), **parts)
+        return cls(
+            schema, flagged=flagged, is_sparse=bool(state["is_sparse"]), knots=knots, **parts
+        )
 
     def _build(self, features: Features, gaps: Array) -> Design:
         numbers = features.numbers
         _refuse_infinite(numbers, gaps, self.schema)
         is_small = numbers.shape[0] * numbers.shape[1] <= _SMALL_TABLE_CELLS
         is_ours = features.is_copy and not isinstance(numbers, Blocked)
-        parts = self._columns(numbers, features.codes, gaps, is_ours, is_small)
-        return Design(*parts, self.layout, features.frame)
+        dense, rest, real = self._columns(numbers, features.codes, gaps, is_ours, is_small)
+        return Design(dense, rest, self.layout, features.frame, real)
 
     @rowwise
     def _columns(
         self, numbers: Any, codes: list[Array], gaps: Array, is_ours: bool, is_small: bool
-    ) -> tuple[Array, Any]:
-        blocks = [self._flags(numbers)] if len(self.flagged) else []
+    ) -> tuple[Array, Any, Any]:
+        blocks, real = [self._flags(numbers)] if len(self.flagged) else [], None
+        if self.knots:
+            if sparse.issparse(numbers):
+                numbers = numbers.toarray()
+            elif numbers.dtype == np.float32 and is_small:
+                numbers = numbers.astype(float)
+            elif not is_ours:
+                numbers = numbers.copy(order="K")
+            (ramps, real), is_ours = self._split_off_outliers(numbers), True
+            blocks += [ramps] if ramps.shape[1] else []
         if codes:
             blocks.append(_one_hot(codes, self.schema))
         if sparse.issparse(numbers) and not self.shift.any():
@@ -158,7 +189,18 @@ class Encoder:
         else:
             dense = self._stored_dense(numbers, gaps, is_ours)
         rest = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None)
-        return dense, rest
+        return dense, rest, real
+
+    def _split_off_outliers(self, numbers: Array) -> tuple[Any, Array]:
+        """Leave the bulk's lines in ``numbers``, and return the ramps and the real values."""
+        ramps, real = [], np.empty((len(numbers), len(self.knots)))
+        for place, (slot, knots) in enumerate(self.knots.items()):
+            values, mean = numbers[:, slot].astype(float), self.fill[slot]
+            filled = np.where(np.isnan(values), mean, values)
+            real[:, place] = stored(filled, self.shift[slot], self.divisor[slot])
+            ramps.append(knots.ramps(values))
+            numbers[:, slot] = knots.line(values, mean)
+        return sparse.hstack(ramps, format="csr"), real
 
     def _stored_dense(self, numbers: Array, gaps: Array, is_copy: bool) -> Array:
         changed = np.union1d(gaps, np.flatnonzero((self.shift != 0) | (self.divisor != 1)))
@@ -198,41 +240,43 @@ def learn_encoder(
     schema, features = learn_schema(X, baseline, **reading)
     numbers = features.numbers
     require_length(numbers.shape[0], len(weight), "X")
-    is_sparse, limits = sparse.issparse(numbers), None
+    is_sparse = sparse.issparse(numbers)
+    knots: dict[int, Knots] = {}
     if is_sparse:
         _refuse_infinite(numbers, _columns_with_gaps(numbers), schema)
-        moments = sparse_moments(numbers, weight, numbers.shape[1] > MOST_EXACT_SPARSE)
+        whole = moments = sparse_moments(numbers, weight, numbers.shape[1] > MOST_EXACT_SPARSE)
     else:
-        moments = dense_moments(numbers, weight)
-        vouched = np.isin(schema.numeric, positions_of(baseline, schema.names, "baseline"))
-        if (limits := find_limits(numbers, weight, moments, vouched)) is not None:
-            names = [schema.names[schema.numeric[column]] for column in limits.columns]
-            warn(
-                f"A few values of {listed(names)} lie far beyond all the others, as a code such as "
-                "9999 does, and count as missing. If they are real, declare the column as baseline."
-            )
-            features = limits.applied(features)
-            numbers = features.numbers
-            moments = dense_moments(numbers, weight)
-    mean, spread, gap_share = moments.mean, moments.spread, moments.missing_share
+        whole = dense_moments(numbers, weight)
+        knots, moments = find_outliers(numbers, weight, whole)
+    mean, spread, gap_share = moments.mean, moments.spread, whole.missing_share
     shift = np.where(moments.is_awkward & (not is_sparse), mean, 0)
     divisor = np.where(moments.is_awkward & (spread > 0), spread, 1)
     flagged = np.flatnonzero((gap_share > 0) & (gap_share < 1))
-    shares = [gap_share[flagged]]
+    # The means of each further column and of its square, which are the same for a flag.
+    powers = [np.tile(gap_share[flagged], (2, 1))]
+    if knots:
+        powers.append(_ramp_sums(numbers, weight, knots) / weight.sum())
     for slot, _, width in _category_order(schema):
-        shares.append(np.bincount(features.codes[slot] + 1, weight, width) / weight.sum())
-    share = np.concatenate(shares)
+        sizes = np.bincount(features.codes[slot] + 1, weight, width)
+        powers.append(np.tile(sizes / weight.sum(), (2, 1)))
+    share, squared = np.hstack(powers)
     centre = np.concatenate([(mean - shift) / divisor, share])
     number_scale = np.divide(divisor, moments.unit, out=np.zeros(len(mean)), where=spread > 0)
     scale = np.concatenate([number_scale, (share > 0) & (share < 1 - 1e-12)])
-    spreads = scale * np.concatenate(
-        [spread / divisor * np.sqrt((1 - gap_share).clip(0)), np.sqrt(share * (1 - share).clip(0))]
-    )
+    number_spread = spread / divisor * np.sqrt((1 - moments.missing_share).clip(0))
+    spreads = scale * np.concatenate([number_spread, np.sqrt((squared - share**2).clip(0))])
     encoder = Encoder(
-        schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse, limits
+        schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse, knots
     )
     gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
     return encoder, encoder._build(features, gaps)
+
+
+@summed
+def _ramp_sums(numbers: Array, weight: Array, knots: dict[int, Knots]) -> Array:
+    """The weighted sums of each ramp and of its square, (2, ramps)."""
+    ramps = [each.ramps(numbers[:, slot].astype(float)) for slot, each in knots.items()]
+    return np.hstack([[weight @ each, weight @ each.power(2)] for each in ramps])
 
 
 def _category_order(schema: Schema) -> list[tuple[int, int, int]]:

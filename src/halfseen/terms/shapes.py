@@ -16,6 +16,8 @@ _PRIOR = {"line": 0.4, "rank": 0.05, "bend": 0.12, "ramp": 0.1, "bump": 0.08, "s
 # A shape that is tall in a few rows would let them swing the fit.
 _TALLEST = 1.5
 _GAP_PRIOR = 0.2
+# For each side: that its outliers differ from the bulk, along a line, or from some point on.
+_OUTLIER_PRIOR = {"all": 0.2, "line": 0.2, "step": 0.1}
 _MOST_LEVELS_TO_NEGATE = 16
 
 Family = tuple[Array, Any, bool]
@@ -52,15 +54,17 @@ class Shapes:
         return first, self.prior[shape] + self.prior[opposite]
 
 
-def learn_shapes(counts: Array, means: Array, is_category: Array) -> Shapes:
-    """The shapes for features whose bins hold ``counts`` rows with these ``means``."""
+def learn_shapes(counts: Array, means: Array, sides: Array, is_category: Array) -> Shapes:
+    """The shapes for features whose bins are as ``bin_contents`` says."""
     tables, priors = [np.ones((1, counts.shape[1]), bool)], [np.zeros(1)]
     opposites, starts = [np.zeros(1, int)], [1]
-    for count, mean, has_levels in zip(counts, means, is_category, strict=True):
+    for count, mean, side, has_levels in zip(counts, means, sides, is_category, strict=True):
         share = count / count.sum()
-        values, weights, are_flags = zip(
-            *(_levels(share) if has_levels else _curves(share, mean)), strict=True
+        # Curves are drawn through the bulk, which outliers would squeeze into a point.
+        families = (
+            _levels(share) if has_levels else _curves(share * (side == 0), mean * (side == 0))
         )
+        values, weights, are_flags = zip(*families, *_outliers(share, mean, side), strict=True)
         sizes = list(map(len, values))
         table, first = np.concatenate(values, dtype=np.float32), starts[-1]
         is_negated = not has_levels or len(table) <= _MOST_LEVELS_TO_NEGATE
@@ -86,6 +90,22 @@ def _levels(share: Array) -> list[Family]:
     bins = np.arange(len(share))
     distinct = present if len(present) > 2 else present[1:]
     return [(bins == distinct[:, None], share[distinct] ** 0.5, True)]
+
+
+def _outliers(share: Array, mean: Array, side: Array) -> list[Family]:
+    """Shapes that are 0 in the bulk."""
+    bins, found = np.arange(len(share)), list[Family]()
+    for sign in np.unique(side[(side != 0) & (share > 0)]):
+        is_far = side == sign
+        found.append((is_far[None], _OUTLIER_PRIOR["all"], True))
+        inner = np.flatnonzero(is_far & (share > 0))[::sign][1:]
+        if len(inner):
+            usual = np.average(mean, weights=(share + 1e-12) * (side == 0))
+            line = np.where(is_far & (share > 0), np.abs(mean - usual), 0)
+            steps = is_far & (sign * bins >= sign * inner[:, None])
+            found.append((line[None] / line.max() * _TALLEST, _OUTLIER_PRIOR["line"], False))
+            found.append((steps, _OUTLIER_PRIOR["step"] / len(inner), True))
+    return found
 
 
 def _curves(share: Array, mean: Array) -> list[Family]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from halfseen.blocks import look_up, rowwise, summed
 from halfseen.errors import InputError
 from halfseen.folds import sampled, spread_rows
 from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design, Layout
+from halfseen.linear.knots import FEWEST_OUTLIERS, Knots
 from halfseen.partitions import run_all
 from halfseen.settings import require_count
 
@@ -23,6 +23,8 @@ _ENCODING_FOLDS = 5
 _CLEAR_SIGNAL = 2.0
 _RUN = 16
 _FEATURES_TO_PICK_FROM = 32
+# Outliers are few but may hold much of the outcome, so each side may take this share of the bins.
+_BINS_FOR_OUTLIERS = 1 / 8
 
 Signal = Callable[[], tuple[Array, Array, Array]]
 """Gives each row's response, its weight, and a number from 0 to 1 that its group shares."""
@@ -35,7 +37,7 @@ class Binner:
     Attributes
     ----------
     edges : (numbers, a multiple of 16) array, padded with the largest float
-    bin_of : (flags and levels,) array, the bin that each of those design columns stands for
+    bin_of : (columns after the numbers,) array, the bin that each flag or level stands for
     n_bins, is_category : (features,) arrays
         A category with more levels than bins counts as a number: its levels' shrunken mean.
     """
@@ -63,10 +65,11 @@ class Binner:
         bins = np.zeros((len(design), width), np.uint8)
 
         def fill(rows: slice) -> None:
-            numbers, flags = _numbers_and_flags(design.take(rows))
+            part = design.take(rows)
+            numbers, flags = part.numbers(), part.marks()
             bin_numbers(numbers[:, picked], edges, bins[rows])
             if flags is not None:
-                starts, columns = (part.astype(np.int64) for part in (flags.indptr, flags.indices))
+                starts, columns = (each.astype(np.int64) for each in (flags.indptr, flags.indices))
                 bin_flags(starts, columns, feature, self.bin_of, bins[rows])
 
         run_all(fill, design.partitions())
@@ -154,18 +157,28 @@ def learn_bins(design: Design, max_bins: int, signal: Signal) -> tuple[Binner, A
     return binner, bins
 
 
-def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Array]:
-    """The rows in each bin, (features, bins), and the mean of their numbers or else the bin."""
+def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Array, Array]:
+    """Each bin's rows, the mean of their numbers or else the bin, and its side: (features, bins).
+
+    The side is -1 for a bin of low outliers, 1 for one of high outliers, and otherwise 0.
+    """
     n_bins = int(binner.n_bins.max())
     means = np.tile(np.arange(n_bins, dtype=float), (bins.shape[1], 1))
-    rows = _sample_rows(len(design))
+    rows, sides = _sample_rows(len(design)), np.zeros(means.shape, np.int8)
     counts, bins = _bin_counts(bins, n_bins), bins[rows]
-    for feature, numbers in enumerate(_numbers_and_flags(design.without_frame().take(rows))[0].T):
-        cells = bins[:, feature]
-        means[feature] = np.bincount(cells, numbers, n_bins) / np.bincount(
-            cells, None, n_bins
-        ).clip(1)
-    return counts, means
+    for feature, numbers in enumerate(design.without_frame().take(rows).numbers().T):
+        cells, knots = bins[:, feature], _knots_of(design.layout, feature)
+        sizes = np.bincount(cells, None, n_bins).clip(1)
+        if knots is None:
+            means[feature] = np.bincount(cells, numbers, n_bins) / sizes
+            continue
+        # Held to the knots, or a lone outlier would move its bin's mean; and a sum could overflow.
+        held = numbers.clip(knots.edges[0], knots.edges[-1])
+        means[feature] = np.bincount(cells, held / sizes[cells], n_bins)
+        (low, high), edges = knots.bulk, binner.edges[feature]
+        sides[feature, 1 : 1 + np.count_nonzero(edges < low)] = -1
+        sides[feature, 2 + np.count_nonzero(edges <= high) :] = 1
+    return counts, means, sides
 
 
 @rowwise
@@ -182,16 +195,13 @@ def _sample_rows(n_rows: int) -> Rows:
     return spread_rows(n_rows, _SAMPLE_ROWS) if n_rows > _SAMPLE_ROWS else slice(0, n_rows)
 
 
-def _numbers_and_flags(design: Design) -> tuple[Array, Any]:
-    count = int(np.count_nonzero(design.layout.role == NUMBER))
-    if count == design.dense.shape[1]:
-        return design.dense, design.sparse
-    return design.sparse[:, :count].toarray(), design.sparse[:, count:]
+def _knots_of(layout: Layout, column: int) -> Knots | None:
+    return layout.outlying[column][1] if column in layout.outlying else None
 
 
 def _edges(design: Design, feature: Array, max_bins: int) -> Array:
-    """Midpoints between the values at evenly spaced ranks, or between all where they are few."""
-    numbers, flags = _numbers_and_flags(design.without_frame().take(_sample_rows(len(design))))
+    sample = design.without_frame().take(_sample_rows(len(design)))
+    numbers, flags = sample.numbers(), sample.marks()
     is_flag = design.layout.role == FLAG
     gaps = {}
     if is_flag.any():
@@ -205,13 +215,39 @@ def _edges(design: Design, feature: Array, max_bins: int) -> Array:
         values = np.sort(
             np.delete(numbers[:, column], gaps[column]) if column in gaps else numbers[:, column]
         )
-        steps = np.flatnonzero(values[1:] > values[:-1])
-        if len(steps) > max_bins - 2:
-            steps = steps[_spread_out(steps, len(values), max_bins - 1)]
-        edges[column, : len(steps)] = values[steps].astype(float) / 2 + values[steps + 1] / 2
+        if (knots := _knots_of(design.layout, column)) is None:
+            cuts = _cuts(values, max_bins - 1)
+        else:
+            cuts = _cuts_with_outliers(values, knots, max_bins - 1)
+        edges[column, : len(cuts)] = cuts
 
     run_all(fill, range(len(edges)))
     return edges
+
+
+def _cuts(values: Array, n_bins: int) -> Array:
+    """Midpoints between sorted values at evenly spaced ranks, or between all where they are few."""
+    steps = np.flatnonzero(values[1:] > values[:-1])
+    if len(steps) >= n_bins:
+        steps = steps[_spread_out(steps, len(values), n_bins)]
+    return values[steps].astype(float) / 2 + values[steps + 1] / 2
+
+
+def _cuts_with_outliers(values: Array, knots: Knots, n_bins: int) -> Array:
+    """Outliers get bins of their own, unless they are too few: then they join the bulk's last."""
+    (low, high), cuts = knots.bulk, list[float]()
+    for side, far in zip(knots.sides, (values[values < low], values[values > high]), strict=True):
+        if len(side) == 1 or len(cuts) + 1 >= n_bins:
+            continue
+        cuts.append(side[0] / 2 + side[1] / 2)
+        taken = 0
+        for cut in _cuts(far, max(int(_BINS_FOR_OUTLIERS * n_bins), 1)):
+            count = np.searchsorted(far, cut)
+            if taken + FEWEST_OUTLIERS <= count <= len(far) - FEWEST_OUTLIERS:
+                cuts.append(cut)
+                taken = count
+    bulk = values[(values >= low) & (values <= high)]
+    return np.unique(np.append(cuts, _cuts(bulk, n_bins - len(cuts))))
 
 
 def _spread_out(steps: Array, n_values: int, n_bins: int) -> Array:

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.linear.design import Design
+from halfseen.linear.design import FLAG, Design
 from halfseen.linear.encoder import Encoder
 from halfseen.trees.binning import Binner
 
@@ -32,7 +32,7 @@ def conditions_of(
     if n_left == 0:
         return f"{name} is missing", f"{name} is known"
     own = design.of_columns(columns[:1])
-    values, edge = own.stored_margins(0.0, np.ones(1)), binner.edges[feature, n_left - 1]
+    values, edge = own.numbers()[:, 0].astype(float), binner.edges[feature, n_left - 1]
     cut = edge * encoder.divisor[feature] + encoder.shift[feature]
     # Rounding may move the cut by a fraction of the way to the nearest value, and no further.
     slack = np.abs(values - edge)[values != edge].min() * encoder.divisor[feature] / 2
@@ -45,7 +45,7 @@ def conditions_of(
             else np.datetime64(round(cut * 86_400), "s")
         )
     words = [f"{name} <= {shown}", f"{name} > {shown}"]
-    if len(columns) > 1:  # the column had gaps
+    if FLAG in encoder.layout.role[columns]:
         side = int(goes_right[0])
         words[side] = f"({words[side]} or missing)"
     return words[0], words[1]

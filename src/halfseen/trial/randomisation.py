@@ -64,7 +64,7 @@ def require_randomised(design: Design, trial: Trial, names: list[str], baseline:
 
 def _arms_in_doubt(design: Design, trial: Trial) -> list[int]:
     """The treated arms, less those for which a sample rules out any material gap."""
-    if len(trial) < 3 * _SAMPLE_ROWS or design.layout.family.any():
+    if len(trial) < 3 * _SAMPLE_ROWS or (design.layout.family > 0).any():
         return list(trial.treated_arms)
     rows = spread_rows(len(trial), _SAMPLE_ROWS)
     sample, columns = trial.take(rows), design.without_frame().take(rows)

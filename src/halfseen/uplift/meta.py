@@ -11,6 +11,7 @@ from halfseen.arrays import Array
 from halfseen.errors import InputError
 from halfseen.folds import random_folds
 from halfseen.learners import Boosting, Learner, flexible_learner
+from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.terms import EFFECT_PRIOR
 from halfseen.linear.design import Design
 from halfseen.objectives import Squared
@@ -28,7 +29,8 @@ class TwoStageLearner(ModelPerArm):
     estimator : classifier or regressor, optional
         The learner of the outcomes; halfseen's terms engine by default.
     effect_estimator : regressor, optional
-        The learner of the effects. By default it is ``estimator``, unless that is a classifier.
+        The learner of the effects. By default it is ``estimator``, unless that is a classifier
+        or has a loss for positive targets only, such as Tweedie's.
     n_folds : int
 
     The other parameters and the attributes are those of
@@ -60,14 +62,18 @@ class TwoStageLearner(ModelPerArm):
 
     def _fit(self, design: Design, trial: Trial) -> None:
         require_count("n_folds", self.n_folds, 2)
-        first, second = flexible_learner(self.estimator, self.random_state), self._effect_learner()
+        first = flexible_learner(self.estimator, self.random_state)
+        second = self._effect_learner(design)
         folds = random_folds(trial.strata(), trial.groups, self.n_folds, self.random_state)
         expected, self._models = expected_outcomes(design, trial, first, folds), []
         for arm in trial.treated_arms:
             rows, pair = trial.pair_rows(arm), trial.pair(arm)
             target, weight = self._stand_in(pair, expected[rows][:, [0, arm]])
             objective = Squared(target, weight / weight.mean())
-            own = self._effect_design(design.take(rows), pair, expected[rows][:, [0, arm]])
+            own = design.take(rows)
+            # Another library's model may not cope with levels that it never saw.
+            if not isinstance(second, ForeignLearner):
+                own = self._effect_design(own, pair, expected[rows][:, [0, arm]])
             self._models.append(second.fit(own, objective, pair.groups))
 
     def _effect_design(self, design: Design, pair: Trial, expected: Array) -> Design:
@@ -79,7 +85,7 @@ class TwoStageLearner(ModelPerArm):
     def _predict_arm(self, design: Design, place: int) -> Array:
         return self._possible(self._models[place].predict(design))
 
-    def _effect_learner(self) -> Learner:
+    def _effect_learner(self, design: Design) -> Learner:
         chosen = self.effect_estimator
         if chosen is None:
             chosen = self.estimator if _regresses(self.estimator) else None
@@ -88,7 +94,16 @@ class TwoStageLearner(ModelPerArm):
                 f"The effect_estimator {chosen!r} is not a regressor.",
                 "Effects are amounts, even for a binary outcome: give a regressor, or None.",
             )
-        return flexible_learner(chosen, self.random_state, EFFECT_PRIOR)
+        learner = flexible_learner(chosen, self.random_state, EFFECT_PRIOR)
+        if not isinstance(learner, ForeignLearner) or learner.takes_negative_targets(design):
+            return learner
+        if self.effect_estimator is not None:
+            raise InputError(
+                f"The loss of the effect_estimator {type(chosen).__name__} cannot fit negative "
+                "values, which effects can have.",
+                "Give it as estimator, to fit the outcomes, and leave effect_estimator at None.",
+            )
+        return flexible_learner(None, self.random_state, EFFECT_PRIOR)
 
 
 class XLearner(TwoStageLearner):
@@ -110,9 +125,6 @@ class XLearner(TwoStageLearner):
 
         The outcome models' errors are shared within a level, so they would pass for effects.
         """
-        chosen = self.estimator if self.effect_estimator is None else self.effect_estimator
-        if _regresses(chosen) and not isinstance(chosen, Boosting):
-            return design  # another library's model may not cope with levels that it never saw
         layout, scores = design.layout, pair.effects_for_all(1, expected)
         weight = pair.weight * pair.chance(0) * pair.chance(1)
         real, apparent = (

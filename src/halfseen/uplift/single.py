@@ -9,7 +9,7 @@ import numpy as np
 from halfseen.arrays import Array, State
 from halfseen.errors import InputError
 from halfseen.learners import flexible_learner, models_from_state
-from halfseen.learners.foreign import picks_columns
+from halfseen.learners.foreign_input import picks_columns
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic, Squared
 from halfseen.trees.binning import can_bin
