@@ -15,7 +15,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from halfseen.arrays import Array
-from halfseen.errors import InputError, warn
+from halfseen.errors import InputError, listed, warn
 from halfseen.folds import generator, spread_rows
 from halfseen.learners.base import Model
 from halfseen.learners.foreign_input import declare_categories, input_for
@@ -100,7 +100,7 @@ class ForeignLearner:
         ]
         self._estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
         self._honours: dict[bool, bool] = {}
-        self._has_coefficients = self._keeps_shares = False
+        self._has_coefficients = self._keeps_shares = self._has_warned = False
         self._takes_negative: bool | None = None
 
     def fit(
@@ -148,6 +148,14 @@ class ForeignLearner:
             members = [self._fit_drawn(design, rows, target, weight, count)]
         else:
             members = [self._fit(design.take(rows), target, weight)]
+        if design.layout.outlying and not self._has_warned and _is_bare_line(members[0]):
+            self._has_warned = True
+            names = [knots.name for _, knots in design.layout.outlying.values()]
+            warn(
+                f"Some values of {listed(names)} lie far beyond the others, and can flatten the "
+                f"line that {self._name} fits. If they are codes such as 9999, replace them by "
+                "NaN. Otherwise transform the column, or use halfseen's own learner."
+            )
         model = ForeignModel(members, is_probability)
         if not (is_regressor(self._estimator) or self._keeps_shares) and weight.min() > 0:
             self._refuse_reweighting(model, design, objective)
@@ -235,11 +243,20 @@ class ForeignLearner:
         if signed not in self._honours:
             targets, weights = ([1, 0, 0], [2.0, 2.0, -1.0]) if signed else ([1, 0], [3.0, 1.0])
             answer, fitted = self._probe(design, targets, weights)
-            last = fitted[-1] if hasattr(fitted, "steps") else fitted
-            self._has_coefficients |= hasattr(last, "coef_")
+            self._has_coefficients |= _has_coefficients(fitted)
             # Weights that are ignored or dropped give one half or less.
             self._honours[signed] = bool(abs(answer - (2 / 3 if signed else 3 / 4)) < 0.1)
         return self._honours[signed]
+
+
+def _has_coefficients(fitted: Any) -> bool:
+    return hasattr(fitted[-1] if hasattr(fitted, "steps") else fitted, "coef_")
+
+
+def _is_bare_line(fitted: Any) -> bool:
+    """Whether a linear model got the numbers at most rescaled; other steps may tame outliers."""
+    steps = [step for _, step in getattr(fitted, "steps", [])[:-1]]
+    return _has_coefficients(fitted) and all(hasattr(step, "scale_") for step in steps)
 
 
 def _shift(found: Any, share: Any) -> Array:

@@ -59,6 +59,10 @@ def declare_categories(estimator: Any, design: Design) -> dict[str, Any]:
     if library is None or not (positions := _categories(library, booster, design)):
         return {}
     is_category = np.isin(np.sort(_sources(design)), positions)
+    settings = booster.get_params()
+    for name in ("categorical_feature", "categorical_features"):  # numbers that are codes
+        if (own := np.asarray(settings.get(name))).dtype.kind in "bi":
+            is_category[own] = True
     places = np.flatnonzero(is_category).tolist()
     if library == "xgboost":
         booster.set_params(feature_types=["c" if each else "q" for each in is_category])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,13 @@ def rows_in_use(objective: Objective) -> Array | None:
     return np.flatnonzero(in_use) if is_few else None
 
 
+def screened(design: Design, objective: Objective) -> Objective:
+    """See :meth:`Design.screened`. Only an amount can sway a fit without bound."""
+    if objective.link is Link.LOGIT or not design.layout.outlying:
+        return objective
+    return replace(objective, weight=design.screened(objective.target, objective.weight))
+
+
 @dataclass(frozen=True)
 class LinearLearner:
     """A ridge-penalised linear margin.
@@ -73,6 +80,7 @@ class LinearLearner:
         groups: Array | None = None,
         previous: Any = None,
     ) -> LinearModel:
+        objective = screened(design, objective)
         unit = origin = None
         if objective.link is Link.IDENTITY:  # the solver's tolerances assume margins of size 1
             origin = objective.mean_target()

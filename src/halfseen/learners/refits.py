@@ -11,7 +11,7 @@ from halfseen.arrays import Array
 from halfseen.learners.base import Learner
 from halfseen.learners.linear import LinearLearner
 from halfseen.linear.design import Design
-from halfseen.linear.problem import Problem, rows_with_a_say
+from halfseen.linear.problem import Problem
 from halfseen.objectives import Logistic, sigmoid
 
 _MOST_TRACKED_CELLS = 1_000_000
@@ -80,9 +80,6 @@ class TrackedRefits(Refits):
         )
 
     def refit(self, weight: Array, positive_weight: Array) -> None:
-        if self._design.layout.outlying:  # as the solver does
-            has_say = np.array([rows_with_a_say(self._design, each) for each in weight])
-            weight, positive_weight = weight * has_say, positive_weight * has_say
         self._weight, self._positive_weight = weight, positive_weight
         if self._parameters is None:
             self._columns = np.array(

@@ -9,7 +9,7 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.folds import generator
-from halfseen.learners.linear import LinearLearner, LinearModel
+from halfseen.learners.linear import LinearLearner, LinearModel, screened
 from halfseen.linear.design import Design
 from halfseen.objectives import Link, Objective
 from halfseen.terms.basis import Basis
@@ -58,6 +58,7 @@ class TermsLearner:
     ) -> TermsModel | LinearModel:
         if not can_bin(design):
             return LinearLearner().fit(design, objective, groups)
+        objective = screened(design, objective)
         if not objective.weight.all():
             rows = np.flatnonzero(objective.weight)
             design, objective = design.without_frame().take(rows), objective.take(rows)

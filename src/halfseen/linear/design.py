@@ -167,8 +167,20 @@ class Design:
             marks.eliminate_zeros()
         return marks
 
+    def screened(self, target: Array, weight: Array) -> Array:
+        """The weights, but 0 where a lone outlier comes with a target beyond all the others.
+
+        No parameter is there to explain such a row, so it would distort the fit of the bulk.
+        """
+        if not self.layout.outlying:
+            return weight
+        usual = target[(weight != 0) & ~self._has_lone_outlier()]
+        if len(usual) == 0 or (low := usual.min()) == (high := usual.max()):
+            return weight
+        return weight * ((target >= low) & (target <= high))
+
     @rowwise
-    def has_lone_outlier(self) -> Array:
+    def _has_lone_outlier(self) -> Array:
         found = np.zeros(len(self), bool)
         for place, knots in self.layout.outlying.values():
             found |= knots.is_lone(self.real[:, place])

@@ -110,8 +110,7 @@ class Encoder:
         names, numeric = self.schema.names, self.schema.numeric
         columns = [names[position] for position in numeric]
         columns += [f"{columns[slot]} is missing" for slot in self.flagged]
-        for slot, knots in self.knots.items():
-            columns += knots.ramp_names(columns[slot])
+        columns += [name for knots in self.knots.values() for name in knots.ramp_names()]
         for _, position, _ in _category_order(self.schema):
             levels = self.schema.categories[position]
             columns += [
@@ -135,7 +134,11 @@ class Encoder:
         schema = Schema.from_state(state["schema"])
         count, flagged = len(schema.numeric), state["flagged"].astype(int, casting="safe")
         saved = state.get("knots", [])
-        knots = {range(count).index(each["column"]): Knots.from_state(each) for each in saved}
+        slots = [range(count).index(each["column"]) for each in saved]
+        knots = {
+            slot: Knots.from_state(each, schema.names[schema.numeric[slot]])
+            for slot, each in zip(slots, saved, strict=True)
+        }
         width = count + len(flagged) + sum(size for _, _, size in _category_order(schema))
         width += sum(each.n_ramps for each in knots.values())
         lengths = dict.fromkeys(_PER_NUMBER, count) | dict.fromkeys(_PER_COLUMN, width)
@@ -143,7 +146,7 @@ class Encoder:
             any(state[name].shape != (length,) for name, length in lengths.items())
             or not np.array_equal(flagged, np.intersect1d(flagged, np.arange(count)))
             or not (state["divisor"] > 0).all()
-            or [each["column"] for each in saved] != sorted(knots)
+            or slots != sorted(knots)
         ):
             raise ValueError("the encoder's arrays do not fit its schema")
         with np.errstate(all="ignore"):
@@ -155,17 +158,25 @@ class Encoder:
             schema, flagged=flagged, is_sparse=bool(state["is_sparse"]), knots=knots, **parts
         )
 
-    def _build(self, features: Features, gaps: Array) -> Design:
+    def _build(self, features: Features, gaps: Array, is_training: bool = False) -> Design:
         numbers = features.numbers
         _refuse_infinite(numbers, gaps, self.schema)
         is_small = numbers.shape[0] * numbers.shape[1] <= _SMALL_TABLE_CELLS
         is_ours = features.is_copy and not isinstance(numbers, Blocked)
-        dense, rest, real = self._columns(numbers, features.codes, gaps, is_ours, is_small)
+        dense, rest, real = self._columns(
+            numbers, features.codes, gaps, is_ours, is_small, is_training
+        )
         return Design(dense, rest, self.layout, features.frame, real)
 
     @rowwise
     def _columns(
-        self, numbers: Any, codes: list[Array], gaps: Array, is_ours: bool, is_small: bool
+        self,
+        numbers: Any,
+        codes: list[Array],
+        gaps: Array,
+        is_ours: bool,
+        is_small: bool,
+        is_training: bool,
     ) -> tuple[Array, Any, Any]:
         blocks, real = [self._flags(numbers)] if len(self.flagged) else [], None
         if self.knots:
@@ -175,7 +186,7 @@ class Encoder:
                 numbers = numbers.astype(float)
             elif not is_ours:
                 numbers = numbers.copy(order="K")
-            (ramps, real), is_ours = self._split_off_outliers(numbers), True
+            (ramps, real), is_ours = self._split_off_outliers(numbers, is_training), True
             blocks += [ramps] if ramps.shape[1] else []
         if codes:
             blocks.append(_one_hot(codes, self.schema))
@@ -191,7 +202,7 @@ class Encoder:
         rest = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else next(iter(blocks), None)
         return dense, rest, real
 
-    def _split_off_outliers(self, numbers: Array) -> tuple[Any, Array]:
+    def _split_off_outliers(self, numbers: Array, is_training: bool) -> tuple[Any, Array]:
         """Leave the bulk's lines in ``numbers``, and return the ramps and the real values."""
         ramps, real = [], np.empty((len(numbers), len(self.knots)))
         for place, (slot, knots) in enumerate(self.knots.items()):
@@ -199,7 +210,7 @@ class Encoder:
             filled = np.where(np.isnan(values), mean, values)
             real[:, place] = stored(filled, self.shift[slot], self.divisor[slot])
             ramps.append(knots.ramps(values))
-            numbers[:, slot] = knots.line(values, mean)
+            numbers[:, slot] = knots.line(values, mean, is_training)
         return sparse.hstack(ramps, format="csr"), real
 
     def _stored_dense(self, numbers: Array, gaps: Array, is_copy: bool) -> Array:
@@ -247,7 +258,9 @@ def learn_encoder(
         whole = moments = sparse_moments(numbers, weight, numbers.shape[1] > MOST_EXACT_SPARSE)
     else:
         whole = dense_moments(numbers, weight)
-        knots, moments = find_outliers(numbers, weight, whole)
+        knots, moments = find_outliers(
+            numbers, weight, whole, lambda slot: schema.names[schema.numeric[slot]]
+        )
     mean, spread, gap_share = moments.mean, moments.spread, whole.missing_share
     shift = np.where(moments.is_awkward & (not is_sparse), mean, 0)
     divisor = np.where(moments.is_awkward & (spread > 0), spread, 1)
@@ -269,7 +282,7 @@ def learn_encoder(
         schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse, knots
     )
     gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
-    return encoder, encoder._build(features, gaps)
+    return encoder, encoder._build(features, gaps, is_training=True)
 
 
 @summed

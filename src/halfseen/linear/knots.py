@@ -28,6 +28,7 @@ class Knots:
 
     edges: Array
     n_below: int
+    name: str
 
     @property
     def bulk(self) -> tuple[float, float]:
@@ -42,8 +43,13 @@ class Knots:
     def n_ramps(self) -> int:
         return len(self.edges) - 2
 
-    def line(self, values: Array, mean: float) -> Array:
-        """The bulk's own values. Outliers that have a step take its mean, and so have no pull."""
+    def line(self, values: Array, mean: float, is_training: bool) -> Array:
+        """The bulk's own values. Outliers take its mean, so that they have no pull on its slope.
+
+        Where they were too few for a step, they are predicted like the bulk's end.
+        """
+        if is_training:
+            values = np.where(self.is_lone(values), mean, values)
         heights = np.full(len(self.edges), mean)
         heights[self.n_below : self.n_below + 2] = self.bulk
         return np.where(self._is_outside(values), np.interp(values, self.edges, heights), values)
@@ -58,9 +64,9 @@ class Knots:
         row, ramp = np.nonzero(heights)
         return sparse.csr_array((heights[row, ramp], (rows[row], ramp)), (len(values), len(ends)))
 
-    def ramp_names(self, name: str) -> list[str]:
+    def ramp_names(self) -> list[str]:
         return [
-            f"{name} is a {word} outlier" + (f", part {part}" if part > 1 else "")
+            f"{self.name} is a {word} outlier" + (f", part {part}" if part > 1 else "")
             for word, side in zip(("low", "high"), self.sides, strict=True)
             for part in range(1, len(side))
         ]
@@ -69,7 +75,7 @@ class Knots:
         """Whether each value lies far past the last edge, among too few rows for a ramp."""
         low, high = self.bulk
         middle = low / 2 + high / 2
-        drawn_in = middle + (values - middle) / _LONE_RATIO
+        drawn_in = middle + (stored(values) - middle) / _LONE_RATIO
         return (drawn_in < self.edges[0]) | (drawn_in > self.edges[-1])
 
     def _is_outside(self, values: Array) -> Array:
@@ -80,15 +86,15 @@ class Knots:
         return replace(self, edges=stored(self.edges, shift, divisor))
 
     def state(self) -> State:
-        return dict(vars(self))
+        return {"edges": self.edges, "n_below": self.n_below}
 
     @classmethod
-    def from_state(cls, state: State) -> Knots:
+    def from_state(cls, state: State, name: str) -> Knots:
         edges, n_below = state["edges"].astype(float, casting="safe"), state["n_below"]
         is_rising = edges.ndim == 1 and (edges[1:] > edges[:-1]).all()
         if not (is_rising and n_below in range(len(edges) - 1) and np.abs(edges).max() <= _LARGEST):
             raise ValueError("the knots of a column are out of order")
-        return cls(edges, int(n_below))
+        return cls(edges, int(n_below), name)
 
 
 def stored(values: Array, shift: float = 0.0, divisor: float = 1.0) -> Array:

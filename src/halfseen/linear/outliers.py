@@ -6,6 +6,7 @@ explain. That is read from counts of rows by their distance from a typical value
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields, replace
 
 import numpy as np
@@ -27,6 +28,9 @@ _LEAST_RATIO = 5.0
 _SURPRISE = 12.0
 # With more rows than this beyond the stretch, the quartiles no longer mark out a bulk.
 _MOST_SHARE = 0.25
+# Rows at the middle itself, as of a rare flag, count towards the bulk only against so wide a
+# stretch. Across a narrower one the column is a short scale, which a line serves well.
+_WIDE_RATIO = 30.0
 # Rows that a sample missed matter only if they widen the column's spread by more than this.
 _WIDER = 1.3
 # Outliers this many bins apart, about a tenth of their size, may be tiers with their own outcomes.
@@ -39,7 +43,7 @@ _KNOT_UNIT = 1.03
 
 
 def find_outliers(
-    numbers: Array, weight: Array, moments: Moments
+    numbers: Array, weight: Array, moments: Moments, name_of: Callable[[int], str]
 ) -> tuple[dict[int, Knots], Moments]:
     """The knots of each column that has outliers, and the moments as if those were gaps."""
     columns, low, high = _bulk_ranges(numbers, weight, moments)
@@ -51,7 +55,7 @@ def find_outliers(
     kept = np.flatnonzero(unit > 0)
     counts = _side_counts(numbers, weight, *(x[kept] for x in (columns, low, high, mean, unit)))
     knots = {
-        int(columns[j]): _knots(each, mean[j], unit[j])
+        int(columns[j]): _knots(each, mean[j], unit[j], name_of(columns[j]))
         for j, each in zip(kept, counts, strict=True)
     }
     parts = {field.name: getattr(moments, field.name).copy() for field in fields(moments)}
@@ -111,11 +115,13 @@ def _reach(counts: Array) -> float:
     sizes, logs = counts[bins], np.log(_start_of(bins))
     for last in np.flatnonzero(np.diff(logs) >= np.log(_LEAST_RATIO)):
         within, beyond = sizes[: last + 1].sum(), sizes[last + 1 :].sum()
-        if within <= _TAIL_ROWS or beyond > _MOST_SHARE * counts.sum():
+        gap = logs[last + 1] - logs[last]
+        total = counts.sum() if gap >= np.log(_WIDE_RATIO) else within + beyond
+        if within <= _TAIL_ROWS or beyond > _MOST_SHARE * total:
             continue
         tail = np.repeat(logs[: last + 1], sizes[: last + 1].clip(max=_TAIL_ROWS + 1))
         heaviness = tail[-_TAIL_ROWS:].mean() - tail[-_TAIL_ROWS - 1]  # Hill's estimate
-        if beyond * (logs[last + 1] - logs[last]) > _SURPRISE * heaviness:
+        if beyond * gap > _SURPRISE * heaviness:
             return float(np.exp(logs[last : last + 2].mean()))
     return np.inf
 
@@ -132,23 +138,24 @@ def _within(numbers: Array, columns: Array, low: Array, high: Array) -> Array:
 
 @summed
 def _side_counts(numbers: Array, weight: Array, *by_column: Array) -> list[Array]:
-    """For each column, counts as in :func:`_counts` of its low outliers, bulk and high ones."""
+    """For each column, counts as in :func:`_counts` of the bulk and outliers, low then high."""
     in_use, counts = weight > 0, []
     for column, low, high, mean, unit in zip(*by_column, strict=True):
         values = numbers[in_use, column].astype(float)
-        parts = values < low, (values >= low) & (values <= high), values > high
+        parts = [(values >= low) & (values <= mean), values < low]
+        parts += [(values >= mean) & (values <= high), values > high]
         counts.append(np.array([_counts(stored(values[part], mean, unit), 0) for part in parts]))
     return counts
 
 
-def _knots(counts: Array, mean: float, unit: float) -> Knots:
+def _knots(counts: Array, mean: float, unit: float, name: str) -> Knots:
     """Knots lie on the bins' borders, so that none is a row's own value."""
-    end = np.flatnonzero(counts[1])[-1] + 1
-    below, above = (
-        np.unique(stored(mean + sign * unit * _start_of(np.array([end, *_knot_bins(side)]))))
-        for sign, side in ((-1, counts[0]), (1, counts[2]))
-    )
-    return Knots(np.append(below, above), len(below) - 1)
+    sides = []
+    for sign, bulk, far in zip((-1, 1), counts[::2], counts[1::2], strict=True):
+        bins = np.append(np.flatnonzero(bulk).max(initial=0) + 1, _knot_bins(far))
+        sides.append(np.unique(stored(mean + sign * unit * _start_of(bins))))
+    below, above = sides
+    return Knots(np.append(below, above), len(below) - 1, name)
 
 
 def _knot_bins(counts: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -19,8 +19,6 @@ from halfseen.partitions import add_up
 
 # With this many rows a parameter, curvature from a sample is within a few percent.
 _SAMPLE_ROWS_PER_PARAMETER = 600
-# A tiny arm or stratum needs every row that it has.
-_MOST_LONE_SHARE = 0.05
 _FEWEST_SAMPLE_ROWS = 20_000
 
 
@@ -85,16 +83,6 @@ class Inverse:
         return result
 
 
-def rows_with_a_say(design: Design, weight: Array) -> Array:
-    """All but the rows with a lone outlier, unless the fit cannot spare them.
-
-    The spline does not reach such a row, so its outcome would only bend the bulk's line.
-    """
-    is_lone = design.has_lone_outlier()
-    is_few = np.count_nonzero(weight * is_lone) <= _MOST_LONE_SHARE * np.count_nonzero(weight)
-    return ~(is_lone & bool(is_few))
-
-
 @dataclass(frozen=True)
 class Problem:
     """One design for each margin of an objective. Their parameters are laid end to end."""
@@ -103,17 +91,6 @@ class Problem:
     objective: Objective
     pinned: int | None = None
     """A parameter that fits leave where it starts."""
-    is_screened: bool = False
-    """Whether the rows with a lone outlier have been dealt with."""
-
-    def __post_init__(self) -> None:
-        if not self.is_screened and self.designs[0].layout.outlying:
-            weight = self.objective.weight
-            screened = replace(
-                self.objective, weight=weight * rows_with_a_say(self.designs[0], weight)
-            )
-            object.__setattr__(self, "objective", screened)
-            object.__setattr__(self, "is_screened", True)
 
     def __len__(self) -> int:
         return len(self.designs[0])
@@ -136,9 +113,7 @@ class Problem:
 
     def take(self, rows: Rows) -> Problem:
         designs = [design.without_frame() for design in self.designs]
-        return replace(
-            self, designs=[d.take(rows) for d in designs], objective=self.objective.take(rows)
-        )
+        return Problem([d.take(rows) for d in designs], self.objective.take(rows), self.pinned)
 
     def margins(self, parameters: Array) -> list[Array]:
         return [d.margins(parameters[s]) for d, s in zip(self.designs, self.spans, strict=True)]

@@ -16,8 +16,9 @@ _PRIOR = {"line": 0.4, "rank": 0.05, "bend": 0.12, "ramp": 0.1, "bump": 0.08, "s
 # A shape that is tall in a few rows would let them swing the fit.
 _TALLEST = 1.5
 _GAP_PRIOR = 0.2
-# For each side: that its outliers differ from the bulk, along a line, or from some point on.
-_OUTLIER_PRIOR = {"all": 0.2, "line": 0.2, "step": 0.1}
+# For each side's outliers: that all differ alike, that the bulk's line runs on through them, or
+# that they differ from some point on.
+_OUTLIER_PRIOR = {"all": 0.2, "line": 0.4, "step": 0.1}
 _MOST_LEVELS_TO_NEGATE = 16
 
 Family = tuple[Array, Any, bool]
@@ -93,18 +94,19 @@ def _levels(share: Array) -> list[Family]:
 
 
 def _outliers(share: Array, mean: Array, side: Array) -> list[Family]:
-    """Shapes that are 0 in the bulk."""
     bins, found = np.arange(len(share)), list[Family]()
-    for sign in np.unique(side[(side != 0) & (share > 0)]):
-        is_far = side == sign
-        found.append((is_far[None], _OUTLIER_PRIOR["all"], True))
-        inner = np.flatnonzero(is_far & (share > 0))[::sign][1:]
-        if len(inner):
-            usual = np.average(mean, weights=(share + 1e-12) * (side == 0))
-            line = np.where(is_far & (share > 0), np.abs(mean - usual), 0)
-            steps = is_far & (sign * bins >= sign * inner[:, None])
-            found.append((line[None] / line.max() * _TALLEST, _OUTLIER_PRIOR["line"], False))
-            found.append((steps, _OUTLIER_PRIOR["step"] / len(inner), True))
+    is_known = (share > 0) & (bins > 0)
+    for sign in np.unique(side[(side != 0) & is_known]):
+        is_far, is_bulk = side == sign, (side == 0) & is_known
+        inner = np.flatnonzero(is_far & is_known)[::sign][1:]
+        steps = is_far & (sign * bins >= sign * inner[:, None])
+        usual = mean[is_bulk] @ share[is_bulk] / (share[is_bulk].sum() or 1)
+        line = np.where(is_bulk | (is_far & is_known), mean - usual, 0)
+        found += [
+            (is_far[None], _OUTLIER_PRIOR["all"], True),
+            (line[None] / (np.abs(line).max() or 1) * _TALLEST, _OUTLIER_PRIOR["line"], False),
+            (steps, _OUTLIER_PRIOR["step"] / max(len(inner), 1), True),
+        ]
     return found
 
 

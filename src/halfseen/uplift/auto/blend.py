@@ -88,6 +88,7 @@ class Blend:
 
 def fit_blend(design: Design, pair: Trial, random: np.random.Generator) -> Blend:
     """Models of the outcome come first. Their blend is the baseline that the others take out."""
+    design, pair = _screened(design, pair)
     unit, pair, setting = _standardised(pair)
     if not _can_hold_out(design, pair):
         record = [_entry(_CONSTANT, 1.0, from_std_error(0.0, 0.0, 0.95, len(pair)))]
@@ -130,6 +131,17 @@ def fit_blend(design: Design, pair: Trial, random: np.random.Generator) -> Blend
         setting,
         list(map(_entry, names, weights, gains)),
     )
+
+
+def _screened(design: Design, pair: Trial) -> tuple[Design, Trial]:
+    """Without the rows that :meth:`Design.screened` leaves out, which would decide the blend."""
+    if pair.is_binary or not design.layout.outlying:
+        return design, pair
+    weight = sum(design.screened(pair.outcome, pair.weight * (pair.arm == arm)) for arm in (0, 1))
+    if np.count_nonzero(weight) == np.count_nonzero(pair.weight):
+        return design, pair
+    rows = np.flatnonzero(weight)
+    return design.take(rows), pair.take(rows)
 
 
 def _standardised(pair: Trial) -> tuple[float, Trial, Setting]:

@@ -15,9 +15,10 @@ from halfseen.folds import cross_fit
 from halfseen.learners import Boosting, LinearModel
 from halfseen.learners.boosted import BoostedLearner, BoostedModel
 from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsModel
-from halfseen.linear.design import Design, plain_design
+from halfseen.linear.design import RAMP, Design, plain_design
 from halfseen.linear.fitting import fit_linear, sparse_fit
 from halfseen.linear.problem import Problem
+from halfseen.linear.straight import Straightened
 from halfseen.objectives import Link, Logistic, Objective, Poisson, Squared
 from halfseen.terms.basis import Basis
 from halfseen.terms.fitting import fit_terms
@@ -36,6 +37,8 @@ _JOINT_PRIORS = (OUTCOME_PRIOR, replace(EFFECT_PRIOR, largest=1.0))
 _BOOSTING = Boosting(300, max_depth=3, min_samples_leaf=30, min_gain=8)
 _FOREST_PAIRS = 50
 _FEWEST_AMOUNTS = 20
+# Outliers are too few to choose between candidates, so the one that asks least of them leads.
+_STRAIGHT_PRIOR = 3.0
 
 Fit = tuple[Callable[[], list[Any]], Array]
 """What gives the models of all rows, and the (margins, n) values out of fold."""
@@ -84,6 +87,8 @@ class Candidates:
     def of_effect(self, rows: Residuals, loss: Squared, best: Candidate) -> Iterator[Candidate]:
         """Models of the effect itself. ``best`` is the best single model of the outcome."""
         yield self._direct("linear model of the effect", 0.4, self._linear(loss))
+        if RAMP in self.design.layout.role:
+            yield self._direct("line through the outliers", _STRAIGHT_PRIOR, self._straight(loss))
         if not can_bin(self.design):
             return
         yield self._direct("terms of the effect", 0.7, self._terms(loss, (EFFECT_PRIOR,), 3))
@@ -129,8 +134,16 @@ class Candidates:
         fit = fit_terms(basis, objective, priors, self.random, n_rounds)
         return lambda: list(map(TermsModel, fit.models)), fit.held_out()
 
-    def _linear(self, objective: Objective) -> Fit:
-        problem = Problem([self.design] * len(objective.intercepts()), objective)
+    def _straight(self, loss: Squared) -> Fit:
+        """Large customers often gain in proportion, which the many small ones measure better."""
+        straight = Straightened.of(self.design)
+        models, held_out = self._linear(loss, straight.design)
+        parameters = straight.as_spline(models()[0].parameters)
+        return [LinearModel(parameters, 0 * parameters, Link.IDENTITY)].copy, held_out
+
+    def _linear(self, objective: Objective, design: Design | None = None) -> Fit:
+        design = self.design if design is None else design
+        problem = Problem([design] * len(objective.intercepts()), objective)
         groups = self.pair.groups
         fit, held_out = sparse_fit(problem, fit_linear(problem, "auto", groups), self.folds, groups)
         models = [
