@@ -115,6 +115,13 @@ def test_numbers_that_the_user_declares_as_categories_stay_so():
     assert rmse(uplift.TwoModel(learner).fit(X, y, t).predict(X), effect) < 0.4
 
 
+def test_a_column_may_be_empty_in_one_arm():
+    X, y, t, effect = shops(20)
+    X["x [cm]"][t == 1] = np.nan
+    model = uplift.TwoModel(HistGradientBoostingRegressor(max_iter=30), baseline=[0])
+    assert rmse(model.fit(X, y, t).predict(X), effect) < 0.4
+
+
 def test_the_arm_stays_a_number_beside_categories():
     X, y, t, effect = shops(20)
     assert rmse(uplift.SLearner(lightgbm()).fit(X, y, t).predict(X), effect) < 0.4
@@ -172,9 +179,19 @@ class Homemade(ClassifierMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("emphasis", ["balanced", {1: 3}, {0: 1.5}], ids=str)
-def test_reweighting_under_another_name_is_refused_by_its_behaviour(emphasis):
-    with pytest.raises(InputError, match="Homemade reweights the classes"):
-        uplift.TwoModel(Homemade(emphasis)).fit(*rare_outcome())
+def test_reweighting_under_another_name_is_found_by_its_behaviour_and_undone(emphasis):
+    X, _, t = rare_outcome()
+    y = 1 * (np.random.default_rng(1).logistic(size=len(t)) < X[:, 0] + 0.5 * t - 2.5)
+    with pytest.warns(DataWarning, match="Homemade seems to reweight the classes"):
+        found = uplift.TwoModel(Homemade(emphasis)).fit(X, y, t).predict(X)
+    assert rmse(found, uplift.TwoModel(Homemade()).fit(X, y, t).predict(X)) < 0.005
+
+
+def test_a_learner_that_cannot_find_the_share_of_positives_is_mended_and_not_refused():
+    X, y, t = rare_outcome()
+    with pytest.warns(DataWarning, match="25% were positive it answered 50%"):
+        found = uplift.TwoModel(LogisticRegression(fit_intercept=False)).fit(X, y, t).predict(X)
+    assert found.mean() == pytest.approx(y[t == 1].mean() - y[t == 0].mean(), abs=0.001)
 
 
 @pytest.mark.parametrize(

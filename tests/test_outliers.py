@@ -76,7 +76,7 @@ def test_the_bulk_is_fitted_as_if_outliers_were_absent(n, share, codes):
     assert np.abs(X[~bulk, 0]).min() >= 99  # the user's array is left alone
     absent = uplift.TwoModel().fit(X[bulk], data.y[bulk], data.treatment[bulk]).predict(X[bulk])
     # Rows with an outlier still inform the other features' coefficients.
-    assert rmse(found[bulk], absent) < 0.001 + 0.05 * np.sqrt(share)
+    assert rmse(found[bulk], absent) < 0.06 * np.sqrt(1 - bulk.mean())
     assert rmse(found, data.uplift) < 0.08
 
 

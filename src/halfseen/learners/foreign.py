@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
@@ -33,7 +34,6 @@ _MATERIAL_SHIFT = 0.2
 # A balanced learner gives the same answer, to within this, whatever the share of positives.
 _SAME_ANSWER = 0.05
 _POSITIVE_LOSSES = re.compile("poisson|tweedie|gamma|cross_entropy", re.IGNORECASE)
-_UNDO = "or wrap the learner in CalibratedClassifierCV, which undoes the weights."
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class ForeignModel:
 
     members: list[Any]
     is_probability: bool
+    offset: float = 0.0
+    """Added to the logit, to undo a reweighting of the classes."""
 
     def predict(self, design: Design) -> Array:
         fitted = [member for member in self.members if not isinstance(member, float)]
@@ -50,11 +52,12 @@ class ForeignModel:
         )
         X = input_for(fitted[0], design) if fitted else None
         mean = (total + sum(_predict_mean(member, X) for member in fitted)) / len(self.members)
+        if self.offset:
+            return expit(_logit(mean) + self.offset)
         return mean.clip(0, 1) if self.is_probability else mean
 
     def margins(self, design: Design) -> Array:
-        probability = self.predict(design).clip(1e-12, 1 - 1e-12)
-        return np.log(probability / (1 - probability))
+        return _logit(self.predict(design))
 
 
 class ForeignLearner:
@@ -90,7 +93,7 @@ class ForeignLearner:
                 f"{found[0]} has {found[1]} set, which reweights the classes and so distorts "
                 "the probabilities.",
                 f"Leave {'the sampling' if found[1] == 'sampling_strategy' else found[1]} out, "
-                + _UNDO,
+                "or wrap the learner in CalibratedClassifierCV, which undoes the weights.",
             )
         settings = estimator.get_params()
         self._random = generator(random_state)
@@ -100,7 +103,8 @@ class ForeignLearner:
         ]
         self._estimator = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
         self._honours: dict[bool, bool] = {}
-        self._has_coefficients = self._keeps_shares = self._has_warned = False
+        self._has_coefficients = self._has_warned = False
+        self._reweights: bool | None = None
         self._takes_negative: bool | None = None
 
     def fit(
@@ -157,9 +161,11 @@ class ForeignLearner:
                 "NaN. Otherwise transform the column, or use halfseen's own learner."
             )
         model = ForeignModel(members, is_probability)
-        if not (is_regressor(self._estimator) or self._keeps_shares) and weight.min() > 0:
-            self._refuse_reweighting(model, design, objective)
-        return model
+        if is_regressor(self._estimator) or weight.min() < 0:
+            return model
+        if self._reweights is None and _misses_its_mean(model, design, objective):
+            self._reweights = self._probe_reweighting(design)
+        return _levelled(model, design, objective) if self._reweights else model
 
     def takes_negative_targets(self, design: Design) -> bool:
         """False for a Poisson, Tweedie or gamma loss, which fits positive targets only."""
@@ -180,28 +186,21 @@ class ForeignLearner:
             )
         return self._takes_negative
 
-    def _refuse_reweighting(
-        self, model: ForeignModel, design: Design, objective: Objective
-    ) -> None:
-        """Catch what no setting's name gives away. Only a fit that misses its mean is probed."""
-        rows = np.flatnonzero(objective.weight)
-        rows = rows[spread_rows(len(rows), min(len(rows), _CHECKED_ROWS))]
-        found = np.average(model.predict(design.take(rows)), weights=objective.weight[rows])
-        if abs(_shift(found, objective.mean_target())) < _MATERIAL_SHIFT:
-            return
+    def _probe_reweighting(self, design: Design) -> bool:
+        """Catch what no setting's name gives away, on rows whose features say nothing."""
         shares = np.array([1, 2, 3]) / 4
-        answers = [self._probe(design, 1 * (np.arange(4) < 4 * each))[0] for each in shares]
+        answers = np.array([self._probe(design, 1 * (np.arange(4) < 4 * s))[0] for s in shares])
         # Class weights shift every logit alike, and balancing forgets the share altogether. A
         # learner that is merely timid or noisy does neither.
-        shifts = _shift(np.array(answers), shares)
+        shifts = _logit(answers) - logit(shares)
         is_shifted = np.abs(shifts).min() > max(_MATERIAL_SHIFT, np.ptp(shifts))
-        if is_shifted or np.ptp(answers) < _SAME_ANSWER:
-            raise InputError(
-                f"{self._name} reweights the classes, which distorts its probabilities: on rows "
-                f"of which 25% were positive it answered {answers[0]:.0%}.",
-                f"Leave out whatever weights or balances the classes, {_UNDO}",
+        if reweights := bool(is_shifted or np.ptp(answers) < _SAME_ANSWER):
+            warn(
+                f"{self._name} seems to reweight the classes: on rows of which 25% were positive "
+                f"it answered {answers[0]:.0%}. Its probabilities are shifted back to the observed "
+                "share. Wrapping it in CalibratedClassifierCV undoes weights more exactly."
             )
-        self._keeps_shares = True
+        return reweights
 
     def _fit_drawn(
         self, design: Design, rows: Array, target: Array, weight: Array, size: int
@@ -216,7 +215,7 @@ class ForeignLearner:
 
     def _fit(self, design: Design, target: Array, weight: Array | None) -> Any:
         estimator = clone(self._estimator)
-        X, keyword = input_for(estimator, design), _weight_keyword(estimator)
+        X, keyword = input_for(estimator, design, is_training=True), _weight_keyword(estimator)
         arguments = declare_categories(estimator, design)
         if weight is not None and keyword is not None:
             arguments[keyword] = weight
@@ -259,10 +258,25 @@ def _is_bare_line(fitted: Any) -> bool:
     return _has_coefficients(fitted) and all(hasattr(step, "scale_") for step in steps)
 
 
-def _shift(found: Any, share: Any) -> Array:
-    """How far a probability lies from a share, on the logit scale."""
-    found, share = np.clip([found, share], 1e-9, 1 - 1e-9)
-    return logit(found) - logit(share)
+def _logit(probability: Any) -> Array:
+    return logit(np.clip(probability, 1e-12, 1 - 1e-12))
+
+
+def _misses_its_mean(model: ForeignModel, design: Design, objective: Objective) -> bool:
+    rows = np.flatnonzero(objective.weight)
+    rows = rows[spread_rows(len(rows), min(len(rows), _CHECKED_ROWS))]
+    found = np.average(model.predict(design.take(rows)), weights=objective.weight[rows])
+    return bool(abs(_logit(found) - _logit(objective.mean_target())) > _MATERIAL_SHIFT)
+
+
+def _levelled(model: ForeignModel, design: Design, objective: Objective) -> ForeignModel:
+    """The model with the offset at which its mean on the training rows is the target's."""
+    margins, mean = model.margins(design), objective.mean_target()
+
+    def excess(offset: float) -> float:
+        return float(np.average(expit(margins + offset), weights=objective.weight) - mean)
+
+    return replace(model, offset=brentq(excess, -100, 100))
 
 
 def _as_hard_labels(rows: Array, target: Array, weight: Array) -> tuple[Array, Array, Array]:

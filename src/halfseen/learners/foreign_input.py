@@ -32,7 +32,7 @@ def picks_columns(estimator: Any) -> bool:
     return any(hasattr(part, "transformers") for part in estimator.get_params().values())
 
 
-def input_for(estimator: Any, design: Design) -> Any:
+def input_for(estimator: Any, design: Design, is_training: bool = False) -> Any:
     """The user's own columns for an estimator that picks columns itself; else an array."""
     if design.frame is not None and picks_columns(estimator):
         return design.frame.to_native()
@@ -42,10 +42,14 @@ def input_for(estimator: Any, design: Design) -> Any:
     if library is None:
         return _one_hot(design, _numbers(design), (FLAG, LEVEL))
     numbers = _with_gaps(design)
+    if is_training and (is_empty := np.isnan(numbers).all(axis=0)).any():
+        numbers[:, is_empty] = 0  # scikit-learn cannot bin an empty column
     if not (positions := _categories(library, booster, design)):
         return _one_hot(design, numbers, (LEVEL,))
     most = booster.max_bins if library == "sklearn" else None
     codes = np.column_stack([_codes(design.of_features([p]), most) for p in positions])
+    if is_training:
+        codes[:, np.isnan(codes).all(axis=0)] = 0
     table = np.hstack([numbers, codes])
     if library == "catboost":  # it takes categories as integers only, and a gap as one more level
         table = table.astype(object)
