@@ -201,6 +201,14 @@ def test_large_customers_are_followed_in_blocks(low_limits):
     assert rmse(found[:100], effect[:100]) < 0.15 * effect[:100].mean()
 
 
+def test_a_line_through_the_outliers_is_tried_for_real_amounts_and_not_for_a_code():
+    X, y, t, _ = whales(100, 4000)
+    assert "line through the outliers" in uplift.AutoUplift().fit(X, y, t).blend_["model"]
+    X, y, t, _ = whales(0, 4000)
+    X[:100, 0] = 9999
+    assert "line through the outliers" not in uplift.AutoUplift().fit(X, y, t).blend_["model"]
+
+
 def test_a_straight_line_is_a_case_of_the_spline():
     design = learn_encoder(mixed_outliers()[0], np.ones(3000))[1]
     straight = Straightened.of(design)

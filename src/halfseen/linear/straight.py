@@ -34,6 +34,12 @@ class Straightened:
         layout = replace(layout, centre=centre, scale=scale, spread=spread)
         return cls(replace(plain, dense=dense, layout=layout), design.layout)
 
+    def correlation(self, values: Array) -> float:
+        """The closest that any of the lines comes to these values, from 0 to 1."""
+        standard = (values - values.mean()) / (float(values.std()) or 1.0)
+        products = self.design.products(standard / len(values))[1:]
+        return float(np.abs(products[list(self.spline.outlying)]).max())
+
     def as_spline(self, parameters: Array) -> Array:
         """The spline's parameters that give the same margins."""
         layout = self.spline

@@ -39,6 +39,8 @@ _FOREST_PAIRS = 50
 _FEWEST_AMOUNTS = 20
 # Outliers are too few to choose between candidates, so the one that asks least of them leads.
 _STRAIGHT_PRIOR = 3.0
+# It is tried only where the outcome follows that line this closely, as it does not follow a code.
+_OUTCOME_IN_LINE = 0.5
 
 Fit = tuple[Callable[[], list[Any]], Array]
 """What gives the models of all rows, and the (margins, n) values out of fold."""
@@ -87,8 +89,11 @@ class Candidates:
     def of_effect(self, rows: Residuals, loss: Squared, best: Candidate) -> Iterator[Candidate]:
         """Models of the effect itself. ``best`` is the best single model of the outcome."""
         yield self._direct("linear model of the effect", 0.4, self._linear(loss))
-        if RAMP in self.design.layout.role:
-            yield self._direct("line through the outliers", _STRAIGHT_PRIOR, self._straight(loss))
+        if RAMP in self.design.layout.role and not self.pair.is_binary:
+            straight = Straightened.of(self.design)
+            if straight.correlation(self.pair.outcome) > _OUTCOME_IN_LINE:
+                fit = self._straight(loss, straight)
+                yield self._direct("line through the outliers", _STRAIGHT_PRIOR, fit)
         if not can_bin(self.design):
             return
         yield self._direct("terms of the effect", 0.7, self._terms(loss, (EFFECT_PRIOR,), 3))
@@ -134,9 +139,8 @@ class Candidates:
         fit = fit_terms(basis, objective, priors, self.random, n_rounds)
         return lambda: list(map(TermsModel, fit.models)), fit.held_out()
 
-    def _straight(self, loss: Squared) -> Fit:
+    def _straight(self, loss: Squared, straight: Straightened) -> Fit:
         """Large customers often gain in proportion, which the many small ones measure better."""
-        straight = Straightened.of(self.design)
         models, held_out = self._linear(loss, straight.design)
         parameters = straight.as_spline(models()[0].parameters)
         return [LinearModel(parameters, 0 * parameters, Link.IDENTITY)].copy, held_out
