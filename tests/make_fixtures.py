@@ -56,7 +56,7 @@ def fitted(kind):
 
 
 def with_later_keys():
-    """With the optional keys: limits on wild values, and SLearner's offsets."""
+    """With the optional keys: the knots for outliers, and SLearner's offsets."""
     data = datasets.make_uplift(2000, 4)
     X = mixed_frame(data.X)
     X.loc[::100, "d"] = 9999

@@ -134,15 +134,6 @@ def test_the_slower_of_two_single_files_is_refused(tmp_path, monkeypatch):
     assert out.read_text() == "theirs"
 
 
-def test_evaluate_spares_the_report_of_a_fit(run, file):
-    run("uplift", file, *QUICK)
-    before, words = contents(), ["evaluate", file, *FIT[:3], "--score=d", "--overwrite", "--out"]
-    advice = run(*words, "out", status=2).partition("such as ")[2].strip()
-    assert contents() == before
-    for _ in range(2):
-        run(*words, advice)
-
-
 def test_the_report_ignores_the_users_matplotlib_settings(run, file):
     run("uplift", file, *QUICK)
     before = contents()

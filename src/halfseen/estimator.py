@@ -18,7 +18,7 @@ from halfseen.display import figures_html, rows_html
 from halfseen.drift import Drift, Finding, drift_table, findings
 from halfseen.errors import ModelFileError, listed, warn
 from halfseen.learners import Boosting
-from halfseen.learners.foreign import picks_columns
+from halfseen.learners.foreign_input import picks_columns
 from halfseen.linear.design import Design
 from halfseen.linear.encoder import Encoder
 from halfseen.partitions import use_threads

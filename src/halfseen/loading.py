@@ -44,7 +44,7 @@ KINDS: dict[str, type[Estimator]] = {
 
 # No fit comes near this, and sums of numbers beyond it could overflow into a NaN prediction.
 _LARGEST_LEARNED = 1e150
-_IN_USERS_UNITS = {"edges", "fill", "shift", "divisor", "penalty", "summaries"}
+_IN_USERS_UNITS = {"edges", "fill", "shift", "divisor", "penalty", "summaries", "low", "high"}
 
 
 def load_model(path: str | os.PathLike[str]) -> Estimator:

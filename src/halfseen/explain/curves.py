@@ -165,7 +165,7 @@ def curve_of(
         raise InputError(f"{name!r} was left out of the model as an identifier.", "Name a feature.")
     fewest = _FEWEST_ROWS * len(own) / np.bincount(evidence.strata).min()
     if own.layout.role[0] == LEVEL:
-        (values, basis), n_joined = _levels(own, encoder.schema.categories[position], fewest), 0
+        (values, basis), n_joined = _levels(own, encoder.schema.level_names(position), fewest), 0
     else:
         values, basis, n_joined = _knots(own, encoder, position, fewest)
     weighted = basis.T * evidence.weight
@@ -208,7 +208,7 @@ def _levels(own: Design, levels: list[str], fewest: float) -> tuple[list[Any], A
         ]
     )
     flags = np.column_stack([codes[:, None] == shown, ~np.isin(codes, shown)])
-    names = [*(["missing", *levels][code] for code in shown), "other"]
+    names = [*(levels[code] for code in shown), "other"]
     count = len(names) - (flags[:, -1].sum() < fewest / 4)
     return names[:count], 1.0 * flags[:, :count]
 

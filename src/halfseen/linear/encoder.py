@@ -112,9 +112,9 @@ class Encoder:
         columns += [f"{columns[slot]} is missing" for slot in self.flagged]
         columns += [name for knots in self.knots.values() for name in knots.ramp_names()]
         for _, position, _ in _category_order(self.schema):
-            levels = self.schema.categories[position]
+            unnamed, *levels = self.schema.level_names(position)
             columns += [
-                f"{names[position]} is missing",
+                f"{names[position]} is {unnamed}",
                 *(f"{names[position]} = {v}" for v in levels),
             ]
         return columns

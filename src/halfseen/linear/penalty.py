@@ -17,6 +17,7 @@ _MOST_SHRINKAGE = 1e3
 _LEAST_PENALTY = 1e-2
 # What a feature's own penalty expects of a squared coefficient, relative to the shared one.
 _EXPECTED_SIZE = 0.2
+_STEPS_FOR_LEVELS = 3
 _PATH_RATIO = 10**0.5
 _ROWS_FOR_ONE_FOLD = 10_000
 
@@ -92,7 +93,7 @@ def by_relevance(
 
 
 def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:
-    """The one strength with the least held-out loss, along a warm-started path."""
+    """The strength with the least held-out loss, along a warm-started path."""
     objective, folds = problem.objective, folds_by_content(problem, groups)
     n_folds = folds.max() + 1
     used = range(1 if len(problem) >= _ROWS_FOR_ONE_FOLD else n_folds)
@@ -102,31 +103,47 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
     ]
     held_out = [problem.take(np.flatnonzero(folds == fold)) for fold in used]
     fits = [start] * len(training)
+
+    def fitted(penalty: Array, starts: list[Array]) -> tuple[list[Array], Array]:
+        fits = [
+            minimise(part, penalty, each, tolerance=10 * ROUGH_TOLERANCE).parameters
+            for part, each in zip(training, starts, strict=True)
+        ]
+        pairs = zip(held_out, fits, strict=True)
+        return fits, np.array(
+            [part.objective.validation_loss(part.margins(f)) for part, f in pairs]
+        )
+
     # The path starts where the model is nearly constant, however many features or noisy the rows.
     curvature, spread = problem.curvature(start, may_sample=True), problem.designs[0].layout.spread
     strength = 3 * curvature.total * max(curvature.noise, 1) * (1 + spread @ spread / len(problem))
-    path: list[tuple[Array, Array]] = []
+    path: list[tuple[Array, list[Array]]] = []
     losses: list[Array] = []
     while not losses or (
         len(losses) - np.argmin(np.sum(losses, axis=1)) <= 2 and strength >= _LEAST_PENALTY
     ):
         penalty = uniform_penalty(problem, strength)
-        fits = [
-            minimise(part, penalty, fit, tolerance=10 * ROUGH_TOLERANCE).parameters
-            for part, fit in zip(training, fits, strict=True)
-        ]
-        pairs = zip(held_out, fits, strict=True)
-        losses.append(
-            np.array([part.objective.validation_loss(part.margins(fit)) for part, fit in pairs])
-        )
-        path.append((penalty, fits[0]))
+        fits, loss = fitted(penalty, fits)
+        losses.append(loss)
+        path.append((penalty, fits))
         strength /= _PATH_RATIO
     best = int(np.argmin(np.sum(losses, axis=1)))
     # A gain over the nearly constant model must stand out from its spread between folds.
     gain = losses[0] - losses[best]
-    return path[
-        best if gain.sum() > 2 * len(gain) * gain.std() / np.sqrt(max(len(gain) - 1, 1)) else 0
-    ]
+    if gain.sum() <= 2 * len(gain) * gain.std() / np.sqrt(max(len(gain) - 1, 1)):
+        best = 0
+    (penalty, fits), least = path[best], losses[best].sum()
+    # The levels of large categories are mostly noise, and may need holding back further.
+    is_level = np.concatenate(
+        [np.append(False, each.layout.family > 0) for each in problem.designs]
+    )
+    for _ in range(_STEPS_FOR_LEVELS * is_level.any()):
+        stronger = np.where(is_level, penalty * _PATH_RATIO**2, penalty)
+        tried, loss = fitted(stronger, fits)
+        if loss.sum() >= least:
+            break
+        penalty, fits, least = stronger, tried, loss.sum()
+    return penalty, fits[0]
 
 
 def folds_by_content(problem: Problem, groups: Array | None) -> Array:

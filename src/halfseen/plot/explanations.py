@@ -88,10 +88,10 @@ def effect_by_feature(curve: Any, ax: Axes | None = None) -> Axes:
             ax.plot(x, observed, color=colour, label=f"{arm}, observed" if arm else "Observed")
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             ax.plot(x, predicted, ":", color=colour)
-            if joined < len(each):  # gaps have no place on the axis
-                gap = each[joined]["observed"]
+            for apart in range(joined, len(each)):  # gaps and outliers lie off the axis
+                value, gap = (each[apart][key] for key in ("value", "observed"))
                 figures = f"{gap.estimate:.2g} ({gap.low:.2g} to {gap.high:.2g})"
-                ax.plot([], [], " ", label=f"{arm or 'Where'} missing: {figures}")
+                ax.plot([], [], " ", label=f"{arm or 'Where'} {value}: {figures}")
             continue
         shown = [
             *dict.fromkeys(v for _, other, _ in series for v in other["value"][: other.n_joined]),

@@ -89,6 +89,12 @@ class Schema:
         found = [p for p, reading in self.readings.items() if reading.kind == DATE]
         return found if self.as_of is None else []
 
+    def level_names(self, position: int) -> list[str]:
+        """A category's levels, after a name for the rows that have none."""
+        slot = len(self.numeric) + list(self.categories).index(position)
+        has_rare = self.summaries is not None and self.summaries.rare_share[slot] > 0
+        return ["missing or rare" if has_rare else "missing", *self.categories[position]]
+
     def reading(self, position: int) -> Reading:
         return self.readings.get(position, self.usual)
 

@@ -21,7 +21,7 @@ def conditions_of(
     name = schema.names[position]
     goes_right = np.unpackbits(mask.astype("<u8").view(np.uint8), bitorder="little").astype(bool)
     if position in schema.categories:
-        levels = np.array(["missing", *schema.categories[position]], dtype=object)
+        levels = np.array(schema.level_names(position), dtype=object)
         sides = goes_right[binner.bin_of[columns - len(binner.edges)]]
         was_seen = encoder.centre[columns] > 0
         left, right = (
