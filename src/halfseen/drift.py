@@ -35,6 +35,8 @@ _FEWEST_VALUES = 30
 _LEAST_FACTOR, _SPREAD_TOLERANCE = 8.0, 1.4
 # Where training had more gaps than this, or a third as many rows with one, they are a segment.
 _USUAL_GAP_SHARE, _TIMES_THE_GAPS = 0.1, 3
+# Where most levels were rare already, a segment can hold somewhat more of them.
+_LEAST_RISE = 0.2
 # A feature matters if it moves scores by these shares of their spread and of their size.
 _OF_SPREAD, _OF_SIZE = 0.1, 0.02
 
@@ -133,8 +135,11 @@ def _other_units(numbers: Array, summaries: Summaries) -> Iterator[Finding]:
     with np.errstate(over="ignore"):
         rare = ((sizes > np.exp2(most)) | ((sizes < np.exp2(least)) & (sizes > 0))).sum(axis=0)
     for slot in np.flatnonzero(rare >= np.maximum((sizes > 0).sum(axis=0) / 2, _FEWEST_VALUES)):
+        is_whole = not (np.modf(numbers[:, slot])[0] > 0).any()
         _, new_low, new_middle, new_high, _ = size_quantiles(numbers[:, [slot]])[:, 0]
         spreads, shift = (new_high - new_low, high[slot] - low[slot]), new_middle - middle[slot]
+        if shift < 0 and is_whole:  # a division would have left fractions
+            continue
         if abs(shift) >= np.log2(_LEAST_FACTOR) and max(spreads) <= _SPREAD_TOLERANCE * min(
             spreads
         ):
@@ -159,7 +164,7 @@ def _without_values(
         unseen / (1 - gaps).clip(1e-9),
         rare / (1 - old_gaps).clip(1e-9),
     )
-    is_many = unseen * n_rows >= _FEWEST_VALUES
+    is_many = (unseen * n_rows >= _FEWEST_VALUES) & (among_values > rare_among_values + _LEAST_RISE)
     for slot in np.flatnonzero(is_many & (among_values > (1 + rare_among_values) / 2)):
         detail = f"has a level that the model does not know in {unseen[slot]:.0%} of rows"
         yield Finding(

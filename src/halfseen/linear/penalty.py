@@ -95,8 +95,13 @@ def by_relevance(
 def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:
     """The strength with the least held-out loss, along a warm-started path."""
     objective, folds = problem.objective, folds_by_content(problem, groups)
-    n_folds = folds.max() + 1
-    used = range(1 if len(problem) >= _ROWS_FOR_ONE_FOLD else n_folds)
+    n_folds = int(folds.max()) + 1
+    is_level = np.concatenate(
+        [np.append(False, each.layout.family > 0) for each in problem.designs]
+    )
+    # One fold of many rows can judge a few strong coefficients, but not many faint ones.
+    is_one_enough = len(problem) >= _ROWS_FOR_ONE_FOLD * (n_folds if is_level.any() else 1)
+    used = range(1 if is_one_enough else n_folds)
     training = [
         replace(problem, objective=replace(objective, weight=objective.weight * (folds != fold)))
         for fold in used
@@ -134,9 +139,6 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
         best = 0
     (penalty, fits), least = path[best], losses[best].sum()
     # The levels of large categories are mostly noise, and may need holding back further.
-    is_level = np.concatenate(
-        [np.append(False, each.layout.family > 0) for each in problem.designs]
-    )
     for _ in range(_STEPS_FOR_LEVELS * is_level.any()):
         stronger = np.where(is_level, penalty * _PATH_RATIO**2, penalty)
         tried, loss = fitted(stronger, fits)
