@@ -1,4 +1,4 @@
-"""The one estimate type, and its interval from per-row influence values."""
+"""The one estimate type, and the arithmetic of its interval."""
 
 from __future__ import annotations
 
@@ -90,38 +90,6 @@ def cross_fitting_factor(instability: float = 1.0) -> float:
     return 1 + instability
 
 
-def variance_of_sum(
-    influence: Array, groups: Array | None, strata: Array | None = None
-) -> tuple[float, float]:
-    """The variance of the summed influence, and its degrees of freedom.
-
-    Parameters
-    ----------
-    influence : (n,) array
-        Each row's share of the error, weights included. It sums to zero.
-    groups : (n,) array of codes, optional
-        Clusters, whose rows may be correlated.
-    strata : (n,) array of codes, optional
-        The arm of each row. The arms' variances are estimated apart, so that a small arm
-        gets the few degrees of freedom it has (Welch).
-    """
-    sides: list[Any] = [slice(None)]
-    if strata is not None:
-        # Positions gather several times faster than a mask that follows no pattern.
-        found = (np.flatnonzero(strata == code) for code in range(int(strata.max()) + 1))
-        sides = [side for side in found if len(side)]
-    parts = [_variance(influence[side], None if groups is None else groups[side]) for side in sides]
-    variance = sum(part for part, _ in parts)
-    freedom = np.inf
-    if variance > 0:
-        freedom = 1 / sum((part / variance) ** 2 / (units - 1) for part, units in parts)
-    if groups is not None and strata is not None:
-        joint, units = _variance(influence, groups)
-        if units < sum(count for _, count in parts):  # some clusters span both arms
-            variance, freedom = joint, min(freedom, units - 1)
-    return variance, freedom
-
-
 def from_std_error(
     estimate: float, std_error: float, level: float, n_effective: float, freedom: float = np.inf
 ) -> Estimate:
@@ -163,18 +131,3 @@ def cluster_inflation(errors: Array, groups: Array | None) -> float:
     if groups is None:
         return 1.0
     return max(1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + 1e-300))
-
-
-def _variance(influence: Array, groups: Array | None) -> tuple[float, int]:
-    """The variance of the sum, and the number of independent units behind it."""
-    units = len(influence)
-    if groups is not None:
-        units = int(np.count_nonzero(np.bincount(groups)))
-        influence = np.bincount(groups, influence)
-    if units < 2:
-        raise InputError(
-            f"An interval needs two or more {'rows' if groups is None else 'groups'} "
-            "in each arm or sample, and there is only one.",
-            "Give more data.",
-        )
-    return float(influence @ influence) * units / (units - 1), units

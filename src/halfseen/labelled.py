@@ -24,6 +24,7 @@ from halfseen.tables.vectors import (
     require_same_index,
 )
 from halfseen.trial.score import Score
+from halfseen.trial.units import Units
 
 _OUT_OF_REACH = 0.02
 
@@ -61,10 +62,14 @@ class Labelled:
         """The number of equally weighted labelled rows that the labelled ones are worth."""
         return effective_size(self.weight[self.labelled_rows] * self.positive[self.labelled_rows])
 
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.weight / self.weight.sum(), self.groups)
+
     def mean(self, per_row: Array, level: float = 0.95) -> Estimate:
         """The weighted mean of a value a row, with its interval."""
-        share = self.weight / self.weight.sum()
-        return Score(per_row, share, self.groups, effective_size(self.weight)).estimate(level)
+        size = effective_size(self.weight)
+        return Score(per_row, self.units.share, self.units, size).estimate(level)
 
     @cached_property
     def is_out_of_reach(self) -> Array:

@@ -140,7 +140,7 @@ def _unnormalised(trial: Trial, arm: int) -> Score:
     """Horvitz-Thompson's terms, over all rows that carry weight."""
     used = trial.take(np.flatnonzero(trial.weight))
     sign = (used.arm == arm) / used.chance(arm) - (used.arm == 0) / used.chance(0)
-    return replace(used.score(sign * used.outcome), strata=used.arm == arm)
+    return used.score(sign * used.outcome)
 
 
 def _few_events_variance(pair: Trial) -> Array:

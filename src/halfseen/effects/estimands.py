@@ -69,7 +69,7 @@ def arm_mean(pair: Trial, people: Trial, a: Any, expected: Array | None, arm: in
     modelled = share @ pair.outcome if expected is None else expected[:, arm]
     portion = 1.0 if a is None else a / (pair.unit_weight @ a)
     b = portion * modelled + share * (pair.outcome - modelled) / pair.unit_weight
-    return replace(pair.score(b, a=None if a is None else portion), n_effective=people.n_effective)
+    return replace(people.score(b, a=None if a is None else portion), weight=pair.unit_weight)
 
 
 def log_ratio(means: list[Score], unseen: Array, people: Trial, scale: str) -> Score:

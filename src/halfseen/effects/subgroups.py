@@ -23,6 +23,7 @@ from halfseen.tables.vectors import require_length
 from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
+from halfseen.trial.units import Units
 
 MOST_SUBGROUPS = 1000
 _MOST_VALUES_KEPT = 8
@@ -93,7 +94,8 @@ def _gap(whole: Contrast, within: Array) -> Score:
             part = replace(pair, weight=weight).contrast(1, whole.expected)
             b += sign * part.mean
             b[part.rows] += sign * part.average.influence * pair.weight.sum() / weight.sum()
-        return replace(pair.score(b), strata=2 * (within > 0) + pair.arm)
+        cells = 2 * (within > 0) + pair.arm
+        return replace(pair.score(b), units=Units.of(pair.share, pair.groups, cells))
 
     return whole.pair.scored(score_of)
 

@@ -15,6 +15,7 @@ from halfseen.metrics.scores import indexed_parts, read_scores
 from halfseen.settings import require_choice
 from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
+from halfseen.trial.units import Units
 
 _JACKKNIFE_GROUPS = 20
 
@@ -60,7 +61,9 @@ def qini_by_convention(
             np.full(len(others), 1 / len(others)),
             scores[code - 1].instability is not None,
         )
-        return Score(pseudo_values, weight, None, len(pair), instability=is_fitted).estimate(level)
+        return Score(
+            pseudo_values, weight, Units(weight, None), len(pair), instability=is_fitted
+        ).estimate(level)
 
     return study.for_arms(arm, for_arm)
 

@@ -7,6 +7,7 @@ estimated ones, the intervals leave out the uncertainty of that estimate.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -28,6 +29,7 @@ from halfseen.tables.vectors import (
     read_probabilities,
 )
 from halfseen.trial.score import Score
+from halfseen.trial.units import Units
 
 
 class PUOptions(TypedDict, total=False):
@@ -236,6 +238,10 @@ class _Scored:
         rows = replace(self, positive=self.positive[order], score=score, share=share, groups=groups)
         return rows, np.append(0, np.cumsum(score[1:] != score[:-1]))
 
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.share, self.groups)
+
     def above(self, threshold: float) -> Array:
         return self.score > aligned(
             read_numbers(threshold, len(self.score), "threshold"), self.score
@@ -243,5 +249,5 @@ class _Scored:
 
     def ratio(self, numerator: Array, denominator: Array | None = None) -> Estimate:
         """An estimate of something that lies between 0 and 1."""
-        score = Score(numerator, self.share, self.groups, self.n_effective, denominator)
+        score = Score(numerator, self.share, self.units, self.n_effective, denominator)
         return score.estimate(self.level).clipped(0, 1)

@@ -110,7 +110,9 @@ class Ranking:
     def freedom(self, share: float) -> float:
         """The degrees of freedom of an estimate from this share of the rows."""
         average = self.contrast.average
-        return max(2.0, min(average.spread[1], 1e9) * (share if average.groups is None else 1))
+        return max(
+            2.0, min(average.spread[1], 1e9) * (share if average.units.groups is None else 1)
+        )
 
     def gain(self, fractions: Array) -> Array:
         """The effect per person of treating only these top fractions."""
@@ -142,11 +144,12 @@ def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
 
     Returns a square matrix: the effects' cells first, then the weights'.
     """
-    weight, weighted = contrast.weight, contrast.weight * contrast.effect
+    weight = contrast.weight * contrast.pair.units.inflation
+    weighted = weight * contrast.effect
     if contrast.pair.groups is None:
         pairs = ((weighted, weighted), (weighted, weight), (weight, weight))
         effects, mixed, weights = (np.diag(np.bincount(cell, a * b, n_cells)) for a, b in pairs)
-        units, moments = len(cell), np.block([[effects, mixed], [mixed, weights]])
+        moments = np.block([[effects, mixed], [mixed, weights]])
     else:
         shape = (contrast.pair.groups.max() + 1, n_cells)
         parts = [
@@ -154,8 +157,8 @@ def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
             for each in (weighted, weight)
         ]
         by_unit = sparse.hstack(parts, format="csr")
-        units, moments = len(np.unique(contrast.pair.groups)), (by_unit.T @ by_unit).toarray()
-    return moments * units / max(units - 1, 1)
+        moments = (by_unit.T @ by_unit).toarray()
+    return moments
 
 
 @summed

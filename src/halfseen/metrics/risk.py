@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from halfseen.tables.vectors import (
     read_weights,
     require_same_index,
 )
-from halfseen.trial.score import Score
 
 LOSSES = ("absolute", "squared", "log")
 _SMALLEST_PROBABILITY = 1e-15
@@ -76,9 +75,10 @@ def pu_risk(
         s, propensity, pos_label, sample_weight, groups, probability=probability
     )
     if_negative, change = _losses(probability, len(rows.labelled), loss)
-    share = rows.weight / rows.weight.sum()
-    terms = if_negative + rows.positive * change
-    estimate = Score(terms, share, rows.groups, rows.n_effective).estimate(level)
+    share = rows.units.share
+    estimate = replace(
+        rows.mean(if_negative + rows.positive * change, level), n_effective=rows.n_effective
+    )
     # Hoeffding's inequality, with each independent unit's true range.
     reach = np.abs(share * change)
     known = rows.propensity > 0

@@ -87,7 +87,7 @@ def verdicts_of(rankings: list[Ranking], is_binary: bool, level: float = 0.95) -
 def _detectable(ranking: Ranking, size: float) -> float:
     # Uniform ranks have variance 1/12. This stands in where the scores' own ranks are tied.
     score, scale = ranking.contrast.average, np.sqrt(12)
-    if score.groups is not None and len(ranking.edges) > 2:
+    if score.units.groups is not None and len(ranking.edges) > 2:
         score, scale = qini_score(ranking), 1
     error = replace(score, instability=ranking.instability is not None).estimate().std_error / scale
     # Normal effects, ranked perfectly, have a Qini of their standard deviation over 2 sqrt(pi).

@@ -16,6 +16,7 @@ from halfseen.inference import Estimate, effective_size
 from halfseen.objectives import Logistic, Objective, Squared
 from halfseen.trial.doubts import Bounds, at_ends
 from halfseen.trial.score import Score
+from halfseen.trial.units import Units
 
 _HEAVY_TAILS = 6.0  # kurtosis
 
@@ -111,6 +112,10 @@ class Trial:
     def n_effective(self) -> float:
         return effective_size(self.share)
 
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.share, self.groups, self.arm)
+
     def chance(self, arm: int) -> Array:
         """Each row's chance of being in this arm."""
         if self.propensity is None:
@@ -174,7 +179,7 @@ class Trial:
 
     def score(self, b: Array, **fields: Any) -> Score:
         """The score of these rows with this ``b``."""
-        return Score(b, self.unit_weight, self.groups, self.n_effective, strata=self.arm, **fields)
+        return Score(b, self.unit_weight, self.units, self.n_effective, **fields)
 
     def scored(self, make: Callable[[Trial], Score]) -> Score:
         """The score that ``make`` gives for this trial, with those of its scenarios."""

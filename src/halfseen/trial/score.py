@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.inference import Estimate, cross_fitting_factor, from_std_error, variance_of_sum
+from halfseen.inference import Estimate, cross_fitting_factor, from_std_error
 from halfseen.trial.doubts import allowing_for
+from halfseen.trial.units import Units
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,8 @@ class Score:
     Attributes
     ----------
     weight : (n,) array that sums to 1
-    groups : (n,) codes of clusters, or None
+    units : the rows' clusters and strata
     a : (n,) array; None stands for 1, which makes the estimand a mean
-    strata : (n,) codes, or None
-        Samples of a fixed size, such as arms, whose variances are estimated apart.
     extra_variance : what the rows' own spread leaves out, such as events too rare to be seen
     instability : that of the cross-fitted model behind the scores; see :class:`CrossFitted`
     tests_model : whether the estimand is zero where that model knows nothing
@@ -32,10 +31,9 @@ class Score:
 
     b: Array
     weight: Array
-    groups: Array | None
+    units: Units
     n_effective: float
     a: Array | None = None
-    strata: Array | None = None
     extra_variance: float = 0.0
     instability: float = 0.0
     tests_model: bool = False
@@ -55,7 +53,7 @@ class Score:
     @cached_property
     def spread(self) -> tuple[float, float]:
         """The sampling variance, and its degrees of freedom."""
-        return variance_of_sum(self.weight * self.influence, self.groups, self.strata)
+        return self.units.spread(self.weight * self.influence)
 
     def estimate(self, level: float = 0.95) -> Estimate:
         return allowing_for(self.scenarios(), self, lambda score: score._solve(level))

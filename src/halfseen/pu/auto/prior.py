@@ -54,7 +54,7 @@ def _audited_prior(rows: Labelled, hidden: Array) -> Estimate:
     b = hidden + bias * (1 - rows.labelled) + stands_for * (error - bias)
     # One more surprise's worth, or an audit that happened to meet none would seem certain.
     unseen = float(np.square(share * stands_for).sum() / is_audited.sum())
-    prior = Score(b, share, rows.groups, is_audited.sum(), extra_variance=unseen).estimate(LEVEL)
+    prior = Score(b, share, rows.units, is_audited.sum(), extra_variance=unseen).estimate(LEVEL)
     return prior.clipped(float(share @ rows.labelled), 1)
 
 
