@@ -22,6 +22,7 @@ from halfseen.tables.vectors import require_length
 from halfseen.trial.doubts import allowing_for, at_ends
 from halfseen.trial.score import Score
 from halfseen.trial.study import Study, read_study
+from halfseen.trial.units import Units
 
 _MOST_KNOTS = 7
 _MOST_LEVELS = 12
@@ -160,6 +161,7 @@ def curve_of(
     weighted = basis.T * evidence.weight
     inverse = np.linalg.pinv(weighted @ basis)
     predicted = np.clip(inverse @ (weighted @ evidence.predicted), *evidence.limits).tolist()
+    units = Units.of(evidence.weight, evidence.groups, evidence.strata)
 
     def observed(signal: Array) -> list[Estimate]:
         fitted, found = inverse @ (weighted @ signal), []
@@ -167,8 +169,7 @@ def curve_of(
         noise = evidence.weight**2 @ residual**2 / (evidence.weight @ evidence.weight)
         for line, value in zip(inverse, fitted, strict=True):
             leverage = weighted.T @ line
-            size = effective_size(leverage)
-            score = Score(value + residual, leverage, evidence.groups, size, strata=evidence.strata)
+            score = Score(value + residual, leverage, units, effective_size(leverage))
             # Where a rare outcome happens not to occur, the rows' own noise is far too small.
             lacking = max(0.0, 0.5 * noise * (leverage @ leverage) - score.spread[0])
             found.append(

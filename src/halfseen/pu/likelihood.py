@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.inference import Estimate, critical_value, effective_size, variance_of_sum
+from halfseen.inference import Estimate, critical_value, effective_size
 from halfseen.labelled import Labelled
 from halfseen.learners import LinearModel
 from halfseen.linear.design import Design, plain_design
@@ -119,7 +119,7 @@ def _delta_method(
     direction = inverse.times(slope)
     by_margin = zip(problem.objective.terms(margins)[1], problem.margins(direction), strict=True)
     influence = share * (positive - prior) - sum(gradient * along for gradient, along in by_margin)
-    variance, freedom = variance_of_sum(influence, rows.groups)
+    variance, freedom = rows.units.spread(influence)
     variance += noise * direction @ (penalty * direction)
     return prior, critical_value(LEVEL, freedom) * np.sqrt(variance)
 

@@ -18,6 +18,7 @@ from halfseen.objectives import Squared
 from halfseen.stacking import posterior_weights, squared_losses
 from halfseen.trial.data import Trial
 from halfseen.trial.score import Score
+from halfseen.trial.units import Units
 from halfseen.uplift.auto.candidates import Candidate, Candidates
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.residuals import Residuals
@@ -201,7 +202,8 @@ def _noise_variance(
 def _gain(effect: Array, target: Array, weight: Array, pair: Trial) -> Estimate:
     """How much lower the squared error is than that of a constant."""
     saved, share = effect * (2 * target - effect), weight / weight.sum()
-    return Score(saved, share, pair.groups, effective_size(weight), instability=1.0).estimate()
+    units = Units(share, pair.groups)
+    return Score(saved, share, units, effective_size(weight), instability=1.0).estimate()
 
 
 def _entry(name: Any, weight: Any, gain: Estimate) -> dict[str, Any]:
