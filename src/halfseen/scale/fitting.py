@@ -31,6 +31,8 @@ def scalable(function: Function) -> Function:
         given = dict(zip(names, args, strict=False)) | keywords
         given = with_scalars_computed(given)
         inputs = {name: given[name] for name in PER_ROW if given.get(name) is not None}
+        if hasattr(inputs.get("propensity"), "get_params"):  # a learner, not a value for each row
+            del inputs["propensity"]
         is_remote, blocked = any(map(is_dask, parts_of(inputs))), first_blocked(inputs)
         is_whole = not is_remote and blocked is None
         if is_whole and not is_large(count_rows(inputs.get("X"))):
@@ -73,7 +75,8 @@ def _needing_memory(given: dict[str, Any]) -> str | None:
     if sparse.issparse(given.get("X")):
         return "A sparse matrix"
     kinds = (type(value).__name__ for value in given.values())
-    foreign = type(given["estimator"]).__name__ if hasattr(given.get("estimator"), "fit") else None
+    learners = (type(given.get(name)) for name in ("estimator", "propensity"))
+    foreign = next((kind.__name__ for kind in learners if hasattr(kind, "fit")), None)
     return next((kind for kind in kinds if kind in _WHOLE_INPUTS), foreign)
 
 

@@ -23,7 +23,7 @@ PER_ROW = {
     "y": "outcome",
     "s": "label",
     **{name: name for name in ("treatment", *SCORES, "audited")},
-    **{name: name for name in ("sample_weight", "groups", "propensity")},
+    **{name: name for name in ("sample_weight", "groups", "propensity", "outcome_predictions")},
 }
 
 

@@ -14,7 +14,7 @@ from halfseen.arrays import Array
 from halfseen.folds import cross_fit
 from halfseen.learners import Boosting, LinearModel
 from halfseen.learners.boosted import BoostedLearner, BoostedModel
-from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsModel
+from halfseen.learners.terms import EFFECT_PRIOR, TermsModel
 from halfseen.linear.design import RAMP, Design, plain_design
 from halfseen.linear.fitting import fit_linear, sparse_fit
 from halfseen.linear.problem import Problem
@@ -27,13 +27,12 @@ from halfseen.trees.binning import can_bin
 from halfseen.trees.forest import grow_forest
 from halfseen.trees.growing import Shape
 from halfseen.trial.data import Trial
-from halfseen.trial.joint import JointOutcome
+from halfseen.trial.joint import JOINT_PRIORS, JointOutcome
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.forest import leaf_size, stretch_of
 from halfseen.uplift.residuals import Residuals
 
 _LOSSES: dict[str, type[Objective]] = {"identity": Squared, "logit": Logistic, "log": Poisson}
-_JOINT_PRIORS = (OUTCOME_PRIOR, replace(EFFECT_PRIOR, largest=1.0))
 _BOOSTING = Boosting(300, max_depth=3, min_samples_leaf=30, min_gain=8)
 _FOREST_PAIRS = 50
 _FEWEST_AMOUNTS = 20
@@ -129,7 +128,7 @@ class Candidates:
     def _terms(
         self,
         objective: Objective,
-        priors: tuple[Prior, ...] = _JOINT_PRIORS,
+        priors: tuple[Prior, ...] = JOINT_PRIORS,
         n_rounds: int = 5,
         basis: Basis | None = None,
     ) -> Fit:
