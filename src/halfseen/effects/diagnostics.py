@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.display import Result
+from halfseen.linear.design import Design
 from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.tables.columns import read_column
+from halfseen.trial.data import Trial
 from halfseen.trial.overlap import Overlap, overlap_of
 from halfseen.trial.study import Study, read_study
+
+_LEAST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,15 +31,21 @@ class Balance(Result):
         For each treated ``arm`` and each number, level or missing-value flag (``feature``), the
         difference from the control in standard deviations: as ``observed``, and ``weighted`` by
         the inverse propensities. The largest come first. Above 0.1 is commonly called imbalance.
+        Equal means can hide unequal spreads and shapes, so there are two more pairs of columns:
+        ``spread_observed`` and ``spread_weighted``, the ratio of the standard deviations, and
+        ``ks_observed`` and ``ks_weighted``, the largest gap between the cumulative distributions
+        (Kolmogorov and Smirnov's distance). A missing number counts as the mean.
     overlap : list of Overlap
         For each arm, the control first.
     arm, propensity : (n,) codes into ``overlap``, and (n, arms) chances
+    in_overlap : (n,) mask of the rows that could have been in every arm
     """
 
     table: ResultTable
     overlap: list[Overlap]
     arm: Array
     propensity: Array
+    in_overlap: Array
 
 
 @use_threads(-1)
@@ -49,22 +60,56 @@ def balance(X: Any, treatment: Any, **options: Any) -> Balance:
 
 
 def balance_of(study: Study) -> Balance:
-    trial, design, encoder = study.trial, study.design, study.encoder
-    assert design is not None and encoder is not None
-    spread, names = design.layout.spread, encoder.column_names()
-    rows = []
-    for arm in trial.treated_arms:
-        versions = (replace(trial, propensity=None), trial)
-        observed, weighted = (design.products(each.signed_share(arm))[1:] for each in versions)
-        rows += [
-            {
-                "arm": trial.arms[arm],
-                "feature": names[column],
-                "observed": float(observed[column] / spread[column]),
-                "weighted": float(weighted[column] / spread[column]),
-            }
-            for column in np.flatnonzero(spread > 0)
-        ]
+    trial = study.for_everyone()
+    rows = [row for arm in trial.treated_arms for row in _gaps(study, trial, arm)]
     rows.sort(key=lambda row: -max(abs(row["observed"]), abs(row["weighted"])))
     chances = np.column_stack([trial.chance(arm) for arm in range(len(trial.arms))])
-    return Balance(ResultTable(rows), overlap_of(trial), trial.arm, chances)
+    inside = np.ones(len(trial), bool) if study.in_overlap is None else study.in_overlap
+    return Balance(ResultTable(rows), overlap_of(trial), trial.arm, chances, inside)
+
+
+def _gaps(study: Study, trial: Trial, arm: int) -> list[dict[str, Any]]:
+    if (design := study.design) is None or study.encoder is None:
+        return []
+    columns = np.flatnonzero(design.layout.spread > 0)
+    weighted = observed = _compared(design, replace(trial, propensity=None), arm, columns)
+    if trial.propensity is not None:
+        weighted = _compared(design, trial, arm, columns)
+    found = {"observed": observed, "weighted": weighted}
+    names = study.encoder.column_names()
+    return [
+        {"arm": trial.arms[arm], "feature": names[column]}
+        | {
+            prefix + name: float(measures[measure][place])
+            for measure, prefix in enumerate(("", "spread_", "ks_"))
+            for name, measures in found.items()
+        }
+        for place, column in enumerate(columns)
+    ]
+
+
+def _compared(design: Design, trial: Trial, arm: int, columns: Array) -> list[Array]:
+    """The columns' standardised differences, ratios of spreads, and distances."""
+    shares = [trial.share * (trial.arm == code) for code in (0, arm)]
+    means = np.array([design.products(share)[1:] for share in shares])
+    squares = np.array([design.group_squares(np.sqrt(share), None) for share in shares])
+    # The floor keeps the ratio finite where an arm has one value only.
+    control, treated = np.sqrt((squares - means**2).clip(_LEAST_VARIANCE))[:, columns]
+    gap = (means[1] - means[0])[columns] / design.layout.spread[columns]
+    return [gap, treated / control, _distances(design, shares[1] - shares[0])[columns]]
+
+
+def _distances(design: Design, signed: Array) -> Array:
+    """For each column, the largest sum of ``signed``, whose total is 0, up to any value."""
+    distances = [_distance(column, signed) for column in design.dense.T]
+    if design.sparse is not None:
+        by_column = design.sparse.tocsc()
+        for start, stop in pairwise(by_column.indptr):
+            values, own = by_column.data[start:stop], signed[by_column.indices[start:stop]]
+            distances.append(_distance(np.append(values, 0), np.append(own, -own.sum())))
+    return np.array(distances)
+
+
+def _distance(values: Array, signed: Array) -> float:
+    by_value = np.bincount(np.unique(values, return_inverse=True)[1], signed)
+    return float(np.abs(by_value.cumsum()).max())

@@ -1,4 +1,4 @@
-"""Proportional hazards on the linear engine. With no features, this is Kaplan and Meier's curve."""
+"""Proportional hazards with lines and terms. With no features, this is Kaplan and Meier's curve."""
 
 from __future__ import annotations
 
@@ -9,11 +9,17 @@ import numpy as np
 
 from halfseen.arrays import Array, Rows
 from halfseen.learners import LinearLearner
+from halfseen.learners.terms import TermsLearner
 from halfseen.linear.design import Design
 from halfseen.objectives import Poisson
+from halfseen.trial.flexible import can_bend
 
 _FEWEST_EVENTS = 10
 _ROUNDS = 4
+# Terms cost far more than lines, and a second fit is enough to follow the baseline's change.
+_ROUNDS_WITH_TERMS = (1, 3)
+# Fewer events cannot show a curve.
+_FEWEST_TO_BEND = 30
 # One row with a wild feature must not take over every risk set that it is in.
 _LARGEST_LOG_RISK = 6.0
 
@@ -61,7 +67,7 @@ def fit_hazard(
     """Each row is at risk at the first ``n_at_risk`` times, and may have its event at the last.
 
     Cox's fit is found by turns: the baseline given the risks (Breslow), and a Poisson model of
-    the events given the baseline.
+    the events given the baseline. Terms add the curves, steps and pairs that its lines miss.
     """
     events = np.bincount(n_at_risk, weight * happened, n_times + 1)[1:]
 
@@ -69,14 +75,25 @@ def fit_hazard(
         totals = np.bincount(n_at_risk, per_row, n_times + 1)[:0:-1].cumsum()[::-1]
         return np.maximum(totals, 1e-300)
 
-    risk, model = np.ones(len(weight)), None
-    if design is not None and np.count_nonzero(weight * happened) >= _FEWEST_EVENTS:
-        for _ in range(_ROUNDS):
-            exposure = np.append(0, np.cumsum(events / at_risk(weight * risk)))[n_at_risk]
-            objective = _Events(happened.astype(float), weight, exposure)
+    def given(risk: Array, offset: Array) -> _Events:
+        exposure = np.append(0, np.cumsum(events / at_risk(weight * risk)))[n_at_risk]
+        return _Events(happened.astype(float), weight, exposure * _risk(offset))
+
+    count, model = np.count_nonzero(weight * happened), None
+    lines, curves = np.zeros((2, len(weight)))
+    if design is not None and count >= _FEWEST_EVENTS:
+        for done in range(1, _ROUNDS + 1):
+            objective = given(_risk(lines + curves), curves)
             model = LinearLearner(warm_tolerance=1e-6).fit(design, objective, groups, model)
-            margin = model.margins(design)
-            risk = np.exp((margin - np.median(margin)).clip(-_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))
+            lines = model.margins(design)
+            if done in _ROUNDS_WITH_TERMS and count >= _FEWEST_TO_BEND and can_bend(design):
+                objective = given(_risk(lines + curves), lines)
+                curves = TermsLearner(0).fit(design, objective, groups).margins(design)
+    risk = _risk(lines + curves)
     everyone = at_risk(weight)
     steps = -np.log1p(-np.minimum(events / everyone, 1 - 1e-12))
     return Hazard(np.append(0, np.cumsum(steps * everyone / at_risk(weight * risk))), risk)
+
+
+def _risk(margin: Array) -> Array:
+    return np.exp((margin - np.median(margin)).clip(-_LARGEST_LOG_RISK, _LARGEST_LOG_RISK))
