@@ -27,9 +27,10 @@ def halfseen(draw):
     from halfseen import effects
     from halfseen.errors import InputError
 
+    options = {"X": draw.X, "propensity": "estimate", "estimand": draw.estimand}
     start = time.process_time()
     try:
-        found = effects.average_effect(draw.y, draw.treatment, X=draw.X, propensity="estimate")
+        found = effects.average_effect(draw.y, draw.treatment, **options)
     except InputError:
         return np.nan, np.nan, np.nan, time.process_time() - start
     return found.estimate, found.low, found.high, time.process_time() - start

@@ -13,13 +13,13 @@ import pandas as pd
 GRF = """
 library(grf)
 requests <- file("stdin", "r")
-while (length(path <- readLines(requests, 1))) {
-  d <- as.matrix(read.csv(path)); X <- d[, -(1:2)]; start <- proc.time()
+while (length(request <- readLines(requests, 2))) {
+  d <- as.matrix(read.csv(request[1])); X <- d[, -(1:2)]; start <- proc.time()
   fitted <- function(target) predict(regression_forest(
     X, target, num.trees = 500, ci.group.size = 1, num.threads = 1, seed = 1))$predictions
   forest <- causal_forest(X, d[, 1], d[, 2], fitted(d[, 1]), fitted(d[, 2]),
     num.trees = 500, ci.group.size = 1, num.threads = 1, seed = 1)
-  found <- suppressWarnings(average_treatment_effect(forest))
+  found <- suppressWarnings(average_treatment_effect(forest, request[2]))
   cat(found, sum((proc.time() - start)[1:2]), fill = TRUE); flush(stdout())
 }
 """
@@ -41,7 +41,8 @@ def grf(draw):
     table.insert(0, "outcome", draw.y)
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         table.to_csv(file.name, index=False)
-        print(file.name, file=r_session().stdin, flush=True)
+        people = {"ate": "all", "att": "treated"}[draw.estimand]
+        print(file.name, people, sep="\n", file=r_session().stdin, flush=True)
         estimate, error, seconds = map(float, r_session().stdout.readline().split())
     return estimate, estimate - 1.96 * error, estimate + 1.96 * error, seconds
 
@@ -59,6 +60,7 @@ def doubleml(draw):
         DoubleMLData.from_arrays(X, draw.y, draw.treatment),
         outcome.set_params(**SHARED),
         LGBMClassifier(**PROPENSITY, **SHARED),
+        score={"ate": "ATE", "att": "ATTE"}[draw.estimand],
         normalize_ipw=True,
     ).fit()
     return float(model.coef[0]), *model.confint().iloc[0], time.process_time() - start

@@ -19,6 +19,7 @@ class Draw(NamedTuple):
     y: np.ndarray
     treatment: np.ndarray
     truth: float
+    estimand: str = "ate"
 
 
 def normal(r, n, width=10):
@@ -132,10 +133,16 @@ SIMULATED += [binary_risk]
 KINDS = {kind.__name__: kind for kind in (*SIMULATED, image_classes, land_classes)}
 
 
-def acic(number):
+def acic(number, estimand="ate"):
     X = pd.read_csv(DATA / "truth" / "acic2016_x.csv.gz")
     d = pd.read_csv(DATA / "truth" / f"acic2016_zymu_{number + 1:02}.csv.gz")
-    return Draw(X, np.where(d.z, d.y1, d.y0), d.z.to_numpy(), (d.mu1 - d.mu0).mean())
+    truth = (d.mu1 - d.mu0)[(d.z == 1) | (estimand == "ate")].mean()
+    return Draw(X, np.where(d.z, d.y1, d.y0), d.z.to_numpy(), truth, estimand)
+
+
+def acic_treated(number):
+    """The competition's own estimand: in some settings, part of the people are never treated."""
+    return acic(number, "att")
 
 
 def ihdp(number):
@@ -144,7 +151,7 @@ def ihdp(number):
     return Draw(X, d.y_factual.to_numpy(), d.treatment.to_numpy(int), (d.mu1 - d.mu0).mean())
 
 
-PUBLISHED = {"acic": acic, "ihdp": ihdp}
+PUBLISHED = {"acic": acic, "acic_treated": acic_treated, "ihdp": ihdp}
 N_PUBLISHED = 5
 
 

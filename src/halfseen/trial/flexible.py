@@ -81,7 +81,7 @@ class _Beyond(Objective):
 def can_bend(design: Design) -> bool:
     """Whether the terms engine takes these features."""
     layout = design.layout
-    return can_bin(design) and layout.spread.any() and layout.feature.max() < MOST_FEATURES
+    return bool(can_bin(design) and layout.spread.any() and layout.feature.max() < MOST_FEATURES)
 
 
 def linear_margins(
@@ -108,7 +108,7 @@ def flexible_margins(
         stages.append(_trees)
     if undersmooths and may_cluster(design):
         stages.append(_kinds)
-    rest, total = objective, []
+    rest, total = objective, list[Array]()
     for stage in stages:
         own, found = stage(design, rest, groups, unseen, random)
         if isinstance(rest, _Beyond):

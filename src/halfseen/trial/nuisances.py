@@ -20,7 +20,7 @@ class Nuisances:
     """Cross-fits each model once, when it is first asked for.
 
     A row's predictions come from models that saw neither it nor its group. They did see the
-    other rows, so a model that is to be judged on some of those must not learn from ``outcomes``.
+    other rows, so a model that is to be judged on some of those learns from ``outcomes_within``.
 
     Attributes
     ----------
@@ -28,7 +28,6 @@ class Nuisances:
     is_observational : whether the propensities are estimated
     classifier, estimator : the user's learners of the arm and of the outcome, or None for ours
     predictions : (n, arms) array, the user's own outcome regressions, or None
-    n_folds : int, or None to suit the number of rows
     """
 
     trial: Trial
@@ -38,7 +37,6 @@ class Nuisances:
     classifier: Any = None
     estimator: Any = None
     predictions: Array | None = None
-    n_folds: int | None = None
 
     @cached_property
     def propensity(self) -> Array | None:
@@ -52,6 +50,13 @@ class Nuisances:
     @cached_property
     def outcomes(self) -> Array | None:
         """Each row's expected outcome in each arm, (n, arms); None without features."""
+        return self._fit_outcomes()
+
+    def outcomes_within(self, trial: Trial, design: Design) -> Array | None:
+        """The same for some of the rows, from models that saw none of the others."""
+        return replace(self, trial=trial, design=design, predictions=None)._fit_outcomes()
+
+    def _fit_outcomes(self) -> Array | None:
         if self.predictions is not None or self.design is None:
             return self.predictions
         # Estimated inverse weights would add noise, and they depend on the held-out rows.
@@ -63,7 +68,7 @@ class Nuisances:
 
     @cached_property
     def _folds(self) -> Array:
-        trial, count = self.trial, self.n_folds or folds_for_scores(len(self.trial))
+        trial, count = self.trial, folds_for_scores(len(self.trial))
         return random_folds(trial.strata(), trial.groups, count, self.random_state)
 
     @cached_property

@@ -98,9 +98,11 @@ def _joint_outcomes(
     design: Design, trial: Trial, fit: _Fit, training: Array, held_out: Array
 ) -> Array:
     """From a model of each treated arm with the control, whose own predictions are averaged."""
-    design, seen = design.without_frame(), replace(trial, propensity=None).take(training)
+    known, unseen = (design.without_frame().take(rows) for rows in (training, held_out))
+    seen, control, treated = replace(trial, propensity=None).take(training), [], []
+    if not trial.is_binary:
+        seen = replace(seen, weight=known.screened(seen.outcome, seen.weight))
     kind, origin, unit = (Logistic, 0.0, 1.0) if trial.is_binary else (Squared, *_scale(seen))
-    known, unseen, control, treated = design.take(training), design.take(held_out), [], []
     for arm in trial.treated_arms:
         share, pair = seen.sizes[arm] / (seen.sizes[0] + seen.sizes[arm]), seen.pair(arm)
         target, weight = (pair.outcome - origin) / unit, pair.weight / pair.weight.mean()

@@ -99,7 +99,7 @@ def rows_in_overlap(trial: Trial) -> Array | None:
     # Leaving rows out changes the arms' shares, and with them what is thin.
     least = thin_chances(trial)
     while True:
-        inside = (trial.propensity >= _CLEARANCE * least).all(axis=1)
+        inside: Any = (trial.propensity >= _CLEARANCE * least).all(axis=1)
         among = thin_chances(trial, trial.weight * inside)
         if (among <= 1.01 * least).all():
             return inside

@@ -98,6 +98,12 @@ class Study:
             expected = expected[rows]
         return expected if self.sign == 1 else self.sign * expected
 
+    def expected_for_fitting(self) -> Array | None:
+        """:attr:`expected`, but fitted anew for a part, whose model the other rows may judge."""
+        if not self.taken or self.design is None:
+            return self.expected
+        return self.nuisances.outcomes_within(self.trial, self.design)
+
     @cached_property
     def in_overlap(self) -> Array | None:
         """A mask of the people who could have been in every arm, or None where all could."""

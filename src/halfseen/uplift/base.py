@@ -211,8 +211,12 @@ class UpliftEstimator(Estimator):
         self._set_design_facts(trial.arms, trial.positive, overlap_of(trial))
         self.measure_ = trial.measure
         self._overlap_model = fit_overlap_model(study)
-        self._fit(study.design, trial)
+        self._learn(study, study.design, trial)
         return self
+
+    def _learn(self, study: Study, design: Design, trial: Trial) -> None:
+        """A model that shares the study's nuisances overrides this in place of :meth:`_fit`."""
+        self._fit(design, trial)
 
     def _learner(self, balances: bool = False) -> Learner:
         return make_learner(self.estimator, self.penalty, self.random_state, balances)

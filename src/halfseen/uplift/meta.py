@@ -9,7 +9,7 @@ from sklearn.base import is_regressor
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
-from halfseen.folds import random_folds
+from halfseen.folds import N_FOLDS, random_folds
 from halfseen.learners import Boosting, Learner, flexible_learner
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.terms import EFFECT_PRIOR
@@ -18,6 +18,7 @@ from halfseen.objectives import Squared
 from halfseen.settings import require_count
 from halfseen.trial.data import Trial
 from halfseen.trial.outcomes import learned_outcomes
+from halfseen.trial.study import Study
 from halfseen.uplift.base import ModelPerArm
 
 
@@ -27,7 +28,8 @@ class TwoStageLearner(ModelPerArm):
     Parameters
     ----------
     estimator : classifier or regressor, optional
-        The learner of the outcomes; halfseen's terms engine by default.
+        The learner of the outcomes; halfseen's terms engine by default or, for observational
+        data, the outcome regressions that effects and metrics use.
     effect_estimator : regressor, optional
         The learner of the effects. By default it is ``estimator``, unless that is a classifier
         or has a loss for positive targets only, such as Tweedie's.
@@ -61,12 +63,15 @@ class TwoStageLearner(ModelPerArm):
         """A target whose mean is the effect, and its weight, from (n, 2) expected outcomes."""
         raise NotImplementedError
 
-    def _fit(self, design: Design, trial: Trial) -> None:
+    def _learn(self, study: Study, design: Design, trial: Trial) -> None:
         require_count("n_folds", self.n_folds, 2)
         first = flexible_learner(self.estimator, self.random_state)
-        second = self._effect_learner(design)
-        folds = random_folds(trial.strata(), trial.groups, self.n_folds, self.random_state)
-        expected, self._models = learned_outcomes(design, trial, first, folds), []
+        second, self._models = self._effect_learner(design), []
+        is_default = self.estimator is None and self.n_folds == N_FOLDS
+        is_shared = is_default and study.nuisances.is_observational
+        if (expected := study.expected_for_fitting() if is_shared else None) is None:
+            folds = random_folds(trial.strata(), trial.groups, self.n_folds, self.random_state)
+            expected = learned_outcomes(design, trial, first, folds)
         for arm in trial.treated_arms:
             rows, pair = trial.pair_rows(arm), trial.pair(arm)
             target, weight = self._stand_in(pair, expected[rows][:, [0, arm]])
