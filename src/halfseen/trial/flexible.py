@@ -1,18 +1,20 @@
-"""halfseen's own learner of nuisance models, for confounding of unknown form.
+"""halfseen's own learners of nuisance models, for confounding of unknown form.
 
 The terms engine finds a few strong curves, steps and pairs, but drops many slight slopes, whose
-bias adds up. A ridge model keeps those and misses the curves. So both are cross-fitted, and mixed.
+bias adds up. A ridge model keeps those and misses the curves. So the nuisance models mix them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from halfseen.arrays import Array, Rows
+from halfseen.blocks import constant_like
+from halfseen.folds import generator
 from halfseen.learners.boosted import Boosting, boosting_plan
 from halfseen.linear.design import Design
 from halfseen.linear.fitting import fit_linear
@@ -30,15 +32,13 @@ from halfseen.trial.memberships import Memberships, may_cluster
 _ROUNDS = 3
 # A step that is placed a bin off errs alike in both nuisance models, and that is bias.
 _BINS = 128
-# The held-out loss is flat near its least, so finer steps would gain nothing.
-_SHARES = np.linspace(0, 1, 11)
-# With fewer rows, trees found nothing that the terms had left.
-_ROWS_FOR_TREES = 3000
 _TREES = Boosting(200, learning_rate=0.2, max_bins=_BINS)
 # Two models that both shrink a pattern leave it in the estimate as bias, whereas one model's noise
 # averages out. So the penalty that predicts best is divided by this; with no pattern it stays huge.
 _UNDERSMOOTHING = 50
 
+Fit = Callable[[Design, Any, Any, Design], list[Array]]
+"""From training rows, their objective and their groups, the margins of the unseen rows."""
 _Margins = list[list[Array]]
 """Those of the training rows, and those of the unseen rows."""
 
@@ -103,9 +103,7 @@ def flexible_margins(
 
     Terms come first because they fit worse when they must undo lines drawn through curves.
     """
-    random, stages = np.random.default_rng(seed), [_terms, _lines]
-    if len(design) >= _ROWS_FOR_TREES:
-        stages.append(_trees)
+    random, stages = generator(seed), [_terms, _lines]
     if undersmooths and may_cluster(design):
         stages.append(_kinds)
     rest, total = objective, list[Array]()
@@ -117,10 +115,14 @@ def flexible_margins(
     return total
 
 
-def flexible_share(objective: Objective, linear: Array, flexible: Array) -> float:
-    """The share of the flexible margins in the mix with the least loss; both are held out."""
-    losses = [objective.terms([linear + share * (flexible - linear)])[0] for share in _SHARES]
-    return float(_SHARES[np.argmin(losses)])
+def tree_margins(
+    design: Design, objective: Objective, groups: Array | None, unseen: Design, seed: int
+) -> list[Array]:
+    """The same from boosted trees."""
+    levels, plan = objective.intercepts(), boosting_plan(_TREES)
+    starts = [constant_like(objective.target, level) for level in levels]
+    fits = boost([design] * len(starts), objective, starts, groups, *plan, generator(seed))
+    return [level + trees.total(unseen) for level, trees in zip(levels, fits, strict=True)]
 
 
 def _terms(
@@ -137,16 +139,6 @@ def _lines(design: Design, objective: Objective, groups: Any, unseen: Design, _:
     problem = Problem([design] * len(objective.intercepts()), objective)
     parameters = fit_linear(problem, "auto", groups).parameters
     return [[rows.margins(parameters[span]) for span in problem.spans] for rows in (design, unseen)]
-
-
-def _trees(
-    design: Design, objective: Objective, groups: Any, unseen: Design, random: np.random.Generator
-) -> _Margins:
-    """Interactions of three features or more."""
-    starts = [np.zeros_like(objective.target, float) for _ in objective.intercepts()]
-    plan = boosting_plan(_TREES)
-    fits = boost([design] * len(starts), objective, starts, groups, *plan, random)
-    return [[trees.total(rows) for trees in fits] for rows in (design, unseen)]
 
 
 def _kinds(

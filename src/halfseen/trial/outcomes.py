@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,24 +11,21 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.blocks import aligned
 from halfseen.errors import InputError, listed
-from halfseen.folds import cross_fit, spread_rows
+from halfseen.folds import cross_fit
 from halfseen.learners import Learner, LinearLearner
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic, Squared
 from halfseen.tables.vectors import read_numbers, read_probabilities
 from halfseen.trial.by_arm import by_arm
-from halfseen.trial.data import Trial, in_own_arm
-from halfseen.trial.flexible import can_bend, flexible_margins, flexible_share, linear_margins
+from halfseen.trial.data import Trial
+from halfseen.trial.flexible import Fit, can_bend, flexible_margins, linear_margins
 from halfseen.trial.joint import JointOutcome
+from halfseen.trial.mixing import Mixer
 
 # In a smaller trial, one fold is too few rows to tell which model is the better.
 _FEWEST_ROWS_TO_BEND = 500
-# A curve that so many rows do not show would not narrow an interval.
-_MOST_PROBE_ROWS = 20_000
 # The share of the variance that is worth the time: it narrows an interval by half as much.
 _WORTHWHILE_GAIN = 0.02
-
-_Fit = Callable[..., list[Array]]
 
 
 def learned_outcomes(design: Design, trial: Trial, learner: Learner, folds: Array) -> Array:
@@ -48,9 +44,12 @@ def learned_outcomes(design: Design, trial: Trial, learner: Learner, folds: Arra
 
 def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Array:
     """The mix of linear and flexible models, in which the arms share a baseline."""
-    linear = cross_fit(folds, partial(_joint_outcomes, design, trial, linear_margins))
+    mixer = _mixer(design, trial, folds)
+    linear = mixer.alone(linear_margins)
+    if not can_bend(design):
+        return linear
     fit = partial(flexible_margins, seed=seed, undersmooths=True)
-    return _mixed(linear, design, trial, folds, fit) if can_bend(design) else linear
+    return mixer.with_trees(mixer.mixed(linear, fit), seed)
 
 
 def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Array:
@@ -58,19 +57,8 @@ def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Arr
     linear = learned_outcomes(design, trial, LinearLearner(), folds)
     if len(trial) < _FEWEST_ROWS_TO_BEND or design.layout.is_wide or not can_bend(design):
         return linear
-    rows = spread_rows(len(trial), min(len(trial), _MOST_PROBE_ROWS))
-    probe, is_held_out = trial.take(rows), folds[rows] == 0
-    training, held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
-    if not probe.arm_totals(probe.weight * ~is_held_out).all():
-        return linear
-    fit, unseen = partial(flexible_margins, seed=seed), probe.take(held_out)
-    flexible = _joint_outcomes(design.without_frame().take(rows), probe, fit, training, held_out)
-    before, after = (
-        unseen.weight @ np.square(unseen.outcome - in_own_arm(each, unseen.arm))
-        for each in (linear[rows][held_out], flexible)
-    )
-    is_worthwhile = after < (1 - _WORTHWHILE_GAIN) * before
-    return _mixed(linear, design, trial, folds, fit) if is_worthwhile else linear
+    mixer, fit = _mixer(design, trial, folds), partial(flexible_margins, seed=seed)
+    return mixer.mixed(linear, fit) if mixer.gains(linear, fit, _WORTHWHILE_GAIN) else linear
 
 
 def read_outcome_predictions(predictions: Any, trial: Trial, are_chances: bool) -> Array:
@@ -88,20 +76,22 @@ def read_outcome_predictions(predictions: Any, trial: Trial, are_chances: bool) 
     return np.column_stack([aligned(column, trial.arm) for column in columns])
 
 
-def _mixed(linear: Array, design: Design, trial: Trial, folds: Array, fit: _Fit) -> Array:
-    flexible = cross_fit(folds, partial(_joint_outcomes, design, trial, fit))
-    own = (in_own_arm(each, trial.arm) for each in (linear, flexible))
-    return linear + flexible_share(Squared(trial.outcome, trial.weight), *own) * (flexible - linear)
+def _mixer(design: Design, trial: Trial, folds: Array) -> Mixer:
+    loss = Squared(trial.outcome, _screened(design, trial))
+    return Mixer(loss, trial.arm, folds, partial(_joint_outcomes, design, trial))
+
+
+def _screened(design: Design, trial: Trial) -> Array:
+    return trial.weight if trial.is_binary else design.screened(trial.outcome, trial.weight)
 
 
 def _joint_outcomes(
-    design: Design, trial: Trial, fit: _Fit, training: Array, held_out: Array
+    design: Design, trial: Trial, fit: Fit, training: Array, held_out: Array
 ) -> Array:
     """From a model of each treated arm with the control, whose own predictions are averaged."""
     known, unseen = (design.without_frame().take(rows) for rows in (training, held_out))
     seen, control, treated = replace(trial, propensity=None).take(training), [], []
-    if not trial.is_binary:
-        seen = replace(seen, weight=known.screened(seen.outcome, seen.weight))
+    seen = replace(seen, weight=_screened(known, seen))
     kind, origin, unit = (Logistic, 0.0, 1.0) if trial.is_binary else (Squared, *_scale(seen))
     for arm in trial.treated_arms:
         share, pair = seen.sizes[arm] / (seen.sizes[0] + seen.sizes[arm]), seen.pair(arm)

@@ -28,6 +28,8 @@ _SHARE_TO_REFUSE = 0.05
 # The overlap keeps this far clear of thin chances, so that it passes when they are fitted anew.
 _CLEARANCE = 2.0
 _FEWEST_IN_OVERLAP = 10
+# In a small study, thin rows are noise unless an even deal would put so many in the arm they lack.
+_FEWEST_MISSED = 10
 _PEOPLE = {
     "ate": ("the average effect", "the rows"),
     "att": ("the effect on the treated", "the treated rows"),
@@ -96,8 +98,11 @@ def rows_in_overlap(trial: Trial) -> Array | None:
     """A mask of those who could have been in every arm, or None where next to all could."""
     if trial.propensity is None or _thin_share(trial, "ate") <= _ORDINARY_SHARE:
         return None
-    # Leaving rows out changes the arms' shares, and with them what is thin.
     least = thin_chances(trial)
+    missed = (trial.propensity < least).sum(axis=0) @ trial.sizes / trial.sizes.sum()
+    if missed < _FEWEST_MISSED:
+        return None
+    # Leaving rows out changes the arms' shares, and with them what is thin.
     while True:
         inside: Any = (trial.propensity >= _CLEARANCE * least).all(axis=1)
         among = thin_chances(trial, trial.weight * inside)

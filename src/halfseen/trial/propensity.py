@@ -10,16 +10,19 @@ import numpy as np
 from halfseen.arrays import Array
 from halfseen.blocks import aligned
 from halfseen.errors import InputError, listed, row_name
-from halfseen.folds import cross_fit
-from halfseen.learners import Boosting, Learner
+from halfseen.folds import sampled
+from halfseen.learners import Learner
 from halfseen.linear.design import Design
 from halfseen.objectives import Logistic
 from halfseen.tables.vectors import read_probabilities
 from halfseen.trial.by_arm import by_arm
 from halfseen.trial.data import Trial
-from halfseen.trial.flexible import can_bend, flexible_margins, flexible_share, linear_margins
+from halfseen.trial.flexible import can_bend, flexible_margins, linear_margins
+from halfseen.trial.mixing import Mixer
 
 _SURPRISING_Z = 5.0
+# The shares of the rows, at either end, whose log-odds may be flattened.
+_TAILS = np.array([0, 0.005, 0.01, 0.02, 0.04, 0.08])
 
 
 def read_propensity(propensity: Any, trial: Trial) -> Array:
@@ -52,7 +55,7 @@ def read_propensity(propensity: Any, trial: Trial) -> Array:
 
 
 def is_learner(propensity: Any) -> bool:
-    return isinstance(propensity, Boosting) or hasattr(type(propensity), "fit")
+    return hasattr(propensity, "get_params")
 
 
 def estimate_propensity(
@@ -82,13 +85,25 @@ def _log_odds(
         assert learner is not None
         return [learner.fit(seen, own, groups).margins(unseen)]
 
+    mixer = Mixer(objective, trial.arm, folds, fit_predict)
     if learner is not None:
-        return cross_fit(folds, partial(fit_predict, learned))
-    linear = cross_fit(folds, partial(fit_predict, linear_margins))
-    if not can_bend(design):
-        return linear
-    flexible = cross_fit(folds, partial(fit_predict, partial(flexible_margins, seed=seed)))
-    return linear + flexible_share(objective, linear, flexible) * (flexible - linear)
+        return mixer.alone(learned)
+    margins = mixer.alone(linear_margins)
+    if can_bend(design):
+        margins = mixer.mixed(margins, partial(flexible_margins, seed=seed))
+        margins = mixer.with_trees(margins, seed)
+    return _winsorised(margins, objective)
+
+
+def _winsorised(margins: Array, objective: Logistic) -> Array:
+    """Flat in a tail where held-out rows do not bear the margins out.
+
+    Lines and curves overshoot among the few most extreme rows, where errors weigh the most.
+    """
+    ends = np.quantile(sampled(margins), [_TAILS, 1 - _TAILS])
+    low = min(ends[0], key=lambda end: objective.terms([np.maximum(margins, end)])[0])
+    high = min(ends[1], key=lambda end: objective.terms([np.minimum(margins, end)])[0])
+    return margins.clip(low, high)
 
 
 def _by_arm(propensity: Any, arms: list[Any]) -> list[Any]:
