@@ -132,7 +132,7 @@ def effect_score(
         means = [arm_mean(pair, people, a, contrast.expected, code) for code in (0, 1)]
         if scale != "difference":
             return log_ratio(means, unseen, people, scale)
-        score = replace(means[0], b=means[1].b - means[0].b)
+        score = means[1].plus(means[0], -1)
     return replace(score, extra_variance=unseen.sum())
 
 

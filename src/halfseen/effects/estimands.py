@@ -68,8 +68,9 @@ def arm_mean(pair: Trial, people: Trial, a: Any, expected: Array | None, arm: in
     share = people.share * (pair.arm == arm)
     modelled = share @ pair.outcome if expected is None else expected[:, arm]
     portion = 1.0 if a is None else a / (pair.unit_weight @ a)
-    b = portion * modelled + share * (pair.outcome - modelled) / pair.unit_weight
-    return replace(people.score(b, a=None if a is None else portion), weight=pair.unit_weight)
+    part = share * (pair.outcome - modelled)
+    score = people.score(portion * modelled + part / pair.unit_weight, weighted_residual=part)
+    return replace(score, a=None if a is None else portion, weight=pair.unit_weight)
 
 
 def log_ratio(means: list[Score], unseen: Array, people: Trial, scale: str) -> Score:
@@ -88,8 +89,12 @@ def log_ratio(means: list[Score], unseen: Array, people: Trial, scale: str) -> S
             )
     rest = 1 - is_odds * values
     slopes, logs = 1 / (values * rest), np.log(values / rest)
-    b = logs[1] - logs[0] + slopes[1] * means[1].influence - slopes[0] * means[0].influence
-    return replace(means[0], b=b, a=None, extra_variance=unseen @ slopes**2)
+    b = (
+        logs[1]
+        - logs[0]
+        + (slopes[1] * means[1].errors - slopes[0] * means[0].errors) / means[0].weight
+    )
+    return replace(means[0], b=b, a=None, weighted_residual=None, extra_variance=unseen @ slopes**2)
 
 
 def unlogged(found: Estimate) -> Estimate:

@@ -93,7 +93,7 @@ def _gap(whole: Contrast, within: Array) -> Score:
         for sign, weight in ((1, within), (-1, pair.weight - within)):
             part = replace(pair, weight=weight).contrast(1, whole.expected)
             b += sign * part.mean
-            b[part.rows] += sign * part.average.influence * pair.weight.sum() / weight.sum()
+            b[part.rows] += sign * part.average.errors / pair.unit_weight[part.rows]
         cells = 2 * (within > 0) + pair.arm
         return replace(pair.score(b), units=Units.of(pair.share, pair.groups, cells))
 

@@ -16,6 +16,7 @@ from halfseen.partitions import use_threads
 from halfseen.results import ResultTable
 from halfseen.scale import scalable
 from halfseen.settings import require_count
+from halfseen.trial.data import Trial
 from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions
 
@@ -86,9 +87,11 @@ def uplift_calibration(
 
 
 def _bias_of(ranking: Ranking, level: float) -> Estimate:
-    contrast = ranking.contrast
-    error = contrast.pair.scored(lambda pair: pair.score(ranking.size - contrast.at(pair).effect))
-    return error.estimate(level)
+    def score_of(pair: Trial) -> Score:
+        average = ranking.contrast.at(pair).average
+        return pair.score(ranking.size, weighted_residual=0 * ranking.size).plus(average, -1)
+
+    return ranking.contrast.pair.scored(score_of).estimate(level)
 
 
 def slope_of(ranking: Ranking, level: float = 0.95) -> Estimate | None:
@@ -99,7 +102,7 @@ def slope_of(ranking: Ranking, level: float = 0.95) -> Estimate | None:
 def _slope_score(ranking: Ranking) -> Score:
     contrast = ranking.contrast
     centred = ranking.size - contrast.weight @ ranking.size
-    return contrast.pair.score(centred * contrast.average.influence, a=centred**2)
+    return contrast.covariance(centred, a=centred**2)
 
 
 def table_of(ranking: Ranking, n_bins: int = 10, level: float = 0.95) -> ResultTable:

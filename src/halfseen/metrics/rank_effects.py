@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 from scipy import special
 
+from halfseen.arrays import Array
 from halfseen.blocks import look_up
 from halfseen.inference import Estimate
 from halfseen.metrics.conventions import qini_by_convention
@@ -112,7 +114,7 @@ def difference(
 
     def paired(pair: Trial) -> Score:
         one, other = (_SCORES[metric](ranking.at(pair)) for ranking in (first, second))
-        return pair.score(one.b - other.b, instability=instability)
+        return replace(one.plus(other, -1), instability=instability)
 
     return first.contrast.pair.scored(paired).estimate(level)
 
@@ -121,17 +123,15 @@ def qini_score(ranking: Ranking) -> Score:
     """The Qini, which is the covariance of effect and mid-rank."""
     contrast, edges, excess = ranking.contrast, ranking.edges, ranking.excess
     lead = look_up(0.5 - (edges[:-1] + edges[1:]) / 2, ranking.block)
-    own = contrast.average.influence * lead
     # A row also moves the ranks of the rows below it.
-    through_ranks = look_up((excess[:-1] + excess[1:]) / 2, ranking.block)
-    return contrast.pair.score(own + through_ranks - contrast.weight @ own)
+    return contrast.covariance(lead, _centred(ranking, (excess[:-1] + excess[1:]) / 2))
 
 
 def autoc_score(ranking: Ranking) -> Score:
     """The AUTOC, in which the row at rank i weighs 1/i + ... + 1/n."""
     contrast, edges = ranking.contrast, ranking.edges
     if len(edges) == 2:
-        return contrast.pair.score(np.zeros_like(contrast.effect))
+        return contrast.covariance(np.zeros_like(contrast.effect))
     # The lightest row counts as one, so that whole-number weights act as repeated rows.
     count = min(1 / contrast.weight.min(), 1e3 * len(ranking.block))
     size, gathered = np.maximum(np.diff(edges), 1e-300), np.diff(ranking.excess)
@@ -143,9 +143,13 @@ def autoc_score(ranking: Ranking) -> Score:
     pushed = gathered * log_ratio / size
     stretched = gathered * (1 - edges[:-1] * log_ratio / size) / size
     through_ranks = np.cumsum(pushed) - pushed.sum() - stretched
-    influence = contrast.average.influence * look_up(rank_weight, ranking.block)
-    influence += look_up(through_ranks, ranking.block)
-    return contrast.pair.score(influence + (gathered @ rank_weight - contrast.weight @ influence))
+    return contrast.covariance(
+        look_up(rank_weight, ranking.block), _centred(ranking, through_ranks)
+    )
+
+
+def _centred(ranking: Ranking, by_block: Array) -> Array:
+    return look_up(by_block - by_block @ np.diff(ranking.edges), ranking.block)
 
 
 _SCORES = {"qini": qini_score, "autoc": autoc_score}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,7 +51,7 @@ class Ranking:
     @classmethod
     def of(cls, contrast: Contrast, scores: Scores) -> Ranking:
         score = scores.order[contrast.rows]
-        terms = contrast.weight, contrast.weight * contrast.average.influence
+        terms = contrast.weight, contrast.weight * (contrast.effect - contrast.mean)
         if isinstance(score, Blocked):
             block = block_of_rows(score)
             edges, excess = (np.append(0, np.bincount(block, term).cumsum()) for term in terms)
@@ -71,7 +72,7 @@ class Ranking:
         """The same ranking in a sensitivity scenario."""
         if (contrast := self.contrast.at(pair)) is self.contrast:
             return self
-        gathered = np.bincount(self.block, contrast.weight * contrast.average.influence)
+        gathered = np.bincount(self.block, contrast.weight * (contrast.effect - contrast.mean))
         excess = np.concatenate([[0], gathered.cumsum()[:-1], [0]])
         return replace(self, contrast=contrast, excess=excess)
 
@@ -121,9 +122,9 @@ class Ranking:
     def gain_covariance(self, fractions: Array) -> Array:
         """The covariance of :meth:`gain` over the fractions.
 
-        A row's influence is ``included * (effect - effect at the cut-off)`` less its mean. It is
-        linear in the row's effect and weight within each run of blocks that no cut-off divides,
-        so the rows are first summed into those runs.
+        A row's influence is ``included * (effect - effect at the cut-off)``, centred as in
+        :attr:`Score.errors`. It is linear in the row's effect, weight and share within each arm of
+        each run of blocks that no cut-off divides, so the rows are first summed into those cells.
         """
         contrast, edges = self.contrast, self.edges
         cut = (np.searchsorted(edges, fractions) - 1).clip(0, len(edges) - 2)
@@ -133,32 +134,37 @@ class Ranking:
         near = _near(edges[cut], edges[cut + 1], fractions)
         at_cut = (self.gain(near[1]) - self.gain(near[0])) / (near[1] - near[0])
         mean = self.gain(fractions) - at_cut * fractions
-        loading = np.vstack([included, -at_cut * included - mean])
-        run = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
-        moments = second_moments(contrast, look_up(run, self.block), len(bounds) - 1)
-        return cross_fitting_factor(self.instability or 0) * loading.T @ moments @ loading
+        run = np.repeat(np.arange(0, 2 * len(bounds) - 2, 2), np.diff(bounds))
+        cell, included = (
+            look_up(run, self.block) + contrast.pair.arm,
+            np.repeat(included, 2, axis=0),
+        )
+        gathered = np.bincount(cell, contrast.weighted_residual, len(included))[:, None] * included
+        by_arm = gathered.reshape(-1, 2, len(fractions)).sum(axis=0)
+        on_weight = by_arm.sum(axis=0) - at_cut * included - mean
+        loading = np.vstack([included, on_weight, -np.tile(by_arm, (len(bounds) - 1, 1))])
+        units = contrast.pair.units
+        weight = contrast.weight * units.inflation
+        terms = [weight * contrast.effect, weight, units.share * units.inflation]
+        moments = second_moments(terms, units.groups, cell, len(included))
+        return cross_fitting_factor(self.instability or 0) * loading.T @ (moments @ loading)
 
 
-def second_moments(contrast: Contrast, cell: Array, n_cells: int) -> Array:
-    """Products of each unit's weighted effect and weight in each cell, summed over units.
+def second_moments(terms: list[Array], groups: Array | None, cell: Array, n_cells: int) -> Any:
+    """Products of each unit's sums of the terms in each cell, added up over the units.
 
-    Returns a square matrix: the effects' cells first, then the weights'.
+    Returns a square matrix, with the cells of one term after those of another.
     """
-    weight = contrast.weight * contrast.pair.units.inflation
-    weighted = weight * contrast.effect
-    if contrast.pair.groups is None:
-        pairs = ((weighted, weighted), (weighted, weight), (weight, weight))
-        effects, mixed, weights = (np.diag(np.bincount(cell, a * b, n_cells)) for a, b in pairs)
-        moments = np.block([[effects, mixed], [mixed, weights]])
-    else:
-        shape = (contrast.pair.groups.max() + 1, n_cells)
-        parts = [
-            _by_unit_and_cell(each, contrast.pair.groups, cell, shape)
-            for each in (weighted, weight)
-        ]
-        by_unit = sparse.hstack(parts, format="csr")
-        moments = (by_unit.T @ by_unit).toarray()
-    return moments
+    if groups is None:
+        pairs = combinations_with_replacement(range(len(terms)), 2)
+        sums = {(i, j): np.bincount(cell, terms[i] * terms[j], n_cells) for i, j in pairs}
+        places = range(len(terms))
+        return np.block([[np.diag(sums[min(i, j), max(i, j)]) for j in places] for i in places])
+    shape = (groups.max() + 1, n_cells)
+    by_unit = sparse.hstack(
+        [_by_unit_and_cell(t, groups, cell, shape) for t in terms], format="csr"
+    )
+    return by_unit.T @ by_unit
 
 
 @summed

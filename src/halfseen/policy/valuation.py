@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
@@ -18,7 +18,7 @@ from halfseen.partitions import use_threads
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.labels import label_key, read_labels
 from halfseen.tables.vectors import require_finite, require_length
-from halfseen.trial.data import Trial
+from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.doubts import allowing_for, at_ends
 from halfseen.trial.score import Score
 from halfseen.trial.study import Study, StudyOptions, read_study
@@ -58,10 +58,14 @@ class PolicyScores:
     instability: float
 
     @cached_property
+    def contrasts(self) -> list[Contrast]:
+        trial = self.trial
+        return [Contrast(slice(None), trial, self.expected, arm) for arm in trial.treated_arms]
+
+    @cached_property
     def gains(self) -> list[Array]:
         """For each treated arm, an unbiased and noisy estimate of each row's net gain from it."""
-        trial = self.trial
-        effects = (trial.effects_for_all(arm, self.expected) for arm in trial.treated_arms)
+        effects = (contrast.effect for contrast in self.contrasts)
         return [v * e - c for e, v, c in zip(effects, self.values, self.costs, strict=True)]
 
     @cached_property
@@ -76,15 +80,21 @@ class PolicyScores:
 
     def gain(self, chances: list[Array], noise: float) -> Score:
         """The gain over treating no one. Differences of chances give that over another policy."""
-        b: Any = sum(chance * gain for chance, gain in zip(chances, self.gains, strict=True))
         unseen = self.unseen * any(c.any() for c in chances)
-        return self.trial.score(b, extra_variance=noise + unseen)
+        return self._score(chances, self.gains, extra_variance=noise + unseen)
 
     def over_random(self, chances: list[Array]) -> Score:
         # A covariance, so the influence of a row is the product of its two deviations.
-        pairs, weight = zip(chances, self.gains, strict=True), self.trial.unit_weight
-        b: Any = sum((c - weight @ c) * (g - weight @ g) for c, g in pairs)
-        return self.trial.score(b, instability=self.instability)
+        weight = self.trial.unit_weight
+        deviations = ([each - weight @ each for each in kind] for kind in (chances, self.gains))
+        return self._score(*deviations, instability=self.instability)
+
+    def _score(self, chances: list[Array], gains: list[Array], **fields: Any) -> Score:
+        parts = (
+            v * each.weighted_residual for v, each in zip(self.values, self.contrasts, strict=True)
+        )
+        b, part = (reduce(np.add, map(np.multiply, chances, each)) for each in (gains, parts))
+        return self.trial.score(b, weighted_residual=part, **fields)
 
     def training_noise(self, chances: list[Array]) -> float:
         """The variance that cross-fitting adds. It acts through who is picked, not how many."""

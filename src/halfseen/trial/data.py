@@ -218,17 +218,7 @@ class Trial:
 
     def effects_for_all(self, arm: int, expected: Array | None = None) -> Array:
         """Every row's doubly robust score for this arm; see :meth:`contrast`."""
-        if expected is None:
-            means = self.arm_totals(self.share * self.outcome)
-            modelled, own = means[arm] - means[0], look_up(means, self.arm)
-        else:
-            modelled, own = (
-                expected[:, arm] - expected[:, 0],
-                in_own_arm(expected, self.arm),
-            )
-        effect = self.signed_share(arm) * (self.outcome - own)
-        np.divide(effect, self.unit_weight, out=effect, where=self.weight > 0)
-        return effect + modelled
+        return Contrast(slice(None), self, expected, arm).effect
 
     def contrast(self, arm: int, expected: Array | None = None) -> Contrast:
         """This arm against the control.
@@ -255,29 +245,62 @@ class Contrast:
     Attributes
     ----------
     rows : where they lie in the trial
-    expected : (rows, 2) predicted outcomes, or None
+    pair : the trial of those rows; or the whole trial, to give every row a score for ``arm``
+    expected : (rows, arms) predicted outcomes, or None
     """
 
     rows: Any
     pair: Trial
     expected: Array | None
+    arm: int = 1
 
     @property
     def weight(self) -> Array:
         return self.pair.unit_weight
 
     @cached_property
+    def arm_means(self) -> Array:
+        return self.pair.arm_totals(self.pair.share * self.pair.outcome)
+
+    @property
+    def residual(self) -> Array:
+        pair, expected = self.pair, self.expected
+        own = (
+            look_up(self.arm_means, pair.arm)
+            if expected is None
+            else in_own_arm(expected, pair.arm)
+        )
+        return pair.outcome - own
+
+    @cached_property
+    def weighted_residual(self) -> Array:
+        return self.pair.signed_share(self.arm) * self.residual
+
+    @cached_property
     def effect(self) -> Array:
         """The doubly robust score, written as Gamma in the docs."""
-        return self.pair.effects_for_all(1, self.expected)
+        expected, arm = self.expected, self.arm
+        modelled = (
+            self.arm_means[arm] - self.arm_means[0]
+            if expected is None
+            else expected[:, arm] - expected[:, 0]
+        )
+        effect = np.zeros_like(self.weighted_residual)
+        np.divide(self.weighted_residual, self.weight, out=effect, where=self.pair.weight > 0)
+        return effect + modelled
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.weight @ self.effect)
+
+    def covariance(self, centred: Array, rest: Any = 0.0, **fields: Any) -> Score:
+        """The score of the effect's covariance with these values, with ``rest`` added to its b."""
+        b, part = (self.effect - self.mean) * centred + rest, self.weighted_residual * centred
+        return self.pair.score(b, weighted_residual=part, **fields)
 
     @cached_property
     def average(self) -> Score:
-        return self.pair.score(self.effect)
-
-    @property
-    def mean(self) -> float:
-        return self.average.value
+        return self.pair.score(self.effect, weighted_residual=self.weighted_residual)
 
     def at(self, pair: Trial) -> Contrast:
         """The same in a scenario. Predictions only take noise away, so one fit serves all."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,9 @@ class Score:
     weight : (n,) array that sums to 1
     units : the rows' clusters and strata
     a : (n,) array; None stands for 1, which makes the estimand a mean
+    weighted_residual : (n,) array, or None
+        The part of weight * b that is a multiple of the row's residual times its arm's share.
+        The shares sum to 1 in each arm, so the arm's total of this part is free of their noise.
     extra_variance : what the rows' own spread leaves out, such as events too rare to be seen
     instability : that of the cross-fitted model behind the scores; see :class:`CrossFitted`
     tests_model : whether the estimand is zero where that model knows nothing
@@ -34,26 +38,42 @@ class Score:
     units: Units
     n_effective: float
     a: Array | None = None
+    weighted_residual: Array | None = None
     extra_variance: float = 0.0
     instability: float = 0.0
     tests_model: bool = False
     scenarios: Callable[[], Iterable[Sequence[Score]]] = tuple
 
     @cached_property
+    def denominator(self) -> float:
+        return 1.0 if self.a is None else float(self.weight @ self.a)
+
+    @cached_property
     def value(self) -> float:
-        return float(self.weight @ self.b / (1 if self.a is None else self.weight @ self.a))
+        return float(self.weight @ self.b) / self.denominator
 
     @property
-    def influence(self) -> Array:
-        """To first order, the estimate's error is the weighted sum of this."""
-        if self.a is None:
-            return self.b - self.value
-        return (self.b - self.value * self.a) / (self.weight @ self.a)
+    def errors(self) -> Array:
+        """To first order, the estimate's error is the sum of these influence values."""
+        units, centre = self.units, self.value if self.a is None else self.value * self.a
+        if self.weighted_residual is None:
+            errors = self.weight * (self.b - centre)
+        else:
+            by_arm = units.totals(self.weighted_residual)
+            errors = self.weight * (self.b - (centre - by_arm.sum()))
+            errors -= units.share * units.of_stratum(by_arm)
+        return errors if self.a is None else errors / self.denominator
 
     @cached_property
     def spread(self) -> tuple[float, float]:
         """The sampling variance, and its degrees of freedom."""
-        return self.units.spread(self.weight * self.influence)
+        return self.units.spread(self.errors)
+
+    def plus(self, other: Score, factor: float = 1.0) -> Score:
+        """The score of this estimand plus a multiple of another, on the same rows and ``a``."""
+        parts: Any = self.weighted_residual, other.weighted_residual
+        b, part = self.b + factor * other.b, parts[0] + factor * parts[1]
+        return replace(self, b=b, weighted_residual=part)
 
     def estimate(self, level: float = 0.95) -> Estimate:
         return allowing_for(self.scenarios(), self, lambda score: score._solve(level))
