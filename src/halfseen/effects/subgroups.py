@@ -23,11 +23,10 @@ from halfseen.tables.vectors import require_length
 from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
-from halfseen.trial.units import Units
+from halfseen.trial.units import FEWEST_ROWS, Units
 
 MOST_SUBGROUPS = 1000
 _MOST_VALUES_KEPT = 8
-_FEWEST_UNITS = 5
 
 
 @use_threads(-1)
@@ -103,7 +102,7 @@ def _gap(whole: Contrast, within: Array) -> Score:
 def _is_large(trial: Trial, arm: int, inside: Array) -> bool:
     units = np.arange(len(trial)) if trial.groups is None else trial.groups
     cells = (units[inside & (trial.arm == code) & (trial.weight > 0)] for code in (0, arm))
-    return all(np.count_nonzero(np.bincount(cell)) >= _FEWEST_UNITS for cell in cells)
+    return all(np.count_nonzero(np.bincount(cell)) >= FEWEST_ROWS for cell in cells)
 
 
 def _columns(subgroups: Any, n_rows: int) -> list[Column]:

@@ -110,8 +110,7 @@ def table_of(ranking: Ranking, n_bins: int = 10, level: float = 0.95) -> ResultT
     cuts = np.linspace(0, 1, n_bins + 1)
     by_block = np.bincount(ranking.block, ranking.contrast.weight * ranking.size)
     predicted = n_bins * np.diff(np.interp(cuts, ranking.edges, np.append(0, by_block.cumsum())))
-    difference = n_bins * np.diff(np.eye(n_bins + 1), axis=0)
-    observed = ranking.combinations(cuts, difference, np.full(n_bins, 1 / n_bins), level)
+    observed = ranking.effects(cuts[:-1], cuts[1:], level)
     return ResultTable(
         [
             {

@@ -120,8 +120,7 @@ def uplift_at_k(
 
 
 def top_effect(ranking: Ranking, share: float, level: float = 0.95) -> Estimate:
-    shares = np.array([share])
-    return ranking.combinations(shares, 1 / shares[None], shares, level)[0]
+    return ranking.effects(np.zeros(1), np.array([share]), level)[0]
 
 
 def curve_of(ranking: Ranking, n_points: int = 101, level: float = 0.95) -> UpliftCurve:
@@ -129,18 +128,15 @@ def curve_of(ranking: Ranking, n_points: int = 101, level: float = 0.95) -> Upli
 
 
 def _curve(ranking: Ranking, fraction: Array, level: float) -> UpliftCurve:
-    gain, covariance = ranking.gain(fraction), ranking.gain_covariance(fraction)
-    std_error = np.sqrt(
-        np.diag(covariance).clip(0) + ranking.contrast.pair.unseen_variance.sum() * (fraction > 0)
-    )
-    margin = std_error * [critical_value(level, ranking.freedom(share)) for share in fraction]
-    band = (
-        _band(covariance, level) * critical_value(level, ranking.freedom(1)) / critical_value(level)
-    )
-    band = np.maximum(band * (fraction > 0), margin)
-    return UpliftCurve(
-        fraction, gain, std_error, gain - margin, gain + margin, gain - band, gain + band, level
-    )
+    points, covariance = ranking.slices(np.zeros_like(fraction), fraction, level)
+    gain, std_error, low, high = np.array(
+        [(p.estimate, p.std_error, p.low, p.high) for p in points]
+    ).T
+    units = ranking.contrast.pair.units
+    few_units = critical_value(level, units.freedom(units.sizes)) / critical_value(level)
+    band = _band(covariance, level) * few_units * (fraction > 0)
+    widest = np.minimum(gain - band, low), np.maximum(gain + band, high)
+    return UpliftCurve(fraction, gain, std_error, low, high, *widest, level)
 
 
 def _band(covariance: Array, level: float) -> Array:

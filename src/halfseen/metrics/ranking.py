@@ -12,12 +12,13 @@ from scipy import sparse
 
 from halfseen.arrays import Array
 from halfseen.blocks import Blocked, look_up, summed
-from halfseen.inference import Estimate, cross_fitting_factor, from_std_error
+from halfseen.inference import Estimate, cross_fitting_factor
 from halfseen.metrics.scores import Scores, indexed_parts, narrow_classes, read_scores
 from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.doubts import allowing_for
-from halfseen.trial.score import Score
+from halfseen.trial.score import Corrections, Score
 from halfseen.trial.study import Study, StudyOptions, read_study
+from halfseen.trial.units import Support
 
 Result = TypeVar("Result")
 
@@ -89,82 +90,91 @@ class Ranking:
         score = self.contrast.pair.scored(lambda pair: replace(make(self.at(pair)), **fitted))
         return score.estimate(level)
 
-    def combinations(
-        self, fractions: Array, loadings: Array, shares: Array, level: float
-    ) -> list[Estimate]:
-        """The effects ``loadings @ gain(fractions)``, each resting on a share of the rows."""
-        found = self.over_scenarios(lambda r: r._combinations(fractions, loadings, shares, level))
-        return list(map(self.contrast.pair.possible, found))
+    def effects(self, top: Array, bottom: Array, level: float) -> list[Estimate]:
+        """The average effect in each slice of the ranking, from one fraction to another."""
+        gains = self.over_scenarios(lambda each: each.slices(top, bottom, level)[0])
+        sized = zip(gains, (bottom - top).tolist(), strict=True)
+        return [self.contrast.pair.possible(gain.times(1 / share)) for gain, share in sized]
 
-    def _combinations(
-        self, fractions: Array, loadings: Array, shares: Array, level: float
-    ) -> list[Estimate]:
-        values = loadings @ self.gain(fractions)
-        variances = ((loadings @ self.gain_covariance(fractions)) * loadings).sum(axis=1).clip(0)
+    def slices(self, top: Array, bottom: Array, level: float) -> tuple[list[Estimate], Array]:
+        """The effect per person of treating only each slice, and the covariance of these gains."""
         pair = self.contrast.pair
-        errors = np.sqrt(variances + pair.unseen_variance.sum() / shares**2).tolist()
-        return [
-            from_std_error(value, error, level, share * pair.n_effective, self.freedom(share))
-            for value, error, share in zip(values, errors, shares, strict=True)
-        ]
-
-    def freedom(self, share: float) -> float:
-        """The degrees of freedom of an estimate from this share of the rows."""
-        average = self.contrast.average
-        return max(
-            2.0, min(average.spread[1], 1e9) * (share if average.units.groups is None else 1)
-        )
+        covariance, support = self._covariance(top, bottom)
+        values, variances = self.gain(bottom) - self.gain(top), np.diag(covariance).clip(0)
+        freedoms, found = pair.units.freedom(support.sizes), []
+        for i, (share, is_thin) in enumerate(
+            zip(bottom - top, support.is_thin.any(axis=1), strict=True)
+        ):
+            unknown = share * pair.largest_effect if is_thin else 0.0
+            gain = Corrections(
+                extra_variance=pair.unseen_variance.sum() * (share > 0),
+                unknown=unknown,
+                instability=self.instability or 0,
+            ).solve(values[i], variances[i], freedoms[i], share * pair.n_effective, level)
+            if is_thin:  # whatever the estimate, all that is known is what is possible
+                reach = float(max(unknown, abs(gain.estimate)))
+                gain = replace(gain, low=-reach, high=reach, p_value=1.0)
+            found.append(gain)
+        return found, cross_fitting_factor(self.instability or 0) * covariance
 
     def gain(self, fractions: Array) -> Array:
         """The effect per person of treating only these top fractions."""
         return np.interp(fractions, self.edges, self.excess) + fractions * self.contrast.mean
 
-    def gain_covariance(self, fractions: Array) -> Array:
-        """The covariance of :meth:`gain` over the fractions.
+    def _covariance(self, top: Array, bottom: Array) -> tuple[Array, Support]:
+        """The covariance of the slices' gains, and what each rests on.
 
         A row's influence is ``included * (effect - effect at the cut-off)``, centred as in
         :attr:`Score.errors`. It is linear in the row's effect, weight and share within each arm of
         each run of blocks that no cut-off divides, so the rows are first summed into those cells.
         """
-        contrast, edges = self.contrast, self.edges
+        contrast, edges, units = self.contrast, self.edges, self.contrast.pair.units
+        fractions = np.stack([top, bottom])
         cut = (np.searchsorted(edges, fractions) - 1).clip(0, len(edges) - 2)
-        bounds = np.unique(np.concatenate([[0, len(edges) - 1], cut, cut + 1]))
-        top, size = edges[bounds[:-1], None], np.diff(edges[bounds])[:, None]
-        included = ((fractions - top) / np.maximum(size, 1e-300)).clip(0, 1)
+        bounds = np.unique(np.append([0, len(edges) - 1], [cut, cut + 1]))
+        start, size = edges[bounds[:-1]], np.maximum(np.diff(edges[bounds]), 1e-300)
+        above = ((fractions[..., None] - start) / size).clip(0, 1)
         near = _near(edges[cut], edges[cut + 1], fractions)
         at_cut = (self.gain(near[1]) - self.gain(near[0])) / (near[1] - near[0])
-        mean = self.gain(fractions) - at_cut * fractions
-        run = np.repeat(np.arange(0, 2 * len(bounds) - 2, 2), np.diff(bounds))
-        cell, included = (
-            look_up(run, self.block) + contrast.pair.arm,
-            np.repeat(included, 2, axis=0),
+        centre = (
+            at_cut[..., None] * (above - fractions[..., None]) + self.gain(fractions)[..., None]
         )
-        gathered = np.bincount(cell, contrast.weighted_residual, len(included))[:, None] * included
-        by_arm = gathered.reshape(-1, 2, len(fractions)).sum(axis=0)
-        on_weight = by_arm.sum(axis=0) - at_cut * included - mean
-        loading = np.vstack([included, on_weight, -np.tile(by_arm, (len(bounds) - 1, 1))])
-        units = contrast.pair.units
-        weight = contrast.weight * units.inflation
-        terms = [weight * contrast.effect, weight, units.share * units.inflation]
-        moments = second_moments(terms, units.groups, cell, len(included))
-        return cross_fitting_factor(self.instability or 0) * loading.T @ (moments @ loading)
+        included, centre = (np.repeat(each[1] - each[0], 2, axis=1) for each in (above, centre))
+        run = np.repeat(np.arange(0, 2 * len(size), 2), np.diff(bounds))
+        cell, n_cells = look_up(run, self.block) + contrast.pair.arm, 2 * len(size)
+        in_arm = included[:, None] * (np.arange(n_cells) % 2 == [[0], [1]])  # slice, arm, cell
+        by_arm = in_arm @ np.bincount(cell, contrast.weighted_residual, n_cells)
+        on_weight = by_arm.sum(axis=1, keepdims=True) - centre
+        loadings = [included, on_weight, -np.tile(by_arm, len(size))]
+        inflation = units.inflation()
+        weight = contrast.weight * inflation
+        terms = [weight * contrast.effect, weight, units.share * inflation]
+        total, by_row = (np.bincount(cell, each, n_cells) for each in (units.share, units.share**2))
+        support = Support(in_arm @ total, in_arm**2 @ by_row, in_arm**2 @ by_row)
+        if units.groups is not None:
+            shared = _gram([units.share], [in_arm.reshape(-1, n_cells)], cell, units.groups)
+            support = support._replace(by_unit=np.diag(shared).reshape(-1, 2))
+        return _gram(terms, loadings, cell, units.groups), support
 
 
-def second_moments(terms: list[Array], groups: Array | None, cell: Array, n_cells: int) -> Any:
-    """Products of each unit's sums of the terms in each cell, added up over the units.
+def _gram(terms: list[Array], loadings: list[Array], cell: Array, groups: Array | None) -> Array:
+    """Each unit's vector times itself, added up over the units.
 
-    Returns a square matrix, with the cells of one term after those of another.
+    A unit's vector is the sum over its rows of each term times that loading's column for the cell.
     """
+    n_cells = loadings[0].shape[1]
     if groups is None:
-        pairs = combinations_with_replacement(range(len(terms)), 2)
-        sums = {(i, j): np.bincount(cell, terms[i] * terms[j], n_cells) for i, j in pairs}
-        places = range(len(terms))
-        return np.block([[np.diag(sums[min(i, j), max(i, j)]) for j in places] for i in places])
-    shape = (groups.max() + 1, n_cells)
-    by_unit = sparse.hstack(
-        [_by_unit_and_cell(t, groups, cell, shape) for t in terms], format="csr"
-    )
-    return by_unit.T @ by_unit
+        gram = np.zeros((len(loadings[0]),) * 2)
+        for i, j in combinations_with_replacement(range(len(terms)), 2):
+            part = loadings[i] * np.bincount(cell, terms[i] * terms[j], n_cells) @ loadings[j].T
+            gram += part if i == j else part + part.T
+        return gram
+    shape, loading = (groups.max() + 1, n_cells), np.hstack(loadings)
+    sums = sparse.hstack([_by_unit_and_cell(t, groups, cell, shape) for t in terms], format="csr")
+    if shape[0] * len(loading) > 4 * sums.nnz:  # many small clusters: their vectors would not fit
+        return loading @ (sums.T @ sums @ loading.T)
+    vectors = sums @ loading.T
+    return vectors.T @ vectors
 
 
 @summed

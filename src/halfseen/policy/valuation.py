@@ -81,7 +81,16 @@ class PolicyScores:
     def gain(self, chances: list[Array], noise: float) -> Score:
         """The gain over treating no one. Differences of chances give that over another policy."""
         unseen = self.unseen * any(c.any() for c in chances)
-        return self._score(chances, self.gains, extra_variance=noise + unseen)
+        score = self._score(chances, self.gains, extra_variance=noise + unseen)
+        # An arm may go to rows of which few were in it, or in the control.
+        trial, unknown, freedoms = self.trial, 0.0, []
+        for arm, chance, value in zip(trial.treated_arms, chances, self.values, strict=True):
+            support = trial.units.support(np.abs(chance))
+            if support.is_thin[[0, arm]].any():
+                unknown += trial.largest_effect * (trial.unit_weight @ np.abs(chance * value))
+            else:
+                freedoms.append(trial.units.freedom(support.sizes[[0, arm]], strata=[0, arm]))
+        return replace(score, unknown=unknown, most_freedom=max(freedoms, default=np.inf))
 
     def over_random(self, chances: list[Array]) -> Score:
         # A covariance, so the influence of a row is the product of its two deviations.
@@ -103,14 +112,19 @@ class PolicyScores:
 
     def value_of(self, chances: list[Array], level: float) -> PolicyValue:
         noise, arms = self.training_noise(chances), self.trial.arms[1:]
-        everyone = {
-            arm: self.gain([c - (k == own) for k, c in enumerate(chances)], noise).estimate(level)
-            for own, arm in enumerate(arms)
-        }
+        gaps = ([c - (k == arm) for k, c in enumerate(chances)] for arm in range(len(arms)))
+        own, *leads = (self.gain(each, noise) for each in (chances, *gaps))
+        # Picking a few, or all but a few, rests on those few.
+        targeted = replace(
+            self.over_random(chances),
+            unknown=max(each.unknown for each in (own, *leads)),
+            most_freedom=min(each.most_freedom for each in (own, *leads)),
+        )
+        everyone = {arm: lead.estimate(level) for arm, lead in zip(arms, leads, strict=True)}
         return PolicyValue(
-            **self.gain(chances, noise).estimate(level).to_dict(),
+            **own.estimate(level).to_dict(),
             versus_all=everyone if len(arms) > 1 else everyone[arms[0]],
-            versus_random=self.over_random(chances).estimate(level),
+            versus_random=targeted.estimate(level),
             treated_share=float(sum(self.trial.unit_weight @ chance for chance in chances)),
         )
 

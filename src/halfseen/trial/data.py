@@ -185,11 +185,17 @@ class Trial:
         """The score that ``make`` gives for this trial, with those of its scenarios."""
         return replace(make(self), scenarios=lambda: at_ends(self.versions(), make))
 
+    @cached_property
+    def largest_effect(self) -> float:
+        """The most that an effect can be; for an amount, the range of those seen."""
+        if self.measure is not None:
+            return self.measure.largest_effect
+        return 1.0 if self.is_binary else float(np.ptp(self.outcome))
+
     def possible(self, effect: Estimate) -> Estimate:
         """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""
-        if self.measure is not None:
-            return effect.clipped(-self.measure.largest_effect, self.measure.largest_effect)
-        return effect.clipped(-1, 1) if self.is_binary else effect
+        is_bounded = self.is_binary or self.measure is not None
+        return effect.clipped(-self.largest_effect, self.largest_effect) if is_bounded else effect
 
     def strata(self) -> Array:
         """What folds should balance: the arms and, where it is binary, the outcome."""
@@ -296,7 +302,12 @@ class Contrast:
     def covariance(self, centred: Array, rest: Any = 0.0, **fields: Any) -> Score:
         """The score of the effect's covariance with these values, with ``rest`` added to its b."""
         b, part = (self.effect - self.mean) * centred + rest, self.weighted_residual * centred
-        return self.pair.score(b, weighted_residual=part, **fields)
+        units = self.pair.units
+        support = units.support(np.square(centred))
+        # An arm may lack the few rows that set the values apart: then count those it should have.
+        due = units.sizes * (support.sizes / units.sizes)[support.total.argmax()]
+        freedom = float(units.freedom(np.minimum(support.sizes, due)))
+        return self.pair.score(b, weighted_residual=part, most_freedom=freedom, **fields)
 
     @cached_property
     def average(self) -> Score:

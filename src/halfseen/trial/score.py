@@ -15,8 +15,47 @@ from halfseen.trial.doubts import allowing_for
 from halfseen.trial.units import Units
 
 
+@dataclass(frozen=True, kw_only=True)
+class Corrections:
+    """What the rows' own spread leaves out of an interval. Each is applied here and nowhere else.
+
+    Attributes
+    ----------
+    extra_variance : added to the sampling variance
+    most_freedom : the degrees of freedom of the rows that the estimate rests on
+    unknown : the largest possible effect of those slices that have too few rows of an arm
+    instability : that of the cross-fitted model behind the scores; see :class:`CrossFitted`
+    tests_model : whether the estimand is zero where that model knows nothing
+    """
+
+    extra_variance: float = 0.0
+    most_freedom: float = np.inf
+    unknown: float = 0.0
+    instability: float = 0.0
+    tests_model: bool = False
+
+    def solve(
+        self, value: float, variance: float, freedom: float, n_effective: float, level: float
+    ) -> Estimate:
+        freedom = min(freedom, self.most_freedom)
+
+        def at(instability: float) -> Estimate:
+            total = (variance + self.extra_variance) * cross_fitting_factor(instability)
+            # As an error it reaches twice as far: the estimate may lie at the other extreme.
+            error = float(np.sqrt(total + self.unknown**2))
+            return from_std_error(value, error, level, n_effective, freedom)
+
+        found = at(self.instability)
+        if not self.tests_model:
+            return found
+        # A model that knows nothing is all noise, however stable it happens to look.
+        if_null = at(1.0)
+        reach = if_null if if_null.low <= 0 <= if_null.high else found
+        return replace(found, low=reach.low, high=reach.high, p_value=if_null.p_value)
+
+
 @dataclass(frozen=True)
-class Score:
+class Score(Corrections):
     """The estimand sum(weight * b) / sum(weight * a), from a value of each for every row.
 
     Attributes
@@ -27,9 +66,6 @@ class Score:
     weighted_residual : (n,) array, or None
         The part of weight * b that is a multiple of the row's residual times its arm's share.
         The shares sum to 1 in each arm, so the arm's total of this part is free of their noise.
-    extra_variance : what the rows' own spread leaves out, such as events too rare to be seen
-    instability : that of the cross-fitted model behind the scores; see :class:`CrossFitted`
-    tests_model : whether the estimand is zero where that model knows nothing
     scenarios : gives, for each sensitivity scenario, the score at its two ends
     """
 
@@ -39,9 +75,6 @@ class Score:
     n_effective: float
     a: Array | None = None
     weighted_residual: Array | None = None
-    extra_variance: float = 0.0
-    instability: float = 0.0
-    tests_model: bool = False
     scenarios: Callable[[], Iterable[Sequence[Score]]] = tuple
 
     @cached_property
@@ -73,21 +106,11 @@ class Score:
         """The score of this estimand plus a multiple of another, on the same rows and ``a``."""
         parts: Any = self.weighted_residual, other.weighted_residual
         b, part = self.b + factor * other.b, parts[0] + factor * parts[1]
-        return replace(self, b=b, weighted_residual=part)
+        freedom = min(self.most_freedom, other.most_freedom)
+        return replace(self, b=b, weighted_residual=part, most_freedom=freedom)
 
     def estimate(self, level: float = 0.95) -> Estimate:
-        return allowing_for(self.scenarios(), self, lambda score: score._solve(level))
+        def solved(score: Score) -> Estimate:
+            return score.solve(score.value, *score.spread, score.n_effective, level)
 
-    def _solve(self, level: float) -> Estimate:
-        def at(instability: float) -> Estimate:
-            variance = (self.spread[0] + self.extra_variance) * cross_fitting_factor(instability)
-            error = float(np.sqrt(variance))
-            return from_std_error(self.value, error, level, self.n_effective, self.spread[1])
-
-        found = at(self.instability)
-        if not self.tests_model:
-            return found
-        # A model that knows nothing is all noise, however stable it happens to look.
-        if_null = at(1.0)
-        reach = if_null if if_null.low <= 0 <= if_null.high else found
-        return replace(found, low=reach.low, high=reach.high, p_value=if_null.p_value)
+        return allowing_for(self.scenarios(), self, solved)

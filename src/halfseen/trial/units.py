@@ -4,13 +4,35 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.blocks import look_up
+from halfseen.blocks import look_up, summed
 from halfseen.errors import InputError
+
+FEWEST_ROWS = 5
+"""With fewer rows of an arm, their own spread is no guide to a slice's error."""
+
+
+class Support(NamedTuple):
+    """A slice's shares in each stratum (the last axis): summed, and squared by row and by unit."""
+
+    total: Array
+    by_row: Array
+    by_unit: Array
+
+    @property
+    def sizes(self) -> Array:
+        """The effective numbers of units."""
+        return self.total**2 / self.by_unit.clip(1e-300)
+
+    @property
+    def is_thin(self) -> Array:
+        """Whether a stratum has too few rows, or in effect one cluster, to show anything."""
+        rows = self.total**2 / self.by_row.clip(1e-300)
+        return (rows.round() < FEWEST_ROWS) | (self.sizes.round() < 2)
 
 
 @dataclass(frozen=True)
@@ -33,17 +55,21 @@ class Units:
     def of(cls, weight: Array, groups: Array | None, strata: Array) -> Units:
         return cls(weight / look_up(np.bincount(strata, weight), strata), groups, strata)
 
+    @cached_property
+    def n_strata(self) -> int:
+        return 1 if self.strata is None else int(self.strata.max()) + 1
+
     def totals(self, values: Array) -> Array:
         """The sum in each stratum."""
-        return np.array([values.sum()]) if self.strata is None else np.bincount(self.strata, values)
+        return _totals(values, self.strata, self.n_strata)
 
     def of_stratum(self, table: Array) -> Any:
-        return table[0] if self.strata is None else look_up(table, self.strata)
+        return table[0] if self.strata is None else look_up(table, self.strata.astype(np.intp))
 
     @cached_property
     def sizes(self) -> Array:
         """Each stratum's effective number of units (Kish)."""
-        squares = self.squares(self.share)[0]
+        squares = self._squares(self._leverage)
         if squares.max() > 1 - 1e-9:
             raise InputError(
                 f"An interval needs two or more {'rows' if self.groups is None else 'groups'} "
@@ -52,47 +78,81 @@ class Units:
             )
         return 1 / squares
 
-    @cached_property
-    def inflation(self) -> Any:
-        """What a row's error is multiplied by: a heavy unit draws the mean towards itself."""
-        correction, own = np.sqrt(1 - 1 / self.sizes.clip(2)), self.share
-        if self.groups is not None:
-            own = look_up(np.bincount(self._cell, own), self._cell)
-        return self.of_stratum(correction) / (1 - own)
-
-    def squares(self, values: Array) -> tuple[Array, float]:
-        """The units' sums, squared and added up: within each stratum, and across the strata."""
-        if self.groups is None:
-            within = self.totals(np.square(values))
-            return within, within.sum()
-        sums = np.bincount(self._cell, values, np.prod(self._shape)).reshape(self._shape)
-        return np.square(sums).sum(axis=0), np.square(sums.sum(axis=1)).sum()
+    def inflation(self) -> Array:
+        """What each row's error is multiplied by."""
+        return self._inflation if self.groups is None else look_up(self._inflation, self._cell)
 
     def spread(self, errors: Array) -> tuple[float, float]:
         """The variance of the summed errors, and its degrees of freedom."""
-        parts, variance = self.squares(errors * self.inflation)
-        return float(variance), self.freedom(parts, self.sizes) if variance > 0 else np.inf
+        inflated = self._by_unit(errors) * self._inflation
+        parts = self._squares(inflated)
+        variance = parts.sum() if self.groups is None else np.square(inflated.sum(axis=0)).sum()
+        return float(variance), float(self.freedom(self.sizes, parts)) if variance > 0 else np.inf
 
-    def freedom(self, parts: Array, sizes: Array) -> float:
-        """Of a variance with these parts, from strata of these effective sizes."""
-        welch = 1 / (np.square(parts / parts.sum()) / (sizes - 1).clip(1)).sum()
-        return float(min(welch, max(self._distinct * sizes.sum() - 1, 1)))
+    def freedom(self, sizes: Array, parts: Array | None = None, strata: Any = slice(None)) -> Any:
+        """Of a variance with these parts, or the expected ones, from so many units a stratum.
 
-    @cached_property
-    def _distinct(self) -> float:
-        """A cluster that lies in several strata counts once. Infinite where none does."""
+        A stratum loses one degree to its mean, and a slice of it loses its share of that.
+        """
+        parts = 1 / sizes.clip(1) if parts is None else parts
+        fractions, kept = parts / parts.sum(axis=-1, keepdims=True), 1 - 1 / self.sizes[strata]
+        welch = 1 / (fractions**2 / (sizes * kept).clip(1)).sum(axis=-1)
+        distinct = sizes.sum(axis=-1).clip(1) * (self._n_distinct - 1) / self.sizes.sum()
+        return np.minimum(welch, distinct.clip(1))
+
+    def support(self, focus: Array) -> Support:
+        """What an estimate rests on, if each row counts for it as much as its ``focus``."""
+        counted = self.share * focus
+        total = self.totals(counted)
+        by_unit = None if self.groups is None else self._squares(self._by_unit(counted))
+        by_row = self.totals(np.square(counted))
+        return Support(total, by_row, by_row if by_unit is None else by_unit)
+
+    def _by_unit(self, values: Array) -> Array:
+        """The rows themselves, or the (strata, clusters) sums."""
         if self.groups is None:
-            return np.inf
-        within, across = self.squares(self.share)
-        is_nested = across < within.sum() * (1 + 1e-9)
-        return np.inf if is_nested else len(within) ** 2 / across / self.sizes.sum()
+            return values
+        sums = np.bincount(self._cell, values, self.n_strata * self._n_groups)
+        return sums.reshape(self.n_strata, -1)
+
+    def _squares(self, by_unit: Array) -> Array:
+        squares = np.square(by_unit)
+        return self.totals(squares) if self.groups is None else squares.sum(axis=1)
 
     @cached_property
-    def _shape(self) -> tuple[int, int]:
-        groups: Any = self.groups
-        return int(groups.max()) + 1, 1 if self.strata is None else int(self.strata.max()) + 1
+    def _leverage(self) -> Array:
+        return self._by_unit(self.share)
+
+    @cached_property
+    def _inflation(self) -> Array:
+        """A heavy unit draws the mean towards itself, which hides part of its error."""
+        scale = np.sqrt(1 - 1 / self.sizes.clip(2))
+        return (self.of_stratum(scale) if self.groups is None else scale[:, None]) / (
+            1 - self._leverage
+        )
+
+    @cached_property
+    def _n_distinct(self) -> float:
+        """The effective number of clusters, where some lie in several strata; else infinite."""
+        if self.groups is None or np.count_nonzero(self._leverage, axis=0).max() < 2:
+            return np.inf
+        return float(1 / np.square(self._leverage.mean(axis=0)).sum())
+
+    @cached_property
+    def _n_groups(self) -> int:
+        return 0 if self.groups is None else int(self.groups.max()) + 1
 
     @cached_property
     def _cell(self) -> Any:
-        groups: Any = self.groups
-        return groups if self.strata is None else groups * self._shape[1] + self.strata
+        if self.strata is None:
+            return self.groups
+        return self.strata.astype(np.intp) * self._n_groups + self.groups
+
+
+@summed
+def _totals(values: Array, strata: Array | None, n_strata: int) -> Array:
+    if n_strata > 2:
+        return np.bincount(strata, values, n_strata)  # type: ignore[arg-type]
+    if strata is None:
+        return np.array([values.sum()])
+    return np.array([np.einsum("i,i", values, strata == k) for k in range(n_strata)])  # 3x faster
