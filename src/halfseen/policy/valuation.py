@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar, Unpack
 
 import numpy as np
@@ -18,7 +18,7 @@ from halfseen.partitions import use_threads
 from halfseen.tables.columns import read_column, recode
 from halfseen.tables.labels import label_key, read_labels
 from halfseen.tables.vectors import require_finite, require_length
-from halfseen.trial.data import Trial
+from halfseen.trial.data import Contrast, Trial
 from halfseen.trial.doubts import allowing_for, at_ends
 from halfseen.trial.score import Score
 from halfseen.trial.study import Study, StudyOptions, read_study
@@ -58,10 +58,14 @@ class PolicyScores:
     instability: float
 
     @cached_property
+    def contrasts(self) -> list[Contrast]:
+        trial = self.trial
+        return [Contrast(slice(None), trial, self.expected, arm) for arm in trial.treated_arms]
+
+    @cached_property
     def gains(self) -> list[Array]:
         """For each treated arm, an unbiased and noisy estimate of each row's net gain from it."""
-        trial = self.trial
-        effects = (trial.effects_for_all(arm, self.expected) for arm in trial.treated_arms)
+        effects = (contrast.effect for contrast in self.contrasts)
         return [v * e - c for e, v, c in zip(effects, self.values, self.costs, strict=True)]
 
     @cached_property
@@ -76,15 +80,30 @@ class PolicyScores:
 
     def gain(self, chances: list[Array], noise: float) -> Score:
         """The gain over treating no one. Differences of chances give that over another policy."""
-        b: Any = sum(chance * gain for chance, gain in zip(chances, self.gains, strict=True))
         unseen = self.unseen * any(c.any() for c in chances)
-        return self.trial.score(b, extra_variance=noise + unseen)
+        score = self._score(chances, self.gains, extra_variance=noise + unseen)
+        # An arm may go to rows of which few were in it, or in the control.
+        trial, unknown, freedoms = self.trial, 0.0, []
+        for arm, chance, value in zip(trial.treated_arms, chances, self.values, strict=True):
+            support = trial.units.support(np.abs(chance))
+            if support.is_thin[[0, arm]].any():
+                unknown += trial.largest_effect * (trial.unit_weight @ np.abs(chance * value))
+            else:
+                freedoms.append(trial.units.freedom(support.sizes[[0, arm]], strata=[0, arm]))
+        return replace(score, unknown=unknown, most_freedom=max(freedoms, default=np.inf))
 
     def over_random(self, chances: list[Array]) -> Score:
         # A covariance, so the influence of a row is the product of its two deviations.
-        pairs, weight = zip(chances, self.gains, strict=True), self.trial.unit_weight
-        b: Any = sum((c - weight @ c) * (g - weight @ g) for c, g in pairs)
-        return self.trial.score(b, instability=self.instability)
+        weight = self.trial.unit_weight
+        deviations = ([each - weight @ each for each in kind] for kind in (chances, self.gains))
+        return self._score(*deviations, instability=self.instability)
+
+    def _score(self, chances: list[Array], gains: list[Array], **fields: Any) -> Score:
+        parts = (
+            v * each.weighted_residual for v, each in zip(self.values, self.contrasts, strict=True)
+        )
+        b, part = (reduce(np.add, map(np.multiply, chances, each)) for each in (gains, parts))
+        return self.trial.score(b, weighted_residual=part, **fields)
 
     def training_noise(self, chances: list[Array]) -> float:
         """The variance that cross-fitting adds. It acts through who is picked, not how many."""
@@ -93,14 +112,19 @@ class PolicyScores:
 
     def value_of(self, chances: list[Array], level: float) -> PolicyValue:
         noise, arms = self.training_noise(chances), self.trial.arms[1:]
-        everyone = {
-            arm: self.gain([c - (k == own) for k, c in enumerate(chances)], noise).estimate(level)
-            for own, arm in enumerate(arms)
-        }
+        gaps = ([c - (k == arm) for k, c in enumerate(chances)] for arm in range(len(arms)))
+        own, *leads = (self.gain(each, noise) for each in (chances, *gaps))
+        # Picking a few, or all but a few, rests on those few.
+        targeted = replace(
+            self.over_random(chances),
+            unknown=max(each.unknown for each in (own, *leads)),
+            most_freedom=min(each.most_freedom for each in (own, *leads)),
+        )
+        everyone = {arm: lead.estimate(level) for arm, lead in zip(arms, leads, strict=True)}
         return PolicyValue(
-            **self.gain(chances, noise).estimate(level).to_dict(),
+            **own.estimate(level).to_dict(),
             versus_all=everyone if len(arms) > 1 else everyone[arms[0]],
-            versus_random=self.over_random(chances).estimate(level),
+            versus_random=targeted.estimate(level),
             treated_share=float(sum(self.trial.unit_weight @ chance for chance in chances)),
         )
 
