@@ -1,10 +1,10 @@
-"""The one estimate type, and its interval from per-row influence values."""
+"""The one estimate type, and the arithmetic of its interval."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -50,7 +50,7 @@ class Estimate(Figure):
         return {field.name: getattr(self, field.name) for field in fields(Estimate)}
 
     @classmethod
-    def from_dict(cls, fields_by_name: dict[str, Any]) -> Estimate:
+    def from_dict(cls, fields_by_name: dict[str, Any]) -> Self:
         return cls(**{name: float(value) for name, value in fields_by_name.items()})
 
     def times(self, factor: float) -> Estimate:
@@ -77,19 +77,6 @@ class Estimate(Figure):
         names = ("estimate", "low", "high")
         return replace(self, **{n: float(min(max(getattr(self, n), low), high)) for n in names})
 
-    def widened(self, factor: float, extra: float = 0.0) -> Estimate:
-        """The estimate with its variance multiplied by ``factor``, and ``extra`` added."""
-        if factor == 1 and extra <= 0:
-            return self
-        freedom = np.inf
-        if self.std_error > 0:  # keep the interval's allowance for few degrees of freedom
-            reach = (self.high - self.estimate) / self.std_error
-            freedom = float(
-                np.nan_to_num(special.stdtridf((1 + self.level) / 2, reach), nan=np.inf)
-            )
-        std_error = float(np.sqrt(factor * self.std_error**2 + max(extra, 0)))
-        return from_std_error(self.estimate, std_error, self.level, self.n_effective, freedom)
-
     def __float__(self) -> float:
         return self.estimate
 
@@ -98,49 +85,9 @@ class Estimate(Figure):
         return f"{self.estimate:.4g} ({interval})"
 
 
-def from_influence(
-    estimate: float,
-    influence: Array,
-    groups: Array | None,
-    level: float,
-    n_effective: float,
-    strata: Array | None = None,
-) -> Estimate:
-    """The estimate whose error is, to first order, the sum of ``influence`` over rows."""
-    variance, freedom = variance_of_sum(influence, groups, strata)
-    return from_std_error(estimate, float(np.sqrt(variance)), level, n_effective, freedom)
-
-
-def variance_of_sum(
-    influence: Array, groups: Array | None, strata: Array | None = None
-) -> tuple[float, float]:
-    """The variance of the summed influence, and its degrees of freedom.
-
-    Parameters
-    ----------
-    influence : (n,) array
-        Each row's share of the error, weights included. It sums to zero.
-    groups : (n,) array of codes, optional
-        Clusters, whose rows may be correlated.
-    strata : (n,) array of codes, optional
-        The arm of each row. The arms' variances are estimated apart, so that a small arm
-        gets the few degrees of freedom it has (Welch).
-    """
-    sides: list[Any] = [slice(None)]
-    if strata is not None:
-        # Positions gather several times faster than a mask that follows no pattern.
-        found = (np.flatnonzero(strata == code) for code in range(int(strata.max()) + 1))
-        sides = [side for side in found if len(side)]
-    parts = [_variance(influence[side], None if groups is None else groups[side]) for side in sides]
-    variance = sum(part for part, _ in parts)
-    freedom = np.inf
-    if variance > 0:
-        freedom = 1 / sum((part / variance) ** 2 / (units - 1) for part, units in parts)
-    if groups is not None and strata is not None:
-        joint, units = _variance(influence, groups)
-        if units < sum(count for _, count in parts):  # some clusters span both arms
-            variance, freedom = joint, min(freedom, units - 1)
-    return variance, freedom
+def cross_fitting_factor(instability: float = 1.0) -> float:
+    """What cross-fitting multiplies a variance by: each fold also helps to score the others."""
+    return 1 + instability
 
 
 def from_std_error(
@@ -184,18 +131,3 @@ def cluster_inflation(errors: Array, groups: Array | None) -> float:
     if groups is None:
         return 1.0
     return max(1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + 1e-300))
-
-
-def _variance(influence: Array, groups: Array | None) -> tuple[float, int]:
-    """The variance of the sum, and the number of independent units behind it."""
-    units = len(influence)
-    if groups is not None:
-        units = int(np.count_nonzero(np.bincount(groups)))
-        influence = np.bincount(groups, influence)
-    if units < 2:
-        raise InputError(
-            f"An interval needs two or more {'rows' if groups is None else 'groups'} "
-            "in each arm or sample, and there is only one.",
-            "Give more data.",
-        )
-    return float(influence @ influence) * units / (units - 1), units

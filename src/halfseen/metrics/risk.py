@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from halfseen.arrays import Array
 from halfseen.errors import InputError
-from halfseen.inference import Estimate, from_influence
+from halfseen.inference import Estimate
 from halfseen.labelled import read_known_labelling
 from halfseen.scale import scalable
 from halfseen.settings import require_choice
@@ -75,10 +75,10 @@ def pu_risk(
         s, propensity, pos_label, sample_weight, groups, probability=probability
     )
     if_negative, change = _losses(probability, len(rows.labelled), loss)
-    share = rows.weight / rows.weight.sum()
-    terms = if_negative + rows.positive * change
-    risk = float(share @ terms)
-    estimate = from_influence(risk, share * (terms - risk), rows.groups, level, rows.n_effective)
+    share = rows.units.share
+    estimate = replace(
+        rows.mean(if_negative + rows.positive * change, level), n_effective=rows.n_effective
+    )
     # Hoeffding's inequality, with each independent unit's true range.
     reach = np.abs(share * change)
     known = rows.propensity > 0
