@@ -30,6 +30,7 @@ COMMANDS = {
     "targeting": ["target"],
     "valuation": ["uplift", "target"],
     "randomisation": TRIALS,
+    "overlap": ["uplift", "evaluate"],
     "trial_columns": ["uplift", "evaluate"],
     "places": EVERY[:4],
     "selection": FITS,
@@ -77,7 +78,9 @@ def test_advice_on_new_rows_fits_the_command(run, table):
     assert "--missing refused" in refusal(table.assign(d=word), "score", "--out=s.csv")
     assert "--missing" in refusal(table.assign(w=word), "target", "--cost=w", "--value=9")
     assert "as in training" in refusal(table.assign(y=None), "target", "--treatment=t")
-    assert "--exclude" in refusal(table.assign(d=table.d / 2 + table.t), "target", "--treatment=t")
+    assert "--exclude" in refusal(
+        table.assign(d=table.d + 0.7 * table.t), "target", "--treatment=t"
+    )
     for option in ("--exclude=d", "--baseline=d", "--observational"):
         assert "measured" in run("target", "out/model.halfseen", "new.csv", "--treatment=t", option)
     judge = ["evaluate", "new.csv", *golden.TRIAL.split(), "--score=uplift"]

@@ -181,3 +181,34 @@ def test_splits_that_leak_or_skip_rows_are_refused(trial):
         uplift.cross_fit(uplift.TwoModel(), *trial, cv=KFold().split(groups), groups=groups)
     folds = uplift.cross_fit(uplift.TwoModel(), *trial, cv=GroupKFold(), groups=groups).folds
     assert pd.Series(folds).groupby(groups).nunique().max() == 1
+
+
+def logged_campaign(n):
+    """Only those with x > 0 could get the offer, which helps them and would harm the others."""
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, n)).round(2)
+    t = (x > 0) * (random.random(n) < 0.7) * 1
+    return pd.DataFrame({"x": x, "z": z, "t": t, "y": (random.random(n) < 0.3 + 0.2 * t) * 1})
+
+
+@pytest.mark.parametrize("is_in_blocks", [False, True])
+def test_no_advice_covers_people_outside_the_overlap(run, request, is_in_blocks):
+    if is_in_blocks:
+        request.getfixturevalue("low_limits")
+    table = logged_campaign(4000)
+    table.to_csv("in.csv", index=False)
+    words = ["in.csv", *golden.TRIAL.split(), "--features=x,z", "--observational", "--out=out"]
+    assert "--estimand att" in run("uplift", *words, "--method=two-model", status=2)
+    printed = run("uplift", *words, "--method=two-model", "--estimand=att")
+    assert "among those who had it" in printed and "For the others only: Give everyone" in printed
+    effect = summary()["effects"]["1"]
+    assert effect["low"] < 0.2 < effect["high"] < effect["low"] + 0.15
+    advised = pd.read_csv("out/scores.csv").advised_arm
+    assert advised[table.x < -0.05].isna().all() and (advised[table.x > 0.05] == 1).mean() > 0.95
+    run("target", "out/model.halfseen", "in.csv", "--out=list.csv")
+    listed = table.x[pd.read_csv("list.csv").row - 1]
+    assert listed.min() > -0.05 and len(listed) > 1800
+    run("score", "out/model.halfseen", "in.csv", "--out=scored.csv")
+    assert_array_equal(np.flatnonzero(pd.read_csv("scored.csv").in_overlap), listed.index)
+    assert "--estimand att" in run("evaluate", *words[:-1], "--score=z", status=2)
+    assert "them alone" in run("evaluate", *words[:-1], "--score=z", "--estimand=att")

@@ -81,6 +81,7 @@ def analyze_uplift(
     good: Any = None,
     propensity: Any = None,
     observational: bool = False,
+    estimand: str = "ate",
     time: str | None = None,
     event: str | None = None,
     horizon: float | None = None,
@@ -152,6 +153,7 @@ def evaluate(
     folds: str | None = None,
     propensity: Any = None,
     observational: bool = False,
+    estimand: str = "ate",
     **options: Any,
 ) -> Analysis:
     """Judge anyone's scores, on a trial or on labels, as ``halfseen evaluate`` does."""

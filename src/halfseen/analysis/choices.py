@@ -68,6 +68,7 @@ class TrialChoice:
     good: str | None = None
     propensity: str | None = None
     observational: bool = False
+    estimand: str = "ate"
     follow_up: FollowUpChoice = field(default_factory=FollowUpChoice)
     recording: RecordingChoice = field(default_factory=RecordingChoice)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from halfseen.analysis.evidence import UpliftEvidence
+from halfseen.analysis.evidence import UpliftEvidence, within_overlap
 from halfseen.arrays import Array, State
 from halfseen.blocks import constant_like, look_up
 from halfseen.folds import sample_of
@@ -46,8 +46,12 @@ class Decision:
         cost: float,
         is_identified: bool,
     ) -> tuple[Decision, Array]:
-        """The decision, and each row's arm under it. A higher ``benefit`` is a larger gain."""
-        study = study.times(evidence.goal.sign)
+        """The decision, and each row's arm under it: "" for a row outside the overlap.
+
+        A higher ``benefit`` is a larger gain.
+        """
+        inside, arm = study.in_overlap, study.trial.arm
+        study, benefit = within_overlap(study.times(evidence.goal.sign), benefit)
         chosen, targeted = decide_and_value(study, benefit, value or 1.0, cost)
         some = benefit.take(sample_of(chosen))
         curve = target_of(study.sample, some, value or 1.0, cost).curve
@@ -59,7 +63,10 @@ class Decision:
         if decision.choice != "by score":
             code = names.index(decision.best_arm) * (decision.choice == "everyone")
             chosen = constant_like(chosen, code)
-        return decision, look_up(np.array(names), chosen)
+        if inside is not None:
+            advised, chosen = chosen, np.zeros_like(arm, int) + len(names)
+            chosen[np.flatnonzero(inside)] = advised
+        return decision, look_up(np.array([*names, ""]), chosen)
 
     @property
     def is_open(self) -> bool:

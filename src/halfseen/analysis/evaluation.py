@@ -87,8 +87,12 @@ def evaluate_uplift(
         if choice.has_features:
             inputs |= {"X": columns.features(), "baseline": selection.baseline}
             inputs["as_of"] = selection.as_of
-        study = read_study(inputs.pop("y"), inputs.pop("treatment"), inputs)
-        evidence = worked_out(run, data, partial(UpliftEvidence.of, columns.goal, study, *scores))
+        study = read_study(
+            inputs.pop("y"), inputs.pop("treatment"), inputs, estimand=trial.estimand
+        )
+        evidence = worked_out(
+            run, data, partial(UpliftEvidence.of, columns.goal, trial.estimand, study, *scores)
+        )
         found = RankingFindings(len(study.trial), columns.left_out(), evidence)
         made = "without these rows" if folds is None else "by cross-fitting"
         first = "lowest" if columns.goal.sign < 0 else "highest"

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from halfseen.arrays import State
 from halfseen.effects.average import effect_of
 from halfseen.inference import Estimate
+from halfseen.metrics import CrossFitted
 from halfseen.metrics.bins import slope_of, table_of
 from halfseen.metrics.curves import UpliftCurve, curve_of, top_effect
 from halfseen.metrics.rank_effects import difference, rank_effect
@@ -57,15 +60,26 @@ class ArmEvidence:
 
 @dataclass(frozen=True)
 class UpliftEvidence:
+    """``benefits`` are for the ``estimand``'s people, and ``arms`` for the rows in the overlap.
+
+    Those are the ``overlap_share`` of all rows that could have been in every arm.
+    """
+
     goal: Goal
+    estimand: str
+    benefits: dict[str, Estimate]
     arms: dict[str, ArmEvidence]
     overlap: list[Overlap]
+    overlap_share: float
     top_share: ClassVar[float] = 0.3
 
     @classmethod
-    def of(cls, goal: Goal, study: Study, score: Any, other_score: Any = None) -> UpliftEvidence:
+    def of(
+        cls, goal: Goal, estimand: str, study: Study, score: Any, other_score: Any = None
+    ) -> UpliftEvidence:
         """Judge scores for which higher means more benefit."""
-        study = study.times(goal.sign)
+        whole = study.times(goal.sign)
+        study, score, other_score = within_overlap(whole, score, other_score)
         trial = study.trial
         rankings = list(map(rank_arms(study, score), trial.treated_arms))
         rival = None if other_score is None else rank_arms(study, other_score)
@@ -81,7 +95,14 @@ class UpliftEvidence:
                 table_of(ranking),
                 None if rival is None else difference(ranking, rival(code)),
             )
-        return cls(goal, arms, overlap_of(trial))
+        benefits = {
+            name: arm.benefit
+            if estimand == "ate" and study is whole
+            else effect_of(whole.trial, code, whole.expected, estimand=estimand)
+            for code, (name, arm) in enumerate(arms.items(), start=1)
+        }
+        share = len(trial) / len(whole.trial)
+        return cls(goal, estimand, benefits, arms, overlap_of(whole.trial), share)
 
     def summary(self) -> State:
         arms = self.arms.items()
@@ -91,7 +112,10 @@ class UpliftEvidence:
             "outcome": self.goal.outcome,
             "good": self.goal.good,
             "control": level_text(self.overlap[0].arm),
-            "effects": {name: arm.benefit.times(self.goal.sign).to_dict() for name, arm in arms},
+            "estimand": self.estimand,
+            "effects": {
+                name: e.times(self.goal.sign).to_dict() for name, e in self.benefits.items()
+            },
             "qini": {name: arm.verdict.qini.to_dict() for name, arm in arms},
             "autoc": {name: arm.autoc.to_dict() for name, arm in arms},
             "top_30_percent": {name: arm.top.times(self.goal.sign).to_dict() for name, arm in arms},
@@ -99,4 +123,22 @@ class UpliftEvidence:
                 name: {k: getattr(arm.verdict, k) for k in verdict_parts} for name, arm in arms
             },
             "overlap": [asdict(entry) for entry in self.overlap],
+            "overlap_share": self.overlap_share,
         } | ({"qini_minus_other": leads} if leads else {})
+
+
+def within_overlap(study: Study, *scores: Any) -> tuple[Any, ...]:
+    """The study and the scores, less the rows that could not have been in every arm."""
+    if study.in_overlap is None:
+        return study, *scores
+    rows = np.flatnonzero(study.in_overlap)
+
+    def taken(score: Any) -> Any:
+        if isinstance(score, dict):
+            return {arm: taken(each) for arm, each in score.items()}
+        if isinstance(score, CrossFitted):
+            first, *repeats = [(taken(each), folds[rows]) for each, folds in score.splits]
+            return CrossFitted(*first, tuple(repeats), score.instability)
+        return None if score is None else score[rows]
+
+    return study.take(rows), *map(taken, scores)

@@ -9,7 +9,7 @@ import numpy as np
 
 from halfseen.arrays import Array, State
 from halfseen.effects.average import effect_of
-from halfseen.inference import Estimate
+from halfseen.effects.estimands import Effect
 from halfseen.survival import Censored
 from halfseen.survival.curves import curves_of
 from halfseen.tables.text import level_text
@@ -53,7 +53,7 @@ class Recording:
     is_identified: bool
     rates: dict[str, float]
     recorded_shares: Array
-    recorded_effects: dict[str, Estimate]
+    recorded_effects: dict[str, Effect]
     sensitivity: dict[str, Sensitivity]
     audit: tuple[float, dict[str, int]] | None
     """A margin for the effect, and the rows of each arm whose audit would reach it."""

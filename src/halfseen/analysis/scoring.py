@@ -37,6 +37,11 @@ def run_score(run: Run, given: Any, choice: ColumnChoice, allow_drift: bool) -> 
         X = features_for(model, selection)
         require_no_drift(model, X, allow_drift)
         table = selection.identity() | worked_out(run, data, partial(model._score_columns, X))
+        if getattr(model, "_overlap_model", None) is not None:
+            table["in_overlap"] = model.in_overlap(X).astype(int)
+            warn(
+                "Where in_overlap is 0, no one like the row was in every arm: its score is a guess."
+            )
         if run.out is not None:
             write_rows(run, table)
         return replace(lasting(run, table), notes=notes())

@@ -36,6 +36,7 @@ _OUTPUT_NAMES = {
     "treat",
     "arm",
     "advised_arm",
+    "in_overlap",
 }
 _SOLE_ROLES = {"--treatment", "--outcome", "--label", "--time", "--event", "--audited"}
 

@@ -70,8 +70,9 @@ def run_target(
         value = 1.0 if money.value is None else selection.numbers(money.value, "--value")
         cost = 0.0 if money.cost is None else selection.numbers(money.cost, "--cost")
         X = features_for(model, selection)
-        trial = _new_trial(selection, model, goal, design, X)
         has_drifted = require_no_drift(model, X, allow_drift)
+        selection.require(model.in_overlap(X), "counterparts in every arm of the training data")
+        trial = _new_trial(selection, model, goal, design, X)
         rows, arms = selection.rows, model.arms_.tolist()
         effects = model.predict(X)[rows]
         values = np.column_stack(by_arm(selection.kept(value), len(effects), arms, "value"))
@@ -109,12 +110,15 @@ def run_target(
 
 @contextmanager
 def _with_outcome_as_trained() -> Iterator[None]:
-    """The model says how a new trial's outcome is read, so no option for that can be advised."""
+    """The model says how a new trial's outcome is read, and whom it is for: no option can."""
     try:
         yield
     except InputError as error:
         if _OUTCOME_OPTION.search(error.command_message):
             way_out = "Give the arm and the outcome in the same columns and values as in training."
+            raise InputError(error.cause, way_out) from None
+        if "--estimand" in error.command_message:
+            way_out = "Measure the gain on a randomised trial, or leave out --treatment."
             raise InputError(error.cause, way_out) from None
         raise
 

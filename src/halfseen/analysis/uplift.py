@@ -11,7 +11,7 @@ import numpy as np
 from halfseen.analysis.choices import ColumnChoice, Run, TrialChoice
 from halfseen.analysis.decision import Decision
 from halfseen.analysis.drivers import Drivers
-from halfseen.analysis.evidence import UpliftEvidence
+from halfseen.analysis.evidence import UpliftEvidence, within_overlap
 from halfseen.analysis.notes import collected_notes
 from halfseen.analysis.partly_seen import FollowUp, Recording
 from halfseen.analysis.places import may_use_cluster, opened, worked_out
@@ -117,15 +117,16 @@ def run_uplift(
         columns = TrialColumns(selection, trial)
         X, left_out, inputs = columns.features(), columns.left_out(), columns.inputs()
         model.set_params(baseline=selection.baseline, as_of=selection.as_of)
-        as_read = model._read_study(X, **inputs)
+        as_read = model._read_study(X, **inputs, estimand=trial.estimand)
         model, study, scores = worked_out(run, data, partial(_fit_and_score, model, as_read))
         first, *repeats = [(columns.goal.sign * score, folds) for score, folds in scores.splits]
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
-        evidence = UpliftEvidence.of(columns.goal, study, benefit)
+        evidence = UpliftEvidence.of(columns.goal, trial.estimand, study, benefit)
         is_identified = getattr(model, "is_identified_", True)
         decision, advised = Decision.of(evidence, study, benefit, value, cost, is_identified)
         effects, sample = scores.mean, study.sample
-        model.notes_ = _model_notes(trial, evidence, study, effects) | {"id": choice.id}
+        judged, own = within_overlap(study, effects)
+        model.notes_ = _model_notes(trial, evidence, judged, own) | {"id": choice.id}
         found = UpliftFindings(
             method,
             [name for name in X if name not in (*model.identifiers_, model.as_of)],
@@ -136,7 +137,7 @@ def run_uplift(
             left_out,
             evidence,
             decision,
-            Drivers.of(model, sample, evidence, _by_arm(sampled(effects)))
+            Drivers.of(model, judged.sample, evidence, _by_arm(sampled(own)))
             if is_identified
             else None,
             balance_of(sample),

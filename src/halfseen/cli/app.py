@@ -79,6 +79,7 @@ def uplift(
     weight: o.Weight = None,
     propensity: o.Propensity = None,
     observational: o.Observational = False,
+    estimand: o.Estimand = "ate",
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
     as_of: o.AsOf = None,
@@ -214,6 +215,7 @@ def evaluate(
         str | None, text("The known chance of treatment, or of a label.", "COL|NUMBER")
     ] = None,
     observational: o.Observational = False,
+    estimand: o.Estimand = "ate",
     baseline: o.Baseline = None,
     categorical: o.Categorical = None,
     as_of: o.AsOf = None,

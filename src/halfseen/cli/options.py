@@ -50,6 +50,9 @@ Propensity = Annotated[
 Observational = Annotated[
     bool, Option("--observational", help="Not randomised: estimate the chance of each arm.")
 ]
+Estimand = Annotated[
+    str, text("Whom the effect is for: ate (default), att, atc or overlap.", "NAME")
+]
 Time = Annotated[str | None, text("In place of --outcome: the time to the event or last contact.")]
 Event = Annotated[str | None, text("Whether that time ended in the event.", "COL[=VALUE]")]
 Horizon = Annotated[float | None, text("The time at which the arms are compared.", "TIME")]

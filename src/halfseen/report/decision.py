@@ -8,13 +8,30 @@ from typing import TYPE_CHECKING
 from halfseen import plot
 from halfseen.inference import Estimate
 from halfseen.report import Section
-from halfseen.report.wording import amount, arm_name, count, in_sentence, signed, with_interval
+from halfseen.report.wording import (
+    amount,
+    arm_name,
+    count,
+    in_sentence,
+    percent,
+    signed,
+    with_interval,
+)
 
 if TYPE_CHECKING:
     from halfseen.analysis.decision import Decision
 
 
 def decision_text(decision: Decision) -> str:
+    if (share := decision.evidence.overlap_share) == 1:
+        return _advice(decision)
+    return (
+        f"There is no advice for the {percent(1 - share)} who could not have been in every arm; "
+        f"their advised_arm is empty. For the others only: {_advice(decision)}"
+    )
+
+
+def _advice(decision: Decision) -> str:
     if decision.is_open:
         return (
             "These data cannot say whom to treat, since the effect cannot be told from a "

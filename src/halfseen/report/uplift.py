@@ -19,6 +19,7 @@ from halfseen.report.wording import (
     chance,
     count,
     in_sentence,
+    percent,
     sample_note,
     signed,
     with_interval,
@@ -28,6 +29,13 @@ from halfseen.tables.text import level_text
 if TYPE_CHECKING:
     from halfseen.analysis.evidence import ArmEvidence, UpliftEvidence
     from halfseen.analysis.uplift import UpliftFindings
+
+_AMONG = {
+    "ate": "",
+    "att": " among those who had it",
+    "atc": " among the controls",
+    "overlap": " among those who could have been in either arm",
+}
 
 
 def uplift_report(found: UpliftFindings) -> Report:
@@ -54,6 +62,11 @@ def evidence_report(evidence: UpliftEvidence, basis: str) -> Report:
     ]
     if evidence.goal.sign < 0:
         answers[0] += f" Scores are changes in {evidence.goal.outcome}, so the lowest rank best."
+    if evidence.overlap_share < 1:
+        answers[0] += (
+            f" {percent(evidence.overlap_share)} of the rows are of people who could have been "
+            "in every arm. What is said of the ranking holds for them alone."
+        )
     answers += [_answer(evidence, name, arm) for name, arm in evidence.arms.items()]
     curves = {name: arm.curve for name, arm in evidence.arms.items()}
     deciles = {name: arm.deciles for name, arm in evidence.arms.items()}
@@ -86,16 +99,14 @@ def evidence_report(evidence: UpliftEvidence, basis: str) -> Report:
 
 
 def _answer(evidence: UpliftEvidence, name: str, arm: ArmEvidence) -> str:
-    goal = evidence.goal
+    goal, benefit = evidence.goal, evidence.benefits[name]
     scale, unit = (100, " percentage points") if goal.is_binary or goal.is_chance else (1, "")
-    finding = "helps" if arm.benefit.is_positive else "harms"
-    finding = finding if arm.benefit.p_value < 0.05 else "shows no evidence of an effect"
+    finding = "helps" if benefit.is_positive else "harms"
+    finding = finding if benefit.p_value < 0.05 else "shows no evidence of an effect"
     changed = f"the chance of {goal}" if goal.is_binary else goal.outcome
-    size, top = (
-        in_sentence(e.times(scale * goal.sign), signed, unit) for e in (arm.benefit, arm.top)
-    )
-    text = f"{arm_name(name)} {finding} on average: it changes {changed} by {size}. "
-    text += arm.verdict.text
+    size, top = (in_sentence(e.times(scale * goal.sign), signed, unit) for e in (benefit, arm.top))
+    text = f"{arm_name(name)} {finding} on average{_AMONG[evidence.estimand]}: "
+    text += f"it changes {changed} by {size}. {arm.verdict.text}"
     if arm.verdict.varies:
         text += f" In the best-ranked {evidence.top_share:.0%} the change is {top}."
     if arm.lead is not None:
@@ -122,7 +133,10 @@ def _figures(evidence: UpliftEvidence) -> list[list[str]]:
     sign, arms = evidence.goal.sign, evidence.arms.values()
     return [
         ["", *evidence.arms],
-        ["Average effect", *(with_interval(arm.benefit.times(sign), signed) for arm in arms)],
+        [
+            f"Average effect{_AMONG[evidence.estimand]}",
+            *(with_interval(each.times(sign), signed) for each in evidence.benefits.values()),
+        ],
         [
             f"Effect in the top {evidence.top_share:.0%}",
             *(with_interval(a.top.times(sign), signed) for a in arms),

@@ -16,7 +16,7 @@ from halfseen.blocks import Store, block_lengths, is_dask
 from halfseen.blocks.plan import replaced
 from halfseen.errors import InputError
 from halfseen.scale.inputs import PER_ROW, SCORES
-from halfseen.scale.lazy import are_kin, require_all_dask
+from halfseen.scale.lazy import are_copartitioned, require_all_dask
 from halfseen.scale.workers import (
     Workers,
     despite_losses,
@@ -102,11 +102,15 @@ def _computed(client: Any, lazy: dict[Any, Any]) -> dict[Any, tuple[list[Any], i
             rows = each if each.ndim == 1 else each.rechunk({1: -1})
             parts[place] = client.compute(rows.to_delayed().ravel().tolist()), None
         elif place not in parts:
-            kin = {p: other for p, other in lazy.items() if p not in parts and are_kin(each, other)}
+            alike = {
+                p: other
+                for p, other in lazy.items()
+                if p not in parts and are_copartitioned(each, other)
+            }
             options = {"meta": (None, object), "enforce_metadata": False}
-            together = each.map_partitions(_together, *list(kin.values())[1:], **options)
+            together = each.map_partitions(_together, *list(alike.values())[1:], **options)
             partitions = client.compute(together.to_delayed())
-            parts |= {p: (partitions, member) for member, p in enumerate(kin)}
+            parts |= {p: (partitions, member) for member, p in enumerate(alike)}
     return {place: parts[place] for place in lazy}
 
 

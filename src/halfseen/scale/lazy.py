@@ -32,13 +32,14 @@ def collected_sample(X: Any) -> Any:
     return X[spread_rows(len(X), min(len(X), _SAMPLE_ROWS))].compute()
 
 
-def are_kin(first: Any, second: Any) -> bool:
-    """Whether two Dask inputs have the same rows in each partition, as columns of a table do."""
-    if not hasattr(first, "index") or not hasattr(second, "index"):
-        return str(getattr(first, "chunks", [0])[0]) == str(getattr(second, "chunks", [0])[0])
-    from dask.dataframe.dask_expr._expr import are_co_aligned  # Dask has no public test of this
+def are_copartitioned(first: Any, second: Any) -> bool:
+    """Whether two Dask inputs can be worked on partition by partition.
 
-    return are_co_aligned(first.expr, second.expr)
+    Whether tables then hold the same rows is checked by their indexes, as in memory.
+    """
+    if hasattr(first, "index") and hasattr(second, "index"):
+        return bool(first.npartitions == second.npartitions)
+    return str(getattr(first, "chunks", [0])[0]) == str(getattr(second, "chunks", [0])[0])
 
 
 def require_all_dask(given: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from halfseen.blocks import Blocked, is_dask, record
 from halfseen.blocks.plan import replaced
 from halfseen.errors import InputError
 from halfseen.scale.inputs import PER_ROW, cut_like, first_blocked
-from halfseen.scale.lazy import are_kin, require_all_dask, with_scalars_computed
+from halfseen.scale.lazy import are_copartitioned, require_all_dask, with_scalars_computed
 from halfseen.tables.staging import counting_from
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -71,7 +71,7 @@ def _by_partition(model: Any, name: str, given: dict[str, Any]) -> Any:
     require_all_dask(given)
     lazy = {key: value for key, value in given.items() if is_dask(value)}
     for key, value in lazy.items():
-        if not are_kin(X, value):
+        if not are_copartitioned(X, value):
             raise InputError(f"{key} is not partitioned as X is.", "Take both from one table.")
     settings = {key: value for key, value in given.items() if key not in lazy}
     method = partial(getattr(on_one_thread(model), name), **settings)
