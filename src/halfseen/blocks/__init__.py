@@ -17,6 +17,7 @@ from halfseen.blocks.array import (
     total,
 )
 from halfseen.blocks.calls import (
+    WholeRows,
     aligned,
     blockwise,
     constant_like,
@@ -36,6 +37,7 @@ __all__ = [
     "Blocked",
     "Shelf",
     "Store",
+    "WholeRows",
     "aligned",
     "block_lengths",
     "blockwise",

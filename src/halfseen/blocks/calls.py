@@ -25,6 +25,10 @@ from halfseen.blocks.plan import is_steering
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class WholeRows:
+    """Base of the inputs that read or sort the rows in a way of their own, and so need them all."""
+
+
 @contextmanager
 def blockwise() -> Iterator[None]:
     """Let blocked arrays through. Outside it they are refused, and ordinary ones cost no search."""

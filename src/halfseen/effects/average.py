@@ -20,7 +20,7 @@ from halfseen.effects.estimands import (
 from halfseen.effects.matching import matched_score
 from halfseen.errors import InputError
 from halfseen.partitions import use_threads
-from halfseen.scale import scalable
+from halfseen.scale import scalable, whole_rows_for
 from halfseen.settings import require_choice
 from halfseen.trial.data import Trial
 from halfseen.trial.score import Score
@@ -32,6 +32,7 @@ _FEW_EVENTS = 5
 
 @use_threads(-1)
 @scalable
+@whole_rows_for("Matching", lambda given: given.get("method") == "matching")
 def average_effect(
     y: Any,
     treatment: Any,

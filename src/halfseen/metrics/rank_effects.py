@@ -13,7 +13,7 @@ from halfseen.metrics.conventions import qini_by_convention
 from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
-from halfseen.scale import scalable
+from halfseen.scale import scalable, whole_rows_for
 from halfseen.settings import require_choice
 from halfseen.trial.data import Trial
 from halfseen.trial.score import Score
@@ -22,6 +22,7 @@ from halfseen.trial.study import StudyOptions, read_study
 
 @use_threads(-1)
 @scalable
+@whole_rows_for("Another library's convention", lambda given: given.get("convention"))
 def qini(
     y: Any,
     score: Any,

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from halfseen.arrays import Array
-from halfseen.blocks import Blocked, look_up, rowwise
+from halfseen.blocks import Blocked, WholeRows, look_up, rowwise
 from halfseen.errors import InputError, listed
 from halfseen.folds import spread_rows
 from halfseen.tables.labels import label_key
@@ -20,7 +20,7 @@ _CLASS_BOUNDS = 2**15
 
 
 @dataclass(frozen=True)
-class CrossFitted:
+class CrossFitted(WholeRows):
     """Scores made by cross-fitting on the very rows that they are judged on.
 
     Such scores cannot simply be pooled. Folds differ in level, so rows are ranked within their

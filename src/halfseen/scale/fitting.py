@@ -9,13 +9,23 @@ from typing import Any, TypeVar
 
 from scipy import sparse
 
-from halfseen.blocks import Blocked, blockwise, is_dask, is_large, needs_memory
+from halfseen.blocks import Blocked, WholeRows, blockwise, is_dask, is_large, needs_memory
 from halfseen.scale.inputs import PER_ROW, count_rows, first_blocked, in_one_form, parts_of
 from halfseen.scale.lazy import with_scalars_computed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-# These have ways of their own to read or to sort the rows.
-_WHOLE_INPUTS = ("Censored", "Underreported", "CrossFitted")
+
+
+def whole_rows_for(
+    what: str, is_asked: Callable[[dict[str, Any]], Any]
+) -> Callable[[Function], Function]:
+    """Below :func:`scalable`: declare that the arguments may ask for what needs all the rows."""
+
+    def declare(function: Function) -> Function:
+        function.needing_memory = lambda given: what if is_asked(given) else None  # type: ignore[attr-defined]
+        return function
+
+    return declare
 
 
 def scalable(function: Function) -> Function:
@@ -31,14 +41,14 @@ def scalable(function: Function) -> Function:
         given = dict(zip(names, args, strict=False)) | keywords
         given = with_scalars_computed(given)
         inputs = {name: given[name] for name in PER_ROW if given.get(name) is not None}
-        if hasattr(inputs.get("propensity"), "get_params"):  # a learner, not a value for each row
+        if _is_learner(inputs.get("propensity")):  # a learner, not a value for each row
             del inputs["propensity"]
         is_remote, blocked = any(map(is_dask, parts_of(inputs))), first_blocked(inputs)
         is_whole = not is_remote and blocked is None
         if is_whole and not is_large(count_rows(inputs.get("X"))):
             return function(*args, **keywords)
         inspect.signature(function).bind(*args, **keywords)  # for Python's own TypeError
-        if what := _needing_memory(given):
+        if what := _needing_memory(function, given):
             if is_whole:
                 return function(*args, **keywords)
             raise needs_memory(what)
@@ -67,17 +77,21 @@ def scalable_fit(fit: Function) -> Function:
     return wrapped  # type: ignore[return-value]
 
 
-def _needing_memory(given: dict[str, Any]) -> str | None:
+def _needing_memory(function: Any, given: dict[str, Any]) -> str | None:
     if "self" in given and (what := given["self"]._needing_memory()):
         return what
-    if given.get("convention") or given.get("method") == "matching":
-        return "Matching" if given.get("method") else "Another library's convention"
-    if sparse.issparse(given.get("X")):
-        return "A sparse matrix"
-    kinds = (type(value).__name__ for value in given.values())
-    learners = (type(given.get(name)) for name in ("estimator", "propensity"))
-    foreign = next((kind.__name__ for kind in learners if hasattr(kind, "fit")), None)
-    return next((kind for kind in kinds if kind in _WHOLE_INPUTS), foreign)
+    if hasattr(function, "needing_memory") and (what := function.needing_memory(given)):
+        return what
+    for name, value in given.items():
+        if sparse.issparse(value):
+            return "A sparse matrix"
+        if isinstance(value, WholeRows) or (name != "self" and _is_learner(value)):
+            return type(value).__name__
+    return None
+
+
+def _is_learner(value: Any) -> bool:
+    return hasattr(type(value), "fit")
 
 
 def _settle_rows(model: Any, fit_in_memory: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from halfseen.blocks import WholeRows
 from halfseen.errors import InputError
 from halfseen.linear.design import Design
 from halfseen.tables.columns import read_column
@@ -17,7 +18,7 @@ from halfseen.trial.data import Trial
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PartlySeen(ABC):
+class PartlySeen(WholeRows, ABC):
     """Turns into one number a row, whose mean given the features and arm is the true outcome's.
 
     Whatever handles a continuous outcome can then handle it. Rows can be taken as from an
