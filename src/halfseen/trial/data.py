@@ -54,6 +54,7 @@ class Trial:
     doubts : (scenarios, 2, n) array, or None
         Other versions of the outcome; see :mod:`halfseen.trial.doubts`.
     n_bounds : the first so many scenarios are bounds, on whose very end the truth may well lie
+    remainder : see :class:`halfseen.trial.score.Corrections`
     """
 
     outcome: Array
@@ -66,6 +67,7 @@ class Trial:
     measure: Measure | None = None
     doubts: Array | None = None
     n_bounds: int = 0
+    remainder: float = 0.0
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -179,6 +181,7 @@ class Trial:
 
     def score(self, b: Array, **fields: Any) -> Score:
         """The score of these rows with this ``b``."""
+        fields |= {"remainder": self.remainder}
         return Score(b, self.unit_weight, self.units, self.n_effective, **fields)
 
     def scored(self, make: Callable[[Trial], Score]) -> Score:

@@ -22,6 +22,7 @@ class Corrections:
     Attributes
     ----------
     extra_variance : added to the sampling variance
+    remainder : the squared bias that the nuisance models may leave, over the sampling variance
     most_freedom : the degrees of freedom of the rows that the estimate rests on
     unknown : the largest possible effect of those slices that have too few rows of an arm
     instability : that of the cross-fitted model behind the scores; see :class:`CrossFitted`
@@ -29,6 +30,7 @@ class Corrections:
     """
 
     extra_variance: float = 0.0
+    remainder: float = 0.0
     most_freedom: float = np.inf
     unknown: float = 0.0
     instability: float = 0.0
@@ -37,7 +39,7 @@ class Corrections:
     def solve(
         self, value: float, variance: float, freedom: float, n_effective: float, level: float
     ) -> Estimate:
-        freedom = min(freedom, self.most_freedom)
+        freedom, variance = min(freedom, self.most_freedom), variance * (1 + self.remainder)
 
         def at(instability: float) -> Estimate:
             total = (variance + self.extra_variance) * cross_fitting_factor(instability)
