@@ -107,6 +107,7 @@ class Ranking:
         ):
             unknown = share * pair.largest_effect if is_thin else 0.0
             gain = Corrections(
+                remainder=pair.remainder,
                 extra_variance=pair.unseen_variance.sum() * (share > 0),
                 unknown=unknown,
                 instability=self.instability or 0,
