@@ -20,7 +20,7 @@ from halfseen.trial.by_arm import by_arm
 from halfseen.trial.data import Trial
 from halfseen.trial.flexible import Fit, can_bend, flexible_margins, linear_margins
 from halfseen.trial.joint import JointOutcome
-from halfseen.trial.mixing import Mixer
+from halfseen.trial.mixing import Mix, Mixer
 
 # In a smaller trial, one fold is too few rows to tell which model is the better.
 _FEWEST_ROWS_TO_BEND = 500
@@ -42,7 +42,7 @@ def learned_outcomes(design: Design, trial: Trial, learner: Learner, folds: Arra
     return _possible(cross_fit(folds, fit_predict), trial)
 
 
-def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Array:
+def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Mix:
     """The mix of linear and flexible models, in which the arms share a baseline."""
     mixer = _mixer(design, trial, folds)
     linear = mixer.alone(linear_margins)
@@ -52,9 +52,9 @@ def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int
     return mixer.with_trees(mixer.mixed(linear, fit), seed)
 
 
-def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Array:
+def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Mix:
     """Here the models only take noise away, so the flexible one must first earn its time."""
-    linear = learned_outcomes(design, trial, LinearLearner(), folds)
+    linear = Mix(learned_outcomes(design, trial, LinearLearner(), folds))
     if len(trial) < _FEWEST_ROWS_TO_BEND or design.layout.is_wide or not can_bend(design):
         return linear
     mixer, fit = _mixer(design, trial, folds), partial(flexible_margins, seed=seed)

@@ -18,7 +18,7 @@ from halfseen.tables.vectors import read_probabilities
 from halfseen.trial.by_arm import by_arm
 from halfseen.trial.data import Trial
 from halfseen.trial.flexible import can_bend, flexible_margins, linear_margins
-from halfseen.trial.mixing import Mixer
+from halfseen.trial.mixing import Mix, Mixer
 
 _SURPRISING_Z = 5.0
 # The shares of the rows, at either end, whose log-odds may be flattened.
@@ -60,17 +60,17 @@ def is_learner(propensity: Any) -> bool:
 
 def estimate_propensity(
     design: Design, trial: Trial, learner: Learner | None, folds: Array, seed: int
-) -> Array:
+) -> Mix:
     """Cross-fitted chances, from a model of each arm's odds against the control."""
     logits = [_log_odds(design, trial, arm, learner, folds, seed) for arm in trial.treated_arms]
-    margins = np.column_stack([np.zeros_like(logits[0]), *logits])
+    margins = np.column_stack([np.zeros_like(trial.weight), *(each.values for each in logits)])
     odds = np.exp((margins - margins.max(axis=1, keepdims=True)).clip(-30))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return Mix(odds / odds.sum(axis=1, keepdims=True), max(each.freedom for each in logits))
 
 
 def _log_odds(
     design: Design, trial: Trial, arm: int, learner: Learner | None, folds: Array, seed: int
-) -> Array:
+) -> Mix:
     weight = trial.weight * ((trial.arm == arm) | (trial.arm == 0))
     objective = Logistic((trial.arm == arm).astype(float), weight)
     objective = Logistic(objective.target, weight / objective.mean_weight())
@@ -88,11 +88,10 @@ def _log_odds(
     mixer = Mixer(objective, trial.arm, folds, fit_predict)
     if learner is not None:
         return mixer.alone(learned)
-    margins = mixer.alone(linear_margins)
+    mix = mixer.alone(linear_margins)
     if can_bend(design):
-        margins = mixer.mixed(margins, partial(flexible_margins, seed=seed))
-        margins = mixer.with_trees(margins, seed)
-    return _winsorised(margins, objective)
+        mix = mixer.with_trees(mixer.mixed(mix, partial(flexible_margins, seed=seed)), seed)
+    return Mix(_winsorised(mix.values, objective), mix.freedom)
 
 
 def _winsorised(margins: Array, objective: Logistic) -> Array:

@@ -92,7 +92,7 @@ class Study:
     @cached_property
     def expected(self) -> Array | None:
         """Cross-fitted outcomes in each arm, (n, arms); None where there are no features."""
-        if (expected := self.nuisances.outcomes) is None:
+        if (expected := self.nuisances.outcomes.values) is None:
             return None
         for rows in self.taken:
             expected = expected[rows]
@@ -102,7 +102,7 @@ class Study:
         """:attr:`expected`, but fitted anew for a part, whose model the other rows may judge."""
         if not self.taken or self.design is None:
             return self.expected
-        return self.nuisances.outcomes_within(self.trial, self.design)
+        return self.nuisances.outcomes_within(self.trial, self.design).values
 
     @cached_property
     def in_overlap(self) -> Array | None:
@@ -184,7 +184,7 @@ def read_study(
         encoder, design = learn_encoder(X, trial.weight, options.get("baseline"), **reading)
     names = [] if encoder is None else encoder.schema.names
     nuisances = _read_nuisances(trial, design, options, isinstance(y, PartlySeen))
-    trial = replace(trial, propensity=nuisances.propensity)
+    trial = replace(trial, propensity=nuisances.propensity.values)
     inside = rows_in_overlap(trial)
     if is_checked and trial.propensity is not None:
         check_overlap(trial, inside, estimand)
@@ -198,7 +198,10 @@ def read_study(
     if nuisances.is_observational:
         # Where all are in the overlap a floor harms no estimand, and rankings then need it.
         trial = floored(trial, "ate" if inside is None else estimand)
-    return study.with_outcome(trial)
+    study = study.with_outcome(trial)
+    if is_checked and estimand is not Purpose.FITTING:  # a model alone needs no intervals
+        trial = replace(trial, remainder=study.nuisances.remainder(nuisances.propensity))
+    return replace(study, trial=trial)
 
 
 def _read_nuisances(
