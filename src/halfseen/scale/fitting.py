@@ -41,7 +41,7 @@ def scalable(function: Function) -> Function:
         given = dict(zip(names, args, strict=False)) | keywords
         given = with_scalars_computed(given)
         inputs = {name: given[name] for name in PER_ROW if given.get(name) is not None}
-        if _is_learner(inputs.get("propensity")):  # a learner, not a value for each row
+        if hasattr(inputs.get("propensity"), "get_params"):  # a learner, Boosting included
             del inputs["propensity"]
         is_remote, blocked = any(map(is_dask, parts_of(inputs))), first_blocked(inputs)
         is_whole = not is_remote and blocked is None
