@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,10 @@ from scipy import sparse
 
 from halfseen.arrays import Array
 from halfseen.blocks import Blocked
-from halfseen.folds import spread_rows
+from halfseen.folds import cross_fit, generator, spread_rows
+from halfseen.learners import LinearLearner
 from halfseen.linear.design import Design, plain_design
+from halfseen.objectives import Objective
 
 # Clusterings at several scales, since the number of kinds is unknown.
 _SIZES = (8, 16, 32, 64)
@@ -23,41 +24,24 @@ _SHARPNESS = 1.5
 _ROWS, _WIDEST = range(300, 100_000), 500
 # A typical feature's squared correlations with the others must add up to this.
 _LEAST_SHARED = 0.5
+# Two models that both shrink a pattern leave it in the estimate as bias, whereas one model's noise
+# averages out. So the penalty that predicts best is divided by this; with no pattern it stays huge.
+_UNDERSMOOTHING = 50
 
 
-@dataclass(frozen=True)
-class Memberships:
-    """For each clustering, its centres in standard units and the typical squared distance."""
+def by_memberships(
+    design: Design, residual: Objective, groups: Array | None, folds: Array, seed: int
+) -> Array:
+    """What the rows' clusters say of their residuals, cross-fitted and undersmoothed."""
+    columns = _memberships(design, generator(seed))
 
-    clusterings: list[tuple[Array, float]]
+    def fit_predict(training: Array, held_out: Array) -> Array:
+        seen, objective = columns.take(training), residual.take(training)
+        best = LinearLearner().fit(seen, objective, None if groups is None else groups[training])
+        loose = LinearLearner(float(best.penalty[1]) / _UNDERSMOOTHING).fit(seen, objective)
+        return loose.margins(columns.take(held_out))
 
-    @classmethod
-    def of(cls, design: Design, random: np.random.Generator) -> Memberships:
-        points, clusterings = _sample(design), []
-        for size in _SIZES:
-            centres = points[random.permutation(len(points))[:size]]
-            for _ in range(_STEPS):
-                is_in = (
-                    _distances(points, centres).argmin(axis=1) == np.arange(len(centres))[:, None]
-                )
-                is_in = is_in[is_in.any(axis=1)]
-                centres = is_in @ points / is_in.sum(axis=1, keepdims=True)
-            nearest = _distances(points, centres).min(axis=1)
-            # Where most rows repeat, the median is only rounding.
-            clusterings.append((centres, max(float(np.median(nearest)), 1e-6)))
-        return cls(clusterings)
-
-    def design(self, design: Design) -> Design:
-        """Each row's shares of the centres, which add up to 1 in each clustering."""
-        columns = []
-        for rows in design.partitions():
-            points, shares = _points(design.take(rows)), []
-            for centres, typical in self.clusterings:
-                distances = _distances(points, centres)
-                near = np.exp(_SHARPNESS / typical * (distances.min(axis=1)[:, None] - distances))
-                shares.append(near / near.sum(axis=1, keepdims=True))
-            columns.append(np.hstack(shares))
-        return plain_design(np.vstack(columns))
+    return cross_fit(folds, fit_predict)
 
 
 def may_cluster(design: Design) -> bool:
@@ -69,6 +53,33 @@ def may_cluster(design: Design) -> bool:
     own = np.trace(squares)
     by_chance = np.sqrt(squares.diagonal()).sum() ** 2 / len(points)
     return bool(squares.sum() - own - by_chance > _LEAST_SHARED * own)
+
+
+def _memberships(design: Design, random: np.random.Generator) -> Design:
+    """Each row's shares of the centres, which add up to 1 in each clustering."""
+    sample = _sample(design)
+    clusterings = [_clustering(sample, size, random) for size in _SIZES]
+
+    def of_rows(rows: slice) -> Array:
+        points, shares = _points(design.take(rows)), []
+        for centres, typical in clusterings:
+            distances = _distances(points, centres)
+            near = np.exp(_SHARPNESS / typical * (distances.min(axis=1)[:, None] - distances))
+            shares.append(near / near.sum(axis=1, keepdims=True))
+        return np.hstack(shares)
+
+    return plain_design(np.vstack(list(map(of_rows, design.partitions()))))
+
+
+def _clustering(points: Array, size: int, random: np.random.Generator) -> tuple[Array, float]:
+    """The centres, and a typical row's squared distance from the nearest."""
+    centres = points[random.permutation(len(points))[:size]]
+    for _ in range(_STEPS):
+        nearest = _distances(points, centres).argmin(axis=1)
+        is_in = nearest == np.unique(nearest)[:, None]
+        centres = is_in @ points / is_in.sum(axis=1, keepdims=True)
+    # Where most rows repeat, the median is only rounding.
+    return centres, max(float(np.median(_distances(points, centres).min(axis=1))), 1e-6)
 
 
 def _sample(design: Design) -> Array:

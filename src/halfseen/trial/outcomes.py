@@ -17,9 +17,10 @@ from halfseen.linear.design import Design
 from halfseen.objectives import Logistic, Squared
 from halfseen.tables.vectors import read_numbers, read_probabilities
 from halfseen.trial.by_arm import by_arm
-from halfseen.trial.data import Trial
+from halfseen.trial.data import Trial, in_own_arm
 from halfseen.trial.flexible import Fit, can_bend, flexible_margins, linear_margins
 from halfseen.trial.joint import JointOutcome
+from halfseen.trial.memberships import by_memberships, may_cluster
 from halfseen.trial.mixing import Mix, Mixer
 
 # In a smaller trial, one fold is too few rows to tell which model is the better.
@@ -48,8 +49,13 @@ def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int
     linear = mixer.alone(linear_margins)
     if not can_bend(design):
         return linear
-    fit = partial(flexible_margins, seed=seed, undersmooths=True)
-    return mixer.with_trees(mixer.mixed(linear, fit), seed)
+    mix = mixer.with_trees(mixer.mixed(linear, partial(flexible_margins, seed=seed)), seed)
+    if not may_cluster(design := design.without_frame()):
+        return mix
+    # This comes last, since a mix that is chosen to predict well would smooth it away.
+    residual = replace(mixer.objective, target=trial.outcome - in_own_arm(mix.values, trial.arm))
+    more = by_memberships(design, residual, trial.groups, folds, seed)
+    return replace(mix, values=_possible(mix.values + more[:, None], trial))
 
 
 def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Mix:
