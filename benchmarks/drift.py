@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from common import DATA
 
-from halfseen.drift import findings
+from halfseen.drift import FAR_VALUES, findings
 from halfseen.tables.schema import learn_schema
 
 MOST_ROWS, MOST_COLUMNS = 40_000, 25
@@ -46,7 +46,8 @@ def changes(rows, schema):
 
 def found(schema, rows):
     names = [schema.names[position] for position in (*schema.numeric, *schema.categories)]
-    return {names[each.slot]: each.kind for each in findings(schema, schema.read(rows)) or ()}
+    listed = findings(schema, schema.read(rows)) or ()
+    return {names[each.slot]: each.kind for each in listed if each.kind != FAR_VALUES}
 
 
 def main():

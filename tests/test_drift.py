@@ -102,6 +102,22 @@ def test_rare_levels_are_judged_against_their_share_in_training():
     }
 
 
+def test_a_segment_of_mostly_rare_levels_is_no_drift():
+    random = np.random.default_rng(0)
+    town, t = np.append(random.integers(0, 10, 2600), 9 + np.arange(400) // 3), np.arange(3000) % 2
+    X = pd.DataFrame({"town": [f"t{each}" for each in town]})
+    model = uplift.TwoModel().fit(X, t * (town < 5), t)
+    assert drifted(model, X[2580:]) == {}
+
+
+def test_a_new_code_in_a_few_rows_gets_a_note(run, model):
+    model.save("model.halfseen")
+    NEW.assign(weight=NEW.weight.where(NEW.index % 30 > 0, 9999)).to_csv("new.csv", index=False)
+    words = ["score", "model.halfseen", "new.csv", "--out=scored.csv", "--overwrite"]
+    assert "'weight' has values far beyond training's, such as 9,999" in run(*words)
+    assert "Note" not in run(*words, "--missing=weight=9999")
+
+
 def test_rows_in_a_file_or_on_dask_are_checked_too(model, tmp_path, low_limits):
     X = customers(4000, 3)[0].assign(weight=np.nan)
     X.to_parquet(tmp_path / "new.parquet")

@@ -160,6 +160,7 @@ def read(trained, cells):
         (["1970-01-01"], ["1970-01-02 00:00:00.123456789 UTC"], [1]),
         (["1970-01-01"], ["1970-01-02 00:00:00.000 -0600", "1970-01-02T06:00Z"], [1.25, 1.25]),
         (["1970-01-01"], ["1970-01-02 06:00:00 PM"], [1.75]),
+        (["09:30"], ["6:00", "18:00"], [0.25, 0.75]),
         (["36:00:00"], [datetime.timedelta(hours=30), "-1 days +18:00:00"], [1.25, -0.25]),
     ],
 )
@@ -173,6 +174,8 @@ def test_later_cells_are_read_as_in_training(trained, cells, expected):
         ([20210131], ["2021-01-31"], "held numbers.*dates"),
         ([3600], pd.to_timedelta(["1h"]), "held numbers.*durations"),
         (pd.to_timedelta(["1h"]), [3600], "held durations"),
+        (["1:00:00"], ["1:02:03", "59:30"], "row 2 .* has '59:30'"),
+        ([True], ["WAHR", "FALSCH"], "write 1 and 0"),
         (["45%"], [45], "had the sign %"),
         ([45], ["45%"], "had no sign"),
         (["$5"], ["€5"], "sign €"),
@@ -201,6 +204,34 @@ def test_levels_are_matched_whatever_became_of_their_zeros():
         codes(["250.1", "250.10"], np.array([250.1]))
     with pytest.raises(InputError, match="was a category in training"):
         codes(["2024-01-01"], pd.to_datetime(["2024-01-01"]))
+    with pytest.raises(InputError, match="was a category in training"):
+        codes(["2024-01"], ["2024-01-01 00:00:00"])
+
+
+def test_levels_and_codes_survive_single_precision(run, campaign):
+    dose = np.array([0.1, 0.25, 0.7])[campaign.index % 3]
+    frame = campaign.assign(dose=dose, rate=campaign.rate.where(campaign.index % 7 > 0, 99.9))
+    frame.astype("float32").to_stata("in.dta", write_index=False)
+    frame.to_csv("in.csv", index=False)
+    run("uplift", "in.dta", *FIT, "--features=dose,rate", "--categorical=dose", "--missing=99.9")
+    model = halfseen.load(MODEL)
+    assert list(model._encoder.schema.categories.values()) == [["0.1", "0.25", "0.7"]]
+    right = model.predict(frame.replace(99.9, NAN))
+    for found in (
+        by_command("in.dta"),
+        by_command("in.csv"),
+        model.predict(pd.read_stata("in.dta")),
+    ):
+        assert_allclose(found, right, atol=1e-6)
+
+
+def test_a_missing_code_with_a_decimal_comma_is_not_taken_for_two(run, campaign):
+    frame = campaign.assign(rate=campaign.rate.where(campaign.index % 4 > 0, 99.9))
+    frame.to_csv("in.csv", index=False, sep=";", decimal=",")
+    words = ["uplift", "in.csv", *FIT, "--features=rate,amount"]
+    assert "as rate=99.9" in run(*words, "--missing=rate=99,9", status=2)
+    run(*words, "--missing=rate=99.9")
+    assert_allclose(halfseen.load(MODEL)._encoder.schema.summaries.gap_share, [0, 0.25])
 
 
 def test_na_is_a_level_beside_empty_cells():

@@ -33,13 +33,18 @@ _ROWS_MISSED = 10
 _FEWEST_VALUES = 30
 # Another unit multiplies sizes by at least this, and keeps the spread of their logarithms.
 _LEAST_FACTOR, _SPREAD_TOLERANCE = 8.0, 1.4
-# Where training had more gaps than this, or a third as many rows with one, they are a segment.
-_USUAL_GAP_SHARE, _TIMES_THE_GAPS = 0.1, 3
+# Rows with gaps or rare levels may be a segment if training had more than this share of them, or
+# a third as many. Unseen levels are then a finding only if next to no value is known.
+_USUAL_SHARE, _TIMES_AS_MANY, _NEXT_TO_ALL = 0.1, 3, 0.99
+# A value so many training ranges beyond that range is more likely a code than a measurement.
+_FAR_RANGES = 10
 # Where most levels were rare already, a segment can hold somewhat more of them.
 _LEAST_RISE = 0.2
 # A feature matters if it moves scores by these shares of their spread and of their size.
 _OF_SPREAD, _OF_SIZE = 0.1, 0.02
 
+FAR_VALUES = "far values"
+"""The one finding that concerns a few rows, and so is no drift."""
 Predict = Callable[[Features], Array]
 """A model's scores, (rows, outputs)."""
 
@@ -59,7 +64,8 @@ class Drift(ResultTable):
     """A row for each ``feature``.
 
     ``finding`` is "out of range", "another unit", "later dates", "unseen levels" or "newly
-    empty", and otherwise "none" or "not checked". ``share`` of the rows show it, and ``detail``
+    empty"; "far values", for a few rows; or else "none" or "not checked".
+    ``share`` of the rows show it, and ``detail``
     says it in words. ``score_change`` is how far the scores are from those with usual values of
     the feature, as a root mean square. ``has_drifted`` is true where that is enough to matter.
     """
@@ -82,6 +88,7 @@ def findings(schema: Schema, features: Features) -> list[Finding] | None:
     gaps = np.append(np.isnan(numbers).mean(axis=0), [c.gap_share for c in features.categories])
     unseen = np.append(np.zeros(len(schema.numeric)), [c.unseen_share for c in features.categories])
     found = [
+        *_far_values(numbers, summaries),
         *_other_units(numbers, summaries),
         *_out_of_range(numbers, summaries, schema),
         *_without_values(gaps, unseen, n_rows, summaries),
@@ -101,7 +108,10 @@ def drift_table(
     for each in found or ():
         change, matters = changes.get(each.slot, (np.nan, True))
         rows[each.slot] |= {"finding": each.kind, "share": each.share, "detail": each.detail}
-        rows[each.slot] |= {"score_change": change, "has_drifted": matters}
+        rows[each.slot] |= {
+            "score_change": change,
+            "has_drifted": matters and each.kind != FAR_VALUES,
+        }
     return Drift([rows[slot] for slot in np.argsort(positions)])
 
 
@@ -125,6 +135,16 @@ def _out_of_range(numbers: Array, summaries: Summaries, schema: Schema) -> Itera
             share,
             f"is far outside training's range of about {first} to {last}{unit} in {share:.0%} "
             f"of rows, and has a median of {median}",
+        )
+
+
+def _far_values(numbers: Array, summaries: Summaries) -> Iterator[Finding]:
+    low, high = summaries.ranges
+    is_far = np.abs(numbers - (low + high) / 2) / _FAR_RANGES > high - low
+    for slot in np.flatnonzero(is_far.any(axis=0)):
+        example, share = _as_number(numbers[is_far[:, slot].argmax(), slot]), is_far[:, slot].mean()
+        yield Finding(
+            slot, FAR_VALUES, share, f"has values far beyond training's, such as {example}"
         )
 
 
@@ -154,8 +174,9 @@ def _without_values(
 ) -> Iterator[Finding]:
     """Most of the rows that would have had a usable value in training now have none."""
     old_gaps, rare = summaries.gap_share, summaries.rare_share
-    is_new = (old_gaps <= _USUAL_GAP_SHARE) & (
-        gaps * n_rows > _TIMES_THE_GAPS * old_gaps * summaries.n_rows
+    is_new, are_new = (
+        (old <= _USUAL_SHARE) & (new * n_rows > _TIMES_AS_MANY * old * summaries.n_rows)
+        for old, new in ((old_gaps, gaps), (rare, unseen))
     )
     for slot in np.flatnonzero(is_new & (gaps > (1 + old_gaps) / 2)):
         detail = f"is empty in {gaps[slot]:.0%} of rows, against {old_gaps[slot]:.0%} in training"
@@ -165,6 +186,7 @@ def _without_values(
         rare / (1 - old_gaps).clip(1e-9),
     )
     is_many = (unseen * n_rows >= _FEWEST_VALUES) & (among_values > rare_among_values + _LEAST_RISE)
+    is_many &= are_new | (among_values > _NEXT_TO_ALL)
     for slot in np.flatnonzero(is_many & (among_values > (1 + rare_among_values) / 2)):
         detail = f"has a level that the model does not know in {unseen[slot]:.0%} of rows"
         yield Finding(

@@ -15,7 +15,7 @@ from halfseen.archive import write_archive
 from halfseen.arrays import Array, State
 from halfseen.blocks import blockwise
 from halfseen.display import figures_html, rows_html
-from halfseen.drift import Drift, Finding, drift_table, findings
+from halfseen.drift import FAR_VALUES, Drift, Finding, drift_table, findings
 from halfseen.errors import ModelFileError, listed, warn
 from halfseen.learners import Boosting
 from halfseen.learners.foreign_input import picks_columns
@@ -188,7 +188,8 @@ class Estimator(BaseEstimator):
             schema = self._encoder.schema
             features = schema.read(X)
             found = findings(schema, features) if self._warns_of_drift else None
-            if found and (message := self._drift(features, found).message):
+            is_grave = any(each.kind != FAR_VALUES for each in found or ())
+            if is_grave and (message := self._drift(features, found).message):
                 warn(f"{message} Their scores may be wrong; see check_drift.")
             yield self._encoder.design_of(features)
 

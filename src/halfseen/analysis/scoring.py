@@ -19,6 +19,7 @@ from halfseen.analysis.places import may_use_cluster, opened, worked_out
 from halfseen.analysis.results import Rows, lasting
 from halfseen.analysis.saving import check_outputs, write_rows
 from halfseen.analysis.selection import Selection
+from halfseen.drift import FAR_VALUES
 from halfseen.errors import InputError, warn
 from halfseen.estimator import Estimator
 from halfseen.files.datafile import DataFile
@@ -108,6 +109,8 @@ def require_no_drift(model: Any, X: dict[str, Column], allow_drift: bool) -> boo
                 "Fit the model again with dates counted back from the day of the decision (--as-of)"
             )
         raise InputError(drift.message, f"{way_out}. To go on regardless, add --allow-drift.")
+    for row in (row for row in drift if row["finding"] == FAR_VALUES and row["score_change"]):
+        warn(f"{row['feature']!r} {row['detail']}. If that means no value, add it to --missing.")
     if drift.message:
         warn(f"{drift.message} Their scores may be wrong.")
     return bool(drift.message)

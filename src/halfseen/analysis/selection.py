@@ -22,6 +22,7 @@ from halfseen.tables.columns import Column
 from halfseen.tables.dates import read_date
 from halfseen.tables.hashing import hashes
 from halfseen.tables.labels import read_labels
+from halfseen.tables.numerals import looks_like_number
 from halfseen.tables.reading import DATE, Reading
 from halfseen.tables.schema import learn_schema
 from halfseen.tables.text import is_present
@@ -127,7 +128,9 @@ class Selection:
             try:
                 return float(given)
             except ValueError:
-                pass  # so it was meant as a column, and the message below says which
+                if looks_like_number(given):  # or else it was meant as a column
+                    cause = f"{option} is {given!r}."
+                    raise InputError(cause, "Write a plain number, such as 1.5.") from None
         values = self.data.numbers(self.claim(given, option))
         if not may_be_missing:
             self.require(~np.isnan(values), given)
@@ -246,7 +249,7 @@ class Selection:
             try:
                 table |= self._read([name])
             except InputError:
-                reasons[name] = "mixes numbers and text"
+                reasons[name] = "needs an option, or mixes numbers and text"
         if table:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DataWarning)

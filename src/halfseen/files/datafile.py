@@ -78,6 +78,7 @@ class DataFile:
         self._spelling.missing += missing_parts(form.missing or "")
         for name in (name for name, _ in self._spelling.missing if name is not None):
             self.find(name, "--missing")
+        self._spelling.require_whole_markers()
 
     @property
     def row_numbers(self) -> Array:

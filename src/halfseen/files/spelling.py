@@ -5,7 +5,9 @@ from __future__ import annotations
 import csv
 import re
 from functools import cached_property
+from itertools import pairwise
 
+from halfseen.errors import InputError
 from halfseen.files.readers.grid import Grid
 from halfseen.tables.reading import DATE, NUMBER
 from halfseen.tables.text import MISSING
@@ -40,6 +42,20 @@ class Spelling:
     def __init__(self, grid: Grid, places: dict[str, int]) -> None:
         self._grid, self._places = grid, places
         self.missing: list[Marker] = []
+
+    def require_whole_markers(self) -> None:
+        """Commas part the codes, so 99,9 would be two, and would blank real cells."""
+        for (name, first), (other, second) in pairwise(self.missing):
+            joined = f"{first},{second}".replace('"', "")
+            if other is not None or not re.fullmatch(r"-?\d+,\d+", joined):
+                continue
+            cells = ", ".join(f"c{p}" for each, p in self._places.items() if name in (each, None))
+            if self._grid.has_row(f"list_contains([{cells}], $code)", code=joined):
+                code = (f"{name}=" if name else "") + joined.replace(",", ".")
+                raise InputError(
+                    f"--missing takes {joined} as two codes, but the file has a cell {joined}.",
+                    f"Write a code with decimals as {code}, or two codes in the other order.",
+                )
 
     def markers(self, name: str) -> list[str]:
         """The column's own ways to write no value, with the codes whose labels are such."""

@@ -13,7 +13,7 @@ _ISO = re.compile(
     r"(?:(?<=.{16}) ?(?:Z|UTC|GMT|(?P<offset>[-+]\d\d(?::?\d\d)?)))?"
 )
 _WITH_OTHER_ZONE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
-_DURATION = re.compile(r"(?:(-?\d+) days?,? )?([-+]?)(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_DURATION = re.compile(r"(?:(-?\d+) days?,? )?([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _TIME = (
     r"(?:(?:,? |:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)?)?"
@@ -81,11 +81,11 @@ def read_date(text: str, order: str, years: tuple[int, ...] = ()) -> float | Non
 
 
 def read_duration(text: str) -> float | None:
-    """Days, if the text is like 36:00:00 or 1 days 12:00:00. A time of day counts from midnight."""
+    """Days, if the text is like 36:00:00, 9:30 or 1 days 12:00:00. Times count from midnight."""
     if not (match := _DURATION.fullmatch(text)):
         return None
     days, sign, hours, minutes, seconds = match.groups()
-    part = (3600 * float(hours) + 60 * int(minutes) + float(seconds)) / 86_400
+    part = (3600 * float(hours) + 60 * int(minutes) + float(seconds or 0)) / 86_400
     return float(days or 0) + (-part if sign == "-" else part)
 
 

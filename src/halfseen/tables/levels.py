@@ -13,10 +13,11 @@ from halfseen.arrays import Array
 from halfseen.blocks import each_block
 from halfseen.errors import InputError, listed
 from halfseen.tables.columns import Column, recode
-from halfseen.tables.dates import read_duration
+from halfseen.tables.dates import looks_like_date, read_duration
 from halfseen.tables.hashing import too_many_levels
 from halfseen.tables.labels import label_key
-from halfseen.tables.reading import NUMBER, Reading
+from halfseen.tables.parsing import holds_dates
+from halfseen.tables.reading import DATE, NUMBER, Reading
 from halfseen.tables.text import is_marked, is_missing, level_text
 
 FEWEST_PEOPLE = 5
@@ -24,6 +25,7 @@ FEWEST_PEOPLE = 5
 # A few groups that hold this share of all rows are clusters of many people, such as hospitals.
 _SHARE_OF_CLUSTERS = 0.1
 _NUMERAL = re.compile(r"(-?)0*(\d+?)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?")
+_DECIMAL, _DIGITS_OF_NOISE = re.compile(r"-?\d{1,7}\.\d+"), 12
 _GAP, _UNSEEN = -1, -2
 
 
@@ -50,10 +52,12 @@ class Levels:
         new_codes = np.full(len(counts), _GAP)
         new_codes[list(texts)] = [self._code(text, column) for text in texts.values()]
         n_known, n_unseen = (int(counts[rows].sum()) for rows in (new_codes >= 0, new_codes < _GAP))
-        if n_unseen and column.reading.kind != NUMBER:
+        kind = column.reading.kind
+        if n_unseen and not n_known and holds_dates(column) and not self._are_dates:
+            kind = DATE
+        if n_unseen and kind != NUMBER:
             raise InputError(
-                f"Column {column.name!r} was a category in training, but holds "
-                f"{column.reading.kind} here.",
+                f"Column {column.name!r} was a category in training, but holds {kind} here.",
                 "Give it as the same text as in training, or fit the model again.",
             )
         n_rows = max(len(column), 1)
@@ -78,6 +82,10 @@ class Levels:
                 "Give the column as text, with its zeros as they were.",
             )
         return self._exact[alike[-1]] if alike else _GAP if is_missing(text) else _UNSEEN
+
+    @cached_property
+    def _are_dates(self) -> bool:
+        return not self.texts or any(map(looks_like_date, self.texts))
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -128,7 +136,11 @@ def _tally(column: Column) -> tuple[Array, dict[int, str], Array]:
     codes, values = column.coded()
     counts = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:]
     # A few rows can carry a large category's every level.
-    return codes, {c: level_text(values[c]) for c in np.flatnonzero(counts).tolist()}, counts
+    return (
+        codes,
+        {c: _shortest(level_text(values[c])) for c in np.flatnonzero(counts).tolist()},
+        counts,
+    )
 
 
 def _some_holders(level: Array, groups: Array) -> Array:
@@ -139,9 +151,17 @@ def _some_holders(level: Array, groups: Array) -> Array:
     return pairs[is_needed]
 
 
+def _shortest(text: str) -> str:
+    """0.1 for 0.10000000149011612, which is what single precision makes of it."""
+    if len(text) < _DIGITS_OF_NOISE or not _DECIMAL.fullmatch(text):
+        return text
+    single = np.float32(text)
+    return str(single) if float(single) == float(text) else text
+
+
 def _key(text: str) -> str:
     """What spellings of a level share: True, "true" and 1, or "002", "2.0" and 2."""
-    key = label_key(text)
+    key = label_key(_shortest(text))
     if (days := read_duration(key)) is not None:
         return f"{days} days"
     if not (numeral := _NUMERAL.fullmatch(key)):

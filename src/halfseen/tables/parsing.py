@@ -99,7 +99,9 @@ class _Cells:
             values, reading = self._dates()
         elif kind == DURATION:
             values = self._chosen(lambda text, _: dates.read_duration(text), [""], None, kind)[1]
-            reading = Reading(kind)
+            reading, short = Reading(kind), [t for t in self.texts.values() if t.count(":") == 1]
+            if 0 < len(short) < len(values):  # 59:30 beside 1:02:03 is minutes and seconds
+                raise self._unreadable(short, kind)
         else:
             values, reading = self._numbers()
         by_code = np.full(len(self.column.levels or []), np.nan)
@@ -191,6 +193,11 @@ class _Cells:
         if self.trained and self.trained.kind in _EXAMPLES and len(unread) == len(self.texts):
             kind = self.trained.kind
         repair = f"Write them all alike, such as {_EXAMPLES[kind]}"
+        if len(unread) == len(self.texts) > 1 and not self.may_be_category:
+            return InputError(
+                f"Column {self.column.name!r} should hold {kind}, but {row} has {text!r}.",
+                f"{repair}, with no units or words; for yes and no, write 1 and 0.",
+            )
         marker = shlex.quote(f'"{text}"' if "," in text else text)
         in_python, in_command = "", ""
         if self.may_be_category:
@@ -226,12 +233,13 @@ def _without_codes(column: Column, markers: tuple[str, ...], spelling: Reading) 
         elif spelling.kind == DURATION:
             code = dates.read_duration(marker)
         else:
-            unit = "%" if spelling.unit == "%" else unit_of(marker)
-            code = read_number(marker, spelling.decimal or ".", unit)
-            code = read_number(marker, ".", unit) if code is None else code
+            text = f"{marker.rstrip('%')}%" if spelling.unit == "%" else marker
+            code = read_number(text, spelling.decimal or ".", unit_of(text))
+            code = read_number(text, ".", unit_of(text)) if code is None else code
         if code is not None:
-            with np.errstate(over="ignore"):  # a code may be too large for single precision
-                values = np.where(values == code, np.nan, values)
+            with np.errstate(over="ignore"):  # a file may have stored it in single precision
+                single = float(np.float32(code)) if code % 1 and spelling.kind != DATE else code
+                values = np.where((values == code) | (values == single), np.nan, values)
     return replace(column, values=values)
 
 

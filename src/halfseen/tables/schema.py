@@ -254,7 +254,8 @@ def learn_schema(
     if dropped:
         warn(
             f"Left out as identifiers: {listed(schema.identifiers)}. "
-            "If one is a real feature, declare it as baseline."
+            "If one is a real feature, declare it as baseline or, if it is text, group its values "
+            "so that five or more people share each."
         )
     features = schema._gather(table, dict(enumerate(everything)), columns, coded)
     if sparse.issparse(features.numbers):

@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from halfseen.arrays import Array, Rows, State
-from halfseen.blocks import each_block
 from halfseen.folds import spread_rows
-from halfseen.partitions import run_all, split_rows
 from halfseen.tables.levels import Coded
 
 FEWEST_ROWS = 100
 """Fewer new rows are not compared with the summaries."""
 SIZE_SHARES = np.array([0.005, 0.1, 0.5, 0.9, 0.995])
 _TYPICAL_SHARES = np.arange(0.05, 1, 0.1)
-_SAMPLE_ROWS = 2000
+# A pass over all of a large table would add half to the time of a linear fit.
+_SAMPLE_ROWS, _CELLS_FOR_RANGES = 1000, 2_500_000
 _GRID_STEPS, _STEPS_PER_DOUBLING = 8, 4
 _LARGEST = np.finfo(float).max / 8
 
@@ -31,7 +30,7 @@ class Summaries:
 
     Attributes
     ----------
-    ranges : (2, numbers) array, which holds all their values
+    ranges : (2, numbers) array, which holds all their values, or a large sample's
     typical : (10, numbers) array, the middle of each tenth
     sizes : (5, numbers) array
         The quantiles at ``SIZE_SHARES`` of the binary logarithms of the sizes other than zero.
@@ -48,13 +47,16 @@ class Summaries:
 
     @classmethod
     def of(cls, numbers: Any, categories: list[Coded]) -> Summaries:
-        parts = np.concatenate(each_block(_extremes_and_gaps, numbers))
-        ends = np.array([np.fmin.reduce(parts[:, 0]), np.fmax.reduce(parts[:, 1])])
+        many = numbers[
+            sample_rows(
+                len(numbers), max(_CELLS_FOR_RANGES // (numbers.shape[1] or 1), _SAMPLE_ROWS)
+            )
+        ]
+        ends, gaps = _extremes_and_gaps(many)
         ends = np.nan_to_num(ends).clip(-_LARGEST, _LARGEST)
-        step, sample = _grid_step(ends), even_sample(numbers, _SAMPLE_ROWS)
+        step, sample = _grid_step(ends), even_sample(many, _SAMPLE_ROWS)
         typical = _quantiles(sample, _TYPICAL_SHARES)
         fine = np.where(typical[-1] > typical[0], _grid_step(typical), step)
-        gaps = parts[:, 2].sum(axis=0) / len(numbers)
         return cls(
             len(numbers),
             np.array([np.floor(ends[0] / step), np.ceil(ends[1] / step)]) * step,
@@ -105,13 +107,14 @@ def _grid_step(values: Array) -> Array:
     return np.exp2(np.floor(np.log2(span / _GRID_STEPS)))
 
 
-def _extremes_and_gaps(numbers: Array) -> Array:
-    def of_rows(rows: slice) -> Array:
-        block = numbers[rows]
-        low, gaps = block.min(axis=0), np.zeros(block.shape[1])
-        if len(gapped := np.flatnonzero(np.isnan(low))):
-            some = block[:, gapped]
-            low[gapped], gaps[gapped] = np.fmin.reduce(some), np.isnan(some).sum(axis=0)
-        return np.array([low, np.fmax.reduce(block), gaps])
-
-    return np.array(run_all(of_rows, split_rows(*numbers.shape)))
+def _extremes_and_gaps(numbers: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value, (2, columns), and its share of gaps."""
+    ends, gaps = (
+        np.array([numbers.min(axis=0), numbers.max(axis=0)], float),
+        np.zeros(numbers.shape[1]),
+    )
+    for column in np.flatnonzero(np.isnan(ends[0])):
+        values = numbers[:, column]
+        ends[:, column] = np.fmin.reduce(values), np.fmax.reduce(values)
+        gaps[column] = np.isnan(values).mean()
+    return ends, gaps
