@@ -54,6 +54,7 @@ class Trial:
     doubts : (scenarios, 2, n) array, or None
         Other versions of the outcome; see :mod:`halfseen.trial.doubts`.
     n_bounds : the first so many scenarios are bounds, on whose very end the truth may well lie
+    remainder : see :class:`halfseen.trial.score.Corrections`
     """
 
     outcome: Array
@@ -66,6 +67,7 @@ class Trial:
     measure: Measure | None = None
     doubts: Array | None = None
     n_bounds: int = 0
+    remainder: float = 0.0
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -179,17 +181,24 @@ class Trial:
 
     def score(self, b: Array, **fields: Any) -> Score:
         """The score of these rows with this ``b``."""
+        fields |= {"remainder": self.remainder}
         return Score(b, self.unit_weight, self.units, self.n_effective, **fields)
 
     def scored(self, make: Callable[[Trial], Score]) -> Score:
         """The score that ``make`` gives for this trial, with those of its scenarios."""
         return replace(make(self), scenarios=lambda: at_ends(self.versions(), make))
 
+    @cached_property
+    def largest_effect(self) -> float:
+        """The most that an effect can be; for an amount, the range of those seen."""
+        if self.measure is not None:
+            return self.measure.largest_effect
+        return 1.0 if self.is_binary else float(np.ptp(self.outcome))
+
     def possible(self, effect: Estimate) -> Estimate:
         """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""
-        if self.measure is not None:
-            return effect.clipped(-self.measure.largest_effect, self.measure.largest_effect)
-        return effect.clipped(-1, 1) if self.is_binary else effect
+        is_bounded = self.is_binary or self.measure is not None
+        return effect.clipped(-self.largest_effect, self.largest_effect) if is_bounded else effect
 
     def strata(self) -> Array:
         """What folds should balance: the arms and, where it is binary, the outcome."""
@@ -218,17 +227,7 @@ class Trial:
 
     def effects_for_all(self, arm: int, expected: Array | None = None) -> Array:
         """Every row's doubly robust score for this arm; see :meth:`contrast`."""
-        if expected is None:
-            means = self.arm_totals(self.share * self.outcome)
-            modelled, own = means[arm] - means[0], look_up(means, self.arm)
-        else:
-            modelled, own = (
-                expected[:, arm] - expected[:, 0],
-                in_own_arm(expected, self.arm),
-            )
-        effect = self.signed_share(arm) * (self.outcome - own)
-        np.divide(effect, self.unit_weight, out=effect, where=self.weight > 0)
-        return effect + modelled
+        return Contrast(slice(None), self, expected, arm).effect
 
     def contrast(self, arm: int, expected: Array | None = None) -> Contrast:
         """This arm against the control.
@@ -255,29 +254,67 @@ class Contrast:
     Attributes
     ----------
     rows : where they lie in the trial
-    expected : (rows, 2) predicted outcomes, or None
+    pair : the trial of those rows; or the whole trial, to give every row a score for ``arm``
+    expected : (rows, arms) predicted outcomes, or None
     """
 
     rows: Any
     pair: Trial
     expected: Array | None
+    arm: int = 1
 
     @property
     def weight(self) -> Array:
         return self.pair.unit_weight
 
     @cached_property
+    def arm_means(self) -> Array:
+        return self.pair.arm_totals(self.pair.share * self.pair.outcome)
+
+    @property
+    def residual(self) -> Array:
+        pair, expected = self.pair, self.expected
+        own = (
+            look_up(self.arm_means, pair.arm)
+            if expected is None
+            else in_own_arm(expected, pair.arm)
+        )
+        return pair.outcome - own
+
+    @cached_property
+    def weighted_residual(self) -> Array:
+        return self.pair.signed_share(self.arm) * self.residual
+
+    @cached_property
     def effect(self) -> Array:
         """The doubly robust score, written as Gamma in the docs."""
-        return self.pair.effects_for_all(1, self.expected)
+        expected, arm = self.expected, self.arm
+        modelled = (
+            self.arm_means[arm] - self.arm_means[0]
+            if expected is None
+            else expected[:, arm] - expected[:, 0]
+        )
+        effect = np.zeros_like(self.weighted_residual)
+        np.divide(self.weighted_residual, self.weight, out=effect, where=self.pair.weight > 0)
+        return effect + modelled
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.weight @ self.effect)
+
+    def covariance(self, centred: Array, rest: Any = 0.0, **fields: Any) -> Score:
+        """The score of the effect's covariance with these values, with ``rest`` added to its b."""
+        b, part = (self.effect - self.mean) * centred + rest, self.weighted_residual * centred
+        units = self.pair.units
+        support = units.support(np.square(centred))
+        # An arm may lack the few rows that set the values apart: then count those it should have.
+        due = units.sizes * (support.sizes / units.sizes)[support.total.argmax()]
+        freedom = float(units.freedom(np.minimum(support.sizes, due)))
+        return self.pair.score(b, weighted_residual=part, most_freedom=freedom, **fields)
 
     @cached_property
     def average(self) -> Score:
-        return self.pair.score(self.effect)
-
-    @property
-    def mean(self) -> float:
-        return self.average.value
+        return self.pair.score(self.effect, weighted_residual=self.weighted_residual)
 
     def at(self, pair: Trial) -> Contrast:
         """The same in a scenario. Predictions only take noise away, so one fit serves all."""
