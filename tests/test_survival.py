@@ -114,12 +114,14 @@ def test_estimators_learn_the_effect_and_keep_the_horizon(data, kind, tmp_path):
     model.save(tmp_path / "m")
     loaded = halfseen.load(tmp_path / "m")
     assert (loaded.measure_.name, loaded.measure_.horizon) == ("survival", 1.0)
-    assert np.abs(loaded.predict(data.X * 1e6)).max() <= 1
+    with pytest.warns(DataWarning, match="left what the model knows"):
+        assert np.abs(loaded.predict(data.X * 1e6)).max() <= 1
 
 
 def test_an_effect_on_the_mean_stays_within_the_horizon(data):
     y = Censored(30 * data.time, data.event, 30, "restricted_mean")
-    assert uplift.TwoModel().fit(data.X, y, data.treatment).predict(data.X * 1e6).max() == 30
+    with pytest.warns(DataWarning, match="left what the model knows"):
+        assert uplift.TwoModel().fit(data.X, y, data.treatment).predict(data.X * 1e6).max() == 30
 
 
 def test_metrics_and_policies():
