@@ -50,15 +50,18 @@ class Mixer:
     def alone(self, fit: Fit) -> Mix:
         return Mix(cross_fit(self.folds, partial(self.fit_predict, fit)))
 
-    def mixed(self, current: Mix, fit: Fit) -> Mix:
-        """The mix so far, with the best share of this model."""
+    def mixed(self, current: Mix, fit: Fit, least: float = 0.0) -> Mix:
+        """The mix with the best share of this model, if that saves over ``least`` of the loss."""
         is_seen, everyone = self.folds != 0, np.flatnonzero(self.folds >= 0)
         first = self.fit_predict(fit, np.flatnonzero(is_seen), everyone)
         other = first.copy()
         for fold in range(1, int(self.folds.max()) + 1):
             training, rows = np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
             other[rows] = self.fit_predict(fit, training, rows)
-        share = _SHARES[np.argmin(_losses(self.objective, self.arm, current.values, other))]
+        losses = _losses(self.objective, self.arm, current.values, other)
+        if min(losses) >= losses[0] * (1 - least):
+            return current
+        share = _SHARES[np.argmin(losses)]
         roots = np.sqrt([current.freedom, self._optimism(first, other, np.flatnonzero(is_seen))])
         values = current.values + float(share) * (other - current.values)
         return Mix(values, float(roots @ [1 - share, share]) ** 2)

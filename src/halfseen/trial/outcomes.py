@@ -64,7 +64,8 @@ def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Mix
     if len(trial) < _FEWEST_ROWS_TO_BEND or design.layout.is_wide or not can_bend(design):
         return linear
     mixer, fit = _mixer(design, trial, folds), partial(flexible_margins, seed=seed)
-    return mixer.mixed(linear, fit) if mixer.gains(linear, fit, _WORTHWHILE_GAIN) else linear
+    is_promising = mixer.gains(linear, fit, _WORTHWHILE_GAIN)
+    return mixer.mixed(linear, fit, _WORTHWHILE_GAIN) if is_promising else linear
 
 
 def read_outcome_predictions(predictions: Any, trial: Trial, are_chances: bool) -> Array:
