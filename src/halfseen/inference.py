@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -91,17 +92,28 @@ def cross_fitting_factor(instability: float = 1.0) -> float:
 
 
 def from_std_error(
-    estimate: float, std_error: float, level: float, n_effective: float, freedom: float = np.inf
+    estimate: float,
+    std_error: float,
+    level: float,
+    n_effective: float,
+    freedom: float = np.inf,
+    skew: float = 0.0,
 ) -> Estimate:
-    """The estimate with Student's interval on ``freedom`` degrees of freedom."""
-    margin = critical_value(level, freedom) * std_error
+    """The estimate with Student's interval on ``freedom`` degrees of freedom.
+
+    ``skew`` is how fast the variance grows with the true value. Each value is judged by the
+    variance that it would have, as in Wilson's interval, but by no less than half the error.
+    """
+    value, critical = float(estimate), critical_value(level, freedom)
+    lean = float(critical * skew / 2)
+    reach = math.hypot(std_error, lean)
+    below, above = (critical * max(reach + side, std_error / 2) for side in (-lean, lean))
+    p_value = float(value == 0)
     if std_error > 0:
-        p_value = 2 * float(special.stdtr(min(freedom, 1e9), -abs(estimate) / std_error))
-    else:
-        p_value = float(estimate == 0)
-    value = float(estimate)
+        if_zero = std_error * math.sqrt(max(1 - skew / std_error * value / std_error, 1 / 4))
+        p_value = 2 * float(special.stdtr(min(freedom, 1e9), -abs(value) / if_zero))
     return Estimate(
-        value, std_error, value - margin, value + margin, p_value, level, float(n_effective)
+        value, std_error, value - below, value + above, p_value, level, float(n_effective)
     )
 
 

@@ -120,7 +120,7 @@ def effect_score(
 ) -> Score:
     contrast = trial.contrast(arm, expected)
     pair, people, a = tilted(trial, contrast, estimand)
-    unseen = max(_few_events_variance(people), people.unseen_variance, key=sum)
+    slopes = np.ones(2)
     if method == "matching":
         score = matched_score(pair, contrast.expected, caliper)
     # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
@@ -130,10 +130,15 @@ def effect_score(
         score = contrast.average
     else:
         means = [arm_mean(pair, people, a, contrast.expected, code) for code in (0, 1)]
-        if scale != "difference":
-            return log_ratio(means, unseen, people, scale)
         score = means[1].plus(means[0], -1)
-    return replace(score, extra_variance=unseen.sum())
+        if scale != "difference":
+            score, slopes = log_ratio(means, people, scale)
+    least, skew = contrast.rare_outcomes(people, slopes)
+    extra = _few_events_variance(people) @ slopes**2
+    # A logarithm already takes the skew out.
+    return replace(
+        score, extra_variance=extra, least_variance=least, skew=skew * (scale == "difference")
+    )
 
 
 def _unnormalised(trial: Trial, arm: int) -> Score:

@@ -73,8 +73,8 @@ def arm_mean(pair: Trial, people: Trial, a: Any, expected: Array | None, arm: in
     return replace(score, a=None if a is None else portion, weight=pair.unit_weight)
 
 
-def log_ratio(means: list[Score], unseen: Array, people: Trial, scale: str) -> Score:
-    """The treated arm's mean or odds over the control's, by the delta method on the log scale."""
+def log_ratio(means: list[Score], people: Trial, scale: str) -> tuple[Score, Array]:
+    """The log of the treated arm's mean or odds over the control's, and its slope in each mean."""
     is_odds = scale == "odds"
     if is_odds and not people.is_chance:
         raise InputError("Only a binary outcome or a chance has odds.", 'Give scale="ratio".')
@@ -89,12 +89,9 @@ def log_ratio(means: list[Score], unseen: Array, people: Trial, scale: str) -> S
             )
     rest = 1 - is_odds * values
     slopes, logs = 1 / (values * rest), np.log(values / rest)
-    b = (
-        logs[1]
-        - logs[0]
-        + (slopes[1] * means[1].errors - slopes[0] * means[0].errors) / means[0].weight
-    )
-    return replace(means[0], b=b, a=None, weighted_residual=None, extra_variance=unseen @ slopes**2)
+    errors = slopes[1] * means[1].errors - slopes[0] * means[0].errors
+    b = logs[1] - logs[0] + errors / means[0].weight
+    return replace(means[0], b=b, a=None, weighted_residual=None), slopes
 
 
 def unlogged(found: Estimate) -> Estimate:

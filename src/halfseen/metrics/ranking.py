@@ -101,13 +101,15 @@ class Ranking:
         pair = self.contrast.pair
         covariance, support = self._covariance(top, bottom)
         values, variances = self.gain(bottom) - self.gain(top), np.diag(covariance).clip(0)
+        least, skew = self.contrast.rare_outcomes(pair)
         freedoms, found = pair.units.freedom(support.sizes), []
         for i, (share, is_thin) in enumerate(
             zip(bottom - top, support.is_thin.any(axis=1), strict=True)
         ):
             unknown = share * pair.largest_effect if is_thin else 0.0
             gain = Corrections(
-                extra_variance=pair.unseen_variance.sum() * (share > 0),
+                least_variance=least * (share > 0),
+                skew=skew * (share > 0),
                 unknown=unknown,
                 instability=self.instability or 0,
             ).solve(values[i], variances[i], freedoms[i], share * pair.n_effective, level)

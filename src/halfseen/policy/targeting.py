@@ -265,8 +265,7 @@ def _measured(
     noise, disagreement = np.take(noises, choices).mean(), np.ptp(choices) / max(choices.max(), 1)
 
     def honest_gain(version: PolicyScores) -> Estimate:
-        score = replace(version.gain(honest, 0.0), extra_variance=noise, instability=disagreement)
-        return score.estimate(level)
+        return replace(version.gain(honest, noise), instability=disagreement).estimate(level)
 
     best_gain = judge.over_scenarios(honest_gain)
     gain, low, high = np.array([(p.estimate, p.low, p.high) for p in points]).T

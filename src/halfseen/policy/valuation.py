@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar, Unpack
@@ -68,20 +68,17 @@ class PolicyScores:
         effects = (contrast.effect for contrast in self.contrasts)
         return [v * e - c for e, v, c in zip(effects, self.values, self.costs, strict=True)]
 
-    @cached_property
-    def unseen(self) -> float:
-        """See :attr:`Trial.unseen_variance`; in units of value."""
-        by_arm, worth = self.trial.unseen_variance, max(np.square(v).mean() for v in self.values)
-        return float(worth * (by_arm[0] + by_arm[1:].max()))
-
     def over_scenarios(self, compute: Callable[[PolicyScores], Result]) -> Result:
         others = at_ends(self.trial.versions(), lambda trial: replace(self, trial=trial))
         return allowing_for(others, self, compute)
 
     def gain(self, chances: list[Array], noise: float) -> Score:
         """The gain over treating no one. Differences of chances give that over another policy."""
-        unseen = self.unseen * any(c.any() for c in chances)
-        score = self._score(chances, self.gains, extra_variance=noise + unseen)
+        score = self._score(chances, self.gains, extra_variance=noise)
+        if tails := self.contrasts[0].tails:
+            shares = (v * self.trial.signed_share(k) for k, v in enumerate(self.values, start=1))
+            least, skew = tails.corrections(_mixed(chances, shares))
+            score = replace(score, least_variance=least, skew=skew)
         # An arm may go to rows of which few were in it, or in the control.
         trial, unknown, freedoms = self.trial, 0.0, []
         for arm, chance, value in zip(trial.treated_arms, chances, self.values, strict=True):
@@ -102,7 +99,7 @@ class PolicyScores:
         parts = (
             v * each.weighted_residual for v, each in zip(self.values, self.contrasts, strict=True)
         )
-        b, part = (reduce(np.add, map(np.multiply, chances, each)) for each in (gains, parts))
+        b, part = _mixed(chances, gains), _mixed(chances, parts)
         return self.trial.score(b, weighted_residual=part, **fields)
 
     def training_noise(self, chances: list[Array]) -> float:
@@ -127,6 +124,10 @@ class PolicyScores:
             versus_random=targeted.estimate(level),
             treated_share=float(sum(self.trial.unit_weight @ chance for chance in chances)),
         )
+
+
+def _mixed(chances: list[Array], per_arm: Iterable[Array]) -> Array:
+    return reduce(np.add, map(np.multiply, chances, per_arm))
 
 
 @use_threads(-1)

@@ -16,9 +16,8 @@ from halfseen.inference import Estimate, effective_size
 from halfseen.objectives import Logistic, Objective, Squared
 from halfseen.trial.doubts import Bounds, at_ends
 from halfseen.trial.score import Score
+from halfseen.trial.tails import Tails
 from halfseen.trial.units import Units
-
-_HEAVY_TAILS = 6.0  # kurtosis
 
 
 @dataclass(frozen=True)
@@ -201,23 +200,6 @@ class Trial:
         """What folds should balance: the arms and, where it is binary, the outcome."""
         return 2 * self.arm.astype(np.int16) + (self.is_binary & (self.outcome > 0))
 
-    @cached_property
-    def unseen_variance(self) -> Array:
-        """For each arm, what two more of the rare, large outcomes would add to its mean's variance.
-
-        A slice of an arm that happens to hold none of them looks far too certain. This is zero
-        unless the outcome has heavy tails, as rare events and spending do.
-        """
-        squares = np.square(self.outcome - self.outcome.mean())
-        if (variance := squares.mean()) == 0:
-            return np.zeros(len(self.arms))
-        squares /= variance
-        kurtosis = squares @ squares / len(self)
-        if kurtosis <= _HEAVY_TAILS:
-            return np.zeros(len(self.arms))
-        typical = self.arm_totals(self.share**3) / self.arm_totals(self.share)
-        return 2 * (kurtosis - _HEAVY_TAILS) * variance * typical
-
     def signed_share(self, arm: int) -> Array:
         """Weights that give this arm's mean minus the control's."""
         return self.share * ((self.arm == arm).view(np.int8) - (self.arm == 0).view(np.int8))
@@ -298,6 +280,17 @@ class Contrast:
     @cached_property
     def mean(self) -> float:
         return float(self.weight @ self.effect)
+
+    @cached_property
+    def tails(self) -> Tails | None:
+        return Tails.of(self.residual)
+
+    def rare_outcomes(self, people: Trial, by_arm: Array | None = None) -> tuple[float, float]:
+        """:meth:`Tails.corrections` for the difference of these people's means, each multiplied."""
+        if self.tails is None:
+            return 0.0, 0.0
+        factor = 1 if by_arm is None else look_up(by_arm, people.arm)
+        return self.tails.corrections(factor * people.signed_share(1))
 
     def covariance(self, centred: Array, rest: Any = 0.0, **fields: Any) -> Score:
         """The score of the effect's covariance with these values, with ``rest`` added to its b."""

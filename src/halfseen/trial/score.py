@@ -22,6 +22,8 @@ class Corrections:
     Attributes
     ----------
     extra_variance : added to the sampling variance
+    least_variance : the least that the sum can be, where rare outcomes may have gone unseen
+    skew : how fast the variance grows with the true value
     most_freedom : the degrees of freedom of the rows that the estimate rests on
     unknown : the largest possible effect of those slices that have too few rows of an arm
     instability : that of the cross-fitted model behind the scores; see :class:`CrossFitted`
@@ -29,6 +31,8 @@ class Corrections:
     """
 
     extra_variance: float = 0.0
+    least_variance: float = 0.0
+    skew: float = 0.0
     most_freedom: float = np.inf
     unknown: float = 0.0
     instability: float = 0.0
@@ -37,13 +41,14 @@ class Corrections:
     def solve(
         self, value: float, variance: float, freedom: float, n_effective: float, level: float
     ) -> Estimate:
+        variance = max(variance + self.extra_variance, self.least_variance)
         freedom = min(freedom, self.most_freedom)
 
         def at(instability: float) -> Estimate:
-            total = (variance + self.extra_variance) * cross_fitting_factor(instability)
+            total = variance * cross_fitting_factor(instability)
             # As an error it reaches twice as far: the estimate may lie at the other extreme.
             error = float(np.sqrt(total + self.unknown**2))
-            return from_std_error(value, error, level, n_effective, freedom)
+            return from_std_error(value, error, level, n_effective, freedom, self.skew)
 
         found = at(self.instability)
         if not self.tests_model:

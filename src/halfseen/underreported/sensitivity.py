@@ -125,7 +125,8 @@ def sensitivity_of(
         trial = replace(pair, outcome=pair.outcome / rates[pair.arm], positive=None)
         score = effect_score(trial, 1, None if expected is None else expected / rates)
         extra = score.extra_variance + np.square(one_more / rates).sum()
-        return replace(score, extra_variance=extra).estimate(level)
+        least, skew = contrast.rare_outcomes(pair, 1 / rates)  # a record's size differs by arm
+        return replace(score, extra_variance=extra, least_variance=least, skew=skew).estimate(level)
 
     flip, low, high = (
         _crossing(lambda ratio, end=end: getattr(effect_at(ratio), end))  # type: ignore[misc]
