@@ -171,10 +171,8 @@ def curve_of(
             leverage = weighted.T @ line
             score = Score(value + residual, leverage, units, effective_size(leverage))
             # Where a rare outcome happens not to occur, the rows' own noise is far too small.
-            lacking = max(0.0, 0.5 * noise * (leverage @ leverage) - score.spread[0])
-            found.append(
-                replace(score, extra_variance=lacking).estimate(level).clipped(*evidence.limits)
-            )
+            score = replace(score, least_variance=0.5 * noise * (leverage @ leverage))
+            found.append(score.estimate(level).clipped(*evidence.limits))
         return found
 
     estimates = allowing_for(evidence.scenarios(), evidence.signal, observed)
