@@ -19,6 +19,7 @@ from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.labelled import read_known_labelling, read_labelling
 from halfseen.metrics.ranking import block_of_rows
+from halfseen.metrics.ties import without_rounding
 from halfseen.objectives import label_log_likelihoods
 from halfseen.results import ResultTable
 from halfseen.scale import scalable
@@ -230,10 +231,11 @@ class _Scored:
 
     def ranked(self) -> tuple[_Scored, Array]:
         """The rows by falling score, and their blocks of ties. Later passes then run in order."""
-        if isinstance(self.score, Blocked):
-            return self, block_of_rows(self.score)
-        order = np.argsort(self.score)[::-1]
-        score, groups = self.score[order], None if self.groups is None else self.groups[order]
+        score = without_rounding(self.score)
+        if isinstance(score, Blocked):
+            return self, block_of_rows(score)
+        order = np.argsort(score)[::-1]
+        score, groups = score[order], None if self.groups is None else self.groups[order]
         share = self.share[order] if np.ptp(self.share) else self.share
         rows = replace(self, positive=self.positive[order], score=score, share=share, groups=groups)
         return rows, np.append(0, np.cumsum(score[1:] != score[:-1]))

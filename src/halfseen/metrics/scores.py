@@ -12,6 +12,7 @@ from halfseen.arrays import Array
 from halfseen.blocks import Blocked, look_up, rowwise
 from halfseen.errors import InputError, listed
 from halfseen.folds import spread_rows
+from halfseen.metrics.ties import without_rounding
 from halfseen.tables.labels import label_key
 from halfseen.tables.vectors import read_groups, read_numbers, require_same_index
 
@@ -71,8 +72,12 @@ def indexed_parts(score: Any) -> Any:
 
 def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
     """The scores of each treated arm, from one column for all or one column each."""
+
+    def read(values: Any) -> list[Array]:
+        return list(map(without_rounding, by_arm(values, n_rows, treated, "score")))
+
     if not isinstance(score, CrossFitted):
-        return [Scores(size, size) for size in by_arm(score, n_rows, treated, "score")]
+        return [Scores(size, size) for size in read(score)]
     sizes, ranks = [], []
     for values, labels in score.splits:
         require_same_index(score=values, folds=labels)
@@ -82,7 +87,7 @@ def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
                 "Cross-fitted scores need folds of two rows or more, within which to rank.",
                 "Give each row's fold, from a split into 5 or 10.",
             )
-        sizes.append(by_arm(values, n_rows, treated, "score"))
+        sizes.append(read(values))
         ranks.append([ranks_within(column, folds) for column in sizes[-1]])
     instability = np.broadcast_to(np.clip(score.instability, 0, 1), len(treated)).tolist()
     means = ([sum(arm) / len(arm) for arm in zip(*each, strict=True)] for each in (sizes, ranks))
