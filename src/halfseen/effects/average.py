@@ -134,7 +134,7 @@ def effect_score(
         if scale != "difference":
             score, slopes = log_ratio(means, people, scale)
     least, skew = contrast.rare_outcomes(people, slopes)
-    extra = _few_events_variance(people) @ slopes**2
+    extra = float(_few_events_variance(people) @ slopes**2)
     # A logarithm already takes the skew out.
     return replace(
         score, extra_variance=extra, least_variance=least, skew=skew * (scale == "difference")

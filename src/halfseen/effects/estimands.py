@@ -67,7 +67,7 @@ def arm_mean(pair: Trial, people: Trial, a: Any, expected: Array | None, arm: in
     """The doubly robust mean outcome of the estimand's people in this arm; see :func:`tilted`."""
     share = people.share * (pair.arm == arm)
     modelled = share @ pair.outcome if expected is None else expected[:, arm]
-    portion = 1.0 if a is None else a / (pair.unit_weight @ a)
+    portion: Any = 1.0 if a is None else a / (pair.unit_weight @ a)
     part = share * (pair.outcome - modelled)
     score = people.score(portion * modelled + part / pair.unit_weight, weighted_residual=part)
     return replace(score, a=None if a is None else portion, weight=pair.unit_weight)

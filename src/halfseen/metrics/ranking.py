@@ -58,7 +58,9 @@ class Ranking:
             edges, excess = (np.append(0, np.bincount(block, term).cumsum()) for term in terms)
         else:
             block, order, is_last = tie_blocks(score)
-            edges, excess = (np.append(0, np.cumsum(term[order])[is_last]) for term in terms)
+            # Gathering by the order is slow, and equal weights need none.
+            in_order = terms[0][order] if np.ptp(terms[0]) else terms[0], terms[1][order]
+            edges, excess = (np.append(0, np.cumsum(term)[is_last]) for term in in_order)
         excess[-1] = 0
         return cls(
             contrast,
@@ -83,12 +85,12 @@ class Ranking:
 
     def estimate(self, make: Callable[[Ranking], Score], level: float) -> Estimate:
         """The estimate of something that is zero where the scores know nothing."""
-        fitted: Any = {
-            "instability": self.instability or 0,
-            "tests_model": self.instability is not None,
-        }
-        score = self.contrast.pair.scored(lambda pair: replace(make(self.at(pair)), **fitted))
-        return score.estimate(level)
+        noise, is_fitted = self.instability or 0, self.instability is not None
+
+        def score_of(pair: Trial) -> Score:
+            return replace(make(self.at(pair)), instability=noise, tests_model=is_fitted)
+
+        return self.contrast.pair.scored(score_of).estimate(level)
 
     def effects(self, top: Array, bottom: Array, level: float) -> list[Estimate]:
         """The average effect in each slice of the ranking, from one fraction to another."""
@@ -102,10 +104,9 @@ class Ranking:
         covariance, support = self._covariance(top, bottom)
         values, variances = self.gain(bottom) - self.gain(top), np.diag(covariance).clip(0)
         least, skew = self.contrast.rare_outcomes(pair)
-        freedoms, found = pair.units.freedom(support.sizes), []
-        for i, (share, is_thin) in enumerate(
-            zip(bottom - top, support.is_thin.any(axis=1), strict=True)
-        ):
+        freedoms, lacking, found = pair.units.freedom(support.sizes), support.is_thin, []
+        for i, share in enumerate(bottom - top):
+            is_thin = lacking[i].any()
             unknown = share * pair.largest_effect if is_thin else 0.0
             gain = Corrections(
                 least_variance=least * (share > 0),
@@ -138,9 +139,8 @@ class Ranking:
         above = ((fractions[..., None] - start) / size).clip(0, 1)
         near = _near(edges[cut], edges[cut + 1], fractions)
         at_cut = (self.gain(near[1]) - self.gain(near[0])) / (near[1] - near[0])
-        centre = (
-            at_cut[..., None] * (above - fractions[..., None]) + self.gain(fractions)[..., None]
-        )
+        centre = at_cut[..., None] * (above - fractions[..., None])
+        centre += self.gain(fractions)[..., None]
         included, centre = (np.repeat(each[1] - each[0], 2, axis=1) for each in (above, centre))
         run = np.repeat(np.arange(0, 2 * len(size), 2), np.diff(bounds))
         cell, n_cells = look_up(run, self.block) + contrast.pair.arm, 2 * len(size)
@@ -152,11 +152,11 @@ class Ranking:
         weight = contrast.weight * inflation
         terms = [weight * contrast.effect, weight, units.share * inflation]
         total, by_row = (np.bincount(cell, each, n_cells) for each in (units.share, units.share**2))
-        support = Support(in_arm @ total, in_arm**2 @ by_row, in_arm**2 @ by_row)
+        by_unit = by_row = in_arm**2 @ by_row
         if units.groups is not None:
             shared = _gram([units.share], [in_arm.reshape(-1, n_cells)], cell, units.groups)
-            support = support._replace(by_unit=np.diag(shared).reshape(-1, 2))
-        return _gram(terms, loadings, cell, units.groups), support
+            by_unit = np.diag(shared).reshape(-1, 2)
+        return _gram(terms, loadings, cell, units.groups), Support(in_arm @ total, by_row, by_unit)
 
 
 def _gram(terms: list[Array], loadings: list[Array], cell: Array, groups: Array | None) -> Array:
@@ -181,7 +181,12 @@ def _gram(terms: list[Array], loadings: list[Array], cell: Array, groups: Array 
 
 @summed
 def _by_unit_and_cell(values: Array, unit: Array, cell: Array, shape: tuple[int, int]) -> Any:
-    return sparse.csr_array((values, (unit, cell)), shape)
+    if shape[0] * shape[1] > len(values):
+        return sparse.csr_array((values, (unit, cell)), shape)
+    # Counting spares the sort.
+    return sparse.csr_array(
+        np.bincount(unit * shape[1] + cell, values, np.prod(shape)).reshape(shape)
+    )
 
 
 def block_of_rows(score: Any) -> Array:

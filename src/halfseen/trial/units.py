@@ -127,9 +127,8 @@ class Units:
     def _inflation(self) -> Array:
         """A heavy unit draws the mean towards itself, which hides part of its error."""
         scale = np.sqrt(1 - 1 / self.sizes.clip(2))
-        return (self.of_stratum(scale) if self.groups is None else scale[:, None]) / (
-            1 - self._leverage
-        )
+        by_unit = self.of_stratum(scale) if self.groups is None else scale[:, None]
+        return by_unit / (1 - self._leverage)
 
     @cached_property
     def _n_distinct(self) -> float:
@@ -144,9 +143,8 @@ class Units:
 
     @cached_property
     def _cell(self) -> Any:
-        if self.strata is None:
-            return self.groups
-        return self.strata.astype(np.intp) * self._n_groups + self.groups
+        stratum: Any = 0 if self.strata is None else self.strata.astype(np.intp)
+        return stratum * self._n_groups + self.groups
 
 
 @summed
