@@ -78,6 +78,15 @@ def test_intervals_cover_although_the_outcome_model_is_wrong(estimand, scale):
     assert 0.92 <= np.mean(hits) <= 0.985
 
 
+@pytest.mark.parametrize(("estimand", "arm"), [("att", 1), ("atc", 0)])
+def test_matching_for_one_arm_equals_a_literal_search(estimand, arm):
+    y, t, p, _ = confounded(36)  # too few rows for a bias correction
+    pool, position = t != arm, logit(p)
+    nearest = np.abs(position[~pool, None] - position[pool]).argmin(axis=1)
+    found = average_effect(y, t, propensity=p, method="matching", caliper=9, estimand=estimand)
+    assert found.estimate == pytest.approx((2 * arm - 1) * np.mean(y[~pool] - y[pool][nearest]))
+
+
 def test_a_two_by_two_table_gives_the_textbook_ratios():
     t, y = (
         np.repeat([1, 1, 0, 0], [300, 700, 270, 730]),
@@ -133,7 +142,7 @@ def test_what_has_no_ratio_is_refused():
         (y | t, {"scale": "odds"}, "arm 1 is 1"),
         (y - np.linspace(1, 2, 300), {"scale": "ratio"}, "above 0"),
         (y + np.linspace(1, 2, 300), {"scale": "odds"}, "has odds"),
-        (y, {"estimand": "att", "method": "matching"}, "aipw"),
+        (y, {"estimand": "overlap", "method": "matching"}, "aipw"),
         (y, {"estimand": "ATET"}, "estimand"),
         (y, {"scale": "risk"}, "scale"),
     ]:

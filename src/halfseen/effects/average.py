@@ -18,7 +18,7 @@ from halfseen.effects.estimands import (
     unlogged,
 )
 from halfseen.effects.matching import matched_score
-from halfseen.errors import InputError
+from halfseen.errors import InputError, listed
 from halfseen.partitions import use_threads
 from halfseen.scale import scalable
 from halfseen.settings import require_choice
@@ -27,6 +27,7 @@ from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
+_LIMITED = {"horvitz-thompson": ["ate"], "matching": ["ate", "att", "atc"]}
 _FEW_EVENTS = 5
 
 
@@ -79,9 +80,9 @@ def average_effect(
     require_choice("estimand", estimand, ESTIMANDS)
     require_choice("scale", scale, SCALES)
     asked = {"estimand": estimand, "scale": scale}
-    if method not in ("aipw", "hajek") and (estimand, scale) != ("ate", "difference"):
+    if method in _LIMITED and (estimand not in _LIMITED[method] or scale != "difference"):
         raise InputError(
-            f"The method {method!r} gives only the difference for everyone.",
+            f"The method {method!r} gives only differences, for {listed(_LIMITED[method])}.",
             'For another estimand or scale, give method="aipw" or "hajek".',
         )
     study = read_study(y, treatment, options, estimand=estimand)
@@ -122,7 +123,7 @@ def effect_score(
     pair, people, a = tilted(trial, contrast, estimand)
     slopes = np.ones(2)
     if method == "matching":
-        score = matched_score(pair, contrast.expected, caliper)
+        score = matched_score(pair, contrast.expected, caliper, a)
     # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
     elif method == "horvitz-thompson" and trial.propensity is not None:
         score = replace(_unnormalised(trial, arm), n_effective=pair.n_effective)

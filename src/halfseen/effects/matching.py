@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from halfseen.arrays import Array
@@ -11,31 +9,34 @@ from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
 from halfseen.trial.data import Trial
 from halfseen.trial.score import Score
+from halfseen.trial.units import Units
 
 _SHARE_TO_WARN = 0.05
 
 
-def matched_score(pair: Trial, expected: Array | None, caliper: float) -> Score:
-    """Match every row, with replacement, to the nearest rows of the other arm.
+def matched_score(pair: Trial, expected: Array | None, caliper: float, a: Array | None) -> Score:
+    """Match every row, or those with an ``a`` of 1, to the nearest rows of the other arm.
 
-    Distance is in the logit of the propensity. Rows with no match within ``caliper`` standard
-    deviations are left out. What is left of each distance is corrected by a model of the
-    outcome (Abadie and Imbens 2011): the cross-fitted one, or else a cubic in the propensity.
+    Matches are made with replacement, by the logit of the propensity. Rows with no match within
+    ``caliper`` standard deviations are left out. What is left of each distance is corrected by a
+    model of the outcome (Abadie and Imbens 2011): the cross-fitted one, or else a cubic in the
+    propensity.
     """
     if not caliper > 0:
         raise InputError(f"caliper is {caliper!r}.", "Give a positive number, such as 0.2.")
-    treated, chance = pair.arm == 1, pair.chance(1)
+    treated, chance = pair.arm == 1, pair.chance(1).clip(1e-12, 1 - 1e-12)
     position = np.log(chance / (1 - chance))
     reach = caliper * float(np.cov(position, aweights=pair.weight, ddof=0)) ** 0.5 + 1e-12
-    is_kept, stands_for = np.zeros(len(pair), bool), pair.weight.copy()
-    for side in (treated, ~treated):
+    seeks = np.ones(len(pair), bool) if a is None else a == 1
+    is_kept, stands_for = ~seeks, pair.weight * seeks
+    for side in (treated, ~treated) if a is None else (seeks,):
         is_kept[side], lent = _match(
             position[side], pair.weight[side], position[~side], pair.weight[~side], reach
         )
         stands_for[~side] += lent
     if min(is_kept[treated].sum(), is_kept[~treated].sum()) < 2:
         raise InputError("Hardly any row has a match within the caliper.", "Widen it.")
-    if (lost := 1 - is_kept.mean()) > _SHARE_TO_WARN:
+    if (lost := 1 - is_kept[seeks].mean()) > _SHARE_TO_WARN:
         warn(
             f"{lost:.0%} of the rows have no match within the caliper; the effect is for the rest."
         )
@@ -44,9 +45,10 @@ def matched_score(pair: Trial, expected: Array | None, caliper: float) -> Score:
     else:
         without, with_arm = expected.T
     residual = np.where(treated, pair.outcome - with_arm, without - pair.outcome)
-    effect = with_arm - without + residual * stands_for / pair.weight
-    score = pair.take(is_kept).score(effect[is_kept])
-    return replace(score, n_effective=effective_size(stands_for[is_kept]))
+    effect = seeks * (with_arm - without) + residual * stands_for / pair.weight
+    kept, counted = pair.take(is_kept), stands_for[is_kept]
+    units = Units.of(counted, kept.groups, kept.arm)
+    return Score(effect[is_kept], kept.unit_weight, units, effective_size(counted), seeks[is_kept])
 
 
 def _match(
