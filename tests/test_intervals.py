@@ -57,9 +57,9 @@ def test_unequal_clusters_get_the_jackknife():
     y, _, t, group = clustered(np.random.default_rng(1), 12, 0.8, False)
     variance = 0.0
     for arm in (t == 0, t == 1):
-        names, sizes = np.unique(group[arm], return_counts=True)
+        names = np.unique(group[arm])
         moves = [y[arm & (group != name)].mean() - y[arm].mean() for name in names]
-        variance += np.square(moves).sum() * (1 - np.square(sizes / sizes.sum()).sum())
+        variance += np.square(moves).sum() * (1 - 1 / len(names))
     assert effects.average_effect(y, t, groups=group).std_error == pytest.approx(variance**0.5)
 
 

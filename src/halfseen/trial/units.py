@@ -69,14 +69,7 @@ class Units:
     @cached_property
     def sizes(self) -> Array:
         """Each stratum's effective number of units (Kish)."""
-        squares = self._squares(self._leverage)
-        if squares.max() > 1 - 1e-9:
-            raise InputError(
-                f"An interval needs two or more {'rows' if self.groups is None else 'groups'} "
-                "in each arm or sample, and there is only one.",
-                "Give more data.",
-            )
-        return 1 / squares
+        return 1 / self._squares(self._leverage)
 
     def inflation(self) -> Array:
         """What each row's error is multiplied by."""
@@ -90,13 +83,10 @@ class Units:
         return float(variance), float(self.freedom(self.sizes, parts)) if variance > 0 else np.inf
 
     def freedom(self, sizes: Array, parts: Array | None = None, strata: Any = slice(None)) -> Any:
-        """Of a variance with these parts, or the expected ones, from so many units a stratum.
-
-        A stratum loses one degree to its mean, and a slice of it loses its share of that.
-        """
+        """Of a variance with these parts, or the expected ones, from so many units a stratum."""
         parts = 1 / sizes.clip(1) if parts is None else parts
-        fractions, kept = parts / parts.sum(axis=-1, keepdims=True), 1 - 1 / self.sizes[strata]
-        welch = 1 / (fractions**2 / (sizes * kept).clip(1)).sum(axis=-1)
+        fractions = parts / parts.sum(axis=-1, keepdims=True)
+        welch = 1 / (fractions**2 / (sizes * self._kept[strata]).clip(1)).sum(axis=-1)
         distinct = sizes.sum(axis=-1).clip(1) * (self._n_distinct - 1) / self.sizes.sum()
         return np.minimum(welch, distinct.clip(1))
 
@@ -115,18 +105,31 @@ class Units:
         sums = np.bincount(self._cell, values, self.n_strata * self._n_groups)
         return sums.reshape(self.n_strata, -1)
 
+    def _sums(self, by_unit: Array) -> Array:
+        return self.totals(by_unit) if self.groups is None else by_unit.sum(axis=1)
+
     def _squares(self, by_unit: Array) -> Array:
-        squares = np.square(by_unit)
-        return self.totals(squares) if self.groups is None else squares.sum(axis=1)
+        return self._sums(np.square(by_unit))
 
     @cached_property
     def _leverage(self) -> Array:
-        return self._by_unit(self.share)
+        if (leverage := self._by_unit(self.share)).max() > 1 - 1e-9:
+            raise InputError(
+                f"An interval needs two or more {'rows' if self.groups is None else 'groups'} "
+                "in each arm or sample, and there is only one.",
+                "Give more data.",
+            )
+        return leverage
+
+    @cached_property
+    def _kept(self) -> Array:
+        """The share of each stratum's degrees of freedom that estimating its mean leaves."""
+        return 1 - 1 / self._sums(np.sign(self._leverage))
 
     @cached_property
     def _inflation(self) -> Array:
         """A heavy unit draws the mean towards itself, which hides part of its error."""
-        scale = np.sqrt(1 - 1 / self.sizes.clip(2))
+        scale = np.sqrt(self._kept)
         by_unit = self.of_stratum(scale) if self.groups is None else scale[:, None]
         return by_unit / (1 - self._leverage)
 
