@@ -18,7 +18,7 @@ from halfseen.effects.estimands import (
     unlogged,
 )
 from halfseen.effects.matching import matched_score
-from halfseen.errors import InputError
+from halfseen.errors import InputError, listed
 from halfseen.partitions import use_threads
 from halfseen.scale import scalable, whole_rows_for
 from halfseen.settings import require_choice
@@ -27,6 +27,7 @@ from halfseen.trial.score import Score
 from halfseen.trial.study import StudyOptions, read_study
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
+_LIMITED = {"horvitz-thompson": ["ate"], "matching": ["ate", "att", "atc"]}
 _FEW_EVENTS = 5
 
 
@@ -80,9 +81,9 @@ def average_effect(
     require_choice("estimand", estimand, ESTIMANDS)
     require_choice("scale", scale, SCALES)
     asked = {"estimand": estimand, "scale": scale}
-    if method not in ("aipw", "hajek") and (estimand, scale) != ("ate", "difference"):
+    if method in _LIMITED and (estimand not in _LIMITED[method] or scale != "difference"):
         raise InputError(
-            f"The method {method!r} gives only the difference for everyone.",
+            f"The method {method!r} gives only differences, for {listed(_LIMITED[method])}.",
             'For another estimand or scale, give method="aipw" or "hajek".',
         )
     study = read_study(y, treatment, options, estimand=estimand)
@@ -121,9 +122,9 @@ def effect_score(
 ) -> Score:
     contrast = trial.contrast(arm, expected)
     pair, people, a = tilted(trial, contrast, estimand)
-    unseen = max(_few_events_variance(people), people.unseen_variance, key=sum)
+    slopes = np.ones(2)
     if method == "matching":
-        score = matched_score(pair, contrast.expected, caliper)
+        score = matched_score(pair, contrast.expected, caliper, a)
     # With the observed shares as propensities, Horvitz-Thompson is Hajek, variance included.
     elif method == "horvitz-thompson" and trial.propensity is not None:
         score = replace(_unnormalised(trial, arm), n_effective=pair.n_effective)
@@ -131,10 +132,15 @@ def effect_score(
         score = contrast.average
     else:
         means = [arm_mean(pair, people, a, contrast.expected, code) for code in (0, 1)]
-        if scale != "difference":
-            return log_ratio(means, unseen, people, scale)
         score = means[1].plus(means[0], -1)
-    return replace(score, extra_variance=unseen.sum())
+        if scale != "difference":
+            score, slopes = log_ratio(means, people, scale)
+    least, skew = contrast.rare_outcomes(people, slopes)
+    extra = float(_few_events_variance(people) @ slopes**2)
+    # A logarithm already takes the skew out.
+    return replace(
+        score, extra_variance=extra, least_variance=least, skew=skew * (scale == "difference")
+    )
 
 
 def _unnormalised(trial: Trial, arm: int) -> Score:
