@@ -131,7 +131,7 @@ def effect_score(
         score = contrast.average
     else:
         means = [arm_mean(pair, people, a, contrast.expected, code) for code in (0, 1)]
-        score = means[1].plus(means[0], -1)
+        score = means[1].minus(means[0])
         if scale != "difference":
             score, slopes = log_ratio(means, people, scale)
     least, skew = contrast.rare_outcomes(people, slopes)

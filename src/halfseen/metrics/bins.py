@@ -89,7 +89,7 @@ def uplift_calibration(
 def _bias_of(ranking: Ranking, level: float) -> Estimate:
     def score_of(pair: Trial) -> Score:
         average = ranking.contrast.at(pair).average
-        return pair.score(ranking.size, weighted_residual=0 * ranking.size).plus(average, -1)
+        return pair.score(ranking.size, weighted_residual=0 * ranking.size).minus(average)
 
     return ranking.contrast.pair.scored(score_of).estimate(level)
 

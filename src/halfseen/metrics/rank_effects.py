@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -95,7 +94,7 @@ def compare(
 
     The test is paired, since both rankings are judged on the same rows.
     """
-    require_choice("metric", metric, _SCORES)
+    require_choice("metric", metric, _TERMS)
     parts = {"score": indexed_parts(score), "other_score": indexed_parts(other_score)}
     study = read_study(y, treatment, options, **parts)
     first, second = rank_arms(study, score), rank_arms(study, other_score)
@@ -103,7 +102,7 @@ def compare(
 
 
 def rank_effect(ranking: Ranking, metric: str, level: float = 0.95) -> Estimate:
-    return ranking.estimate(_SCORES[metric], level)
+    return ranking.estimate(lambda each: each.contrast.covariance(*_TERMS[metric](each)), level)
 
 
 def difference(
@@ -113,25 +112,26 @@ def difference(
     instability = float(first.instability is not None or second.instability is not None)
 
     def paired(pair: Trial) -> Score:
-        one, other = (_SCORES[metric](ranking.at(pair)) for ranking in (first, second))
-        return replace(one.plus(other, -1), instability=instability)
+        one, other = (_TERMS[metric](ranking.at(pair)) for ranking in (first, second))
+        terms = map(np.subtract, one, other)
+        return first.contrast.at(pair).covariance(*terms, instability=instability)
 
     return first.contrast.pair.scored(paired).estimate(level)
 
 
-def qini_score(ranking: Ranking) -> Score:
-    """The Qini, which is the covariance of effect and mid-rank."""
-    contrast, edges, excess = ranking.contrast, ranking.edges, ranking.excess
+def qini_terms(ranking: Ranking) -> tuple[Array, Array]:
+    """For :meth:`Contrast.covariance`: the Qini is that of effect and mid-rank."""
+    edges, excess = ranking.edges, ranking.excess
     lead = look_up(0.5 - (edges[:-1] + edges[1:]) / 2, ranking.block)
     # A row also moves the ranks of the rows below it.
-    return contrast.covariance(lead, _centred(ranking, (excess[:-1] + excess[1:]) / 2))
+    return lead, _centred(ranking, (excess[:-1] + excess[1:]) / 2)
 
 
-def autoc_score(ranking: Ranking) -> Score:
-    """The AUTOC, in which the row at rank i weighs 1/i + ... + 1/n."""
+def autoc_terms(ranking: Ranking) -> tuple[Array, Array]:
+    """The same for the AUTOC, in which the row at rank i weighs 1/i + ... + 1/n."""
     contrast, edges = ranking.contrast, ranking.edges
     if len(edges) == 2:
-        return contrast.covariance(np.zeros_like(contrast.effect))
+        return np.zeros_like(contrast.effect), np.zeros_like(contrast.effect)
     # The lightest row counts as one, so that whole-number weights act as repeated rows.
     count = min(1 / contrast.weight.min(), 1e3 * len(ranking.block))
     size, gathered = np.maximum(np.diff(edges), 1e-300), np.diff(ranking.excess)
@@ -143,13 +143,11 @@ def autoc_score(ranking: Ranking) -> Score:
     pushed = gathered * log_ratio / size
     stretched = gathered * (1 - edges[:-1] * log_ratio / size) / size
     through_ranks = np.cumsum(pushed) - pushed.sum() - stretched
-    return contrast.covariance(
-        look_up(rank_weight, ranking.block), _centred(ranking, through_ranks)
-    )
+    return look_up(rank_weight, ranking.block), _centred(ranking, through_ranks)
 
 
 def _centred(ranking: Ranking, by_block: Array) -> Array:
     return look_up(by_block - by_block @ np.diff(ranking.edges), ranking.block)
 
 
-_SCORES = {"qini": qini_score, "autoc": autoc_score}
+_TERMS = {"qini": qini_terms, "autoc": autoc_terms}

@@ -10,7 +10,7 @@ from scipy import special
 
 from halfseen.display import Result
 from halfseen.inference import Estimate, holm
-from halfseen.metrics.rank_effects import qini_score, rank_effect
+from halfseen.metrics.rank_effects import qini_terms, rank_effect
 from halfseen.metrics.ranking import Ranking, rank_arms
 from halfseen.metrics.scores import indexed_parts
 from halfseen.partitions import use_threads
@@ -88,7 +88,7 @@ def _detectable(ranking: Ranking, size: float) -> float:
     # Uniform ranks have variance 1/12. This stands in where the scores' own ranks are tied.
     score, scale = ranking.contrast.average, np.sqrt(12)
     if score.units.groups is not None and len(ranking.edges) > 2:
-        score, scale = qini_score(ranking), 1
+        score, scale = ranking.contrast.covariance(*qini_terms(ranking)), 1
     error = replace(score, instability=ranking.instability is not None).estimate().std_error / scale
     # Normal effects, ranked perfectly, have a Qini of their standard deviation over 2 sqrt(pi).
     return float(2 * np.sqrt(np.pi) * (special.ndtri(1 - size) + special.ndtri(_POWER)) * error)

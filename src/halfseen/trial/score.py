@@ -107,12 +107,10 @@ class Score(Corrections):
         """The sampling variance, and its degrees of freedom."""
         return self.units.spread(self.errors)
 
-    def plus(self, other: Score, factor: float = 1.0) -> Score:
-        """The score of this estimand plus a multiple of another, on the same rows and ``a``."""
+    def minus(self, other: Score) -> Score:
+        """The score of this estimand less another, on the same rows and ``a``."""
         parts: Any = self.weighted_residual, other.weighted_residual
-        b, part = self.b + factor * other.b, parts[0] + factor * parts[1]
-        freedom = min(self.most_freedom, other.most_freedom)
-        return replace(self, b=b, weighted_residual=part, most_freedom=freedom)
+        return replace(self, b=self.b - other.b, weighted_residual=parts[0] - parts[1])
 
     def estimate(self, level: float = 0.95) -> Estimate:
         def solved(score: Score) -> Estimate:
