@@ -1,6 +1,7 @@
 """Coverage of the 95% intervals, and the verdict's error rate and power, in simulation.
 
-python benchmarks/intervals.py [fast] [observational] [pipeline] [power] [pu]
+python benchmarks/intervals.py [fast] [clusters] [spend] [estimands] [observational]
+    [pipeline] [power] [pu]
 """
 
 import warnings
@@ -11,11 +12,11 @@ from functools import partial
 import numpy as np
 from common import header, row, run_sections
 from scipy.special import expit, logit
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 from halfseen import datasets, effects, metrics, policy, pu, uplift
 
-FAST_DRAWS, PIPELINE_DRAWS = 2000, 300
+FAST_DRAWS, PIPELINE_DRAWS = 1000, 300
 COST = 0.2  # of the base rate
 
 
@@ -132,6 +133,57 @@ def observational_draw(cell, truth, seed):
     return [covers(effects.average_effect(y, t, method=m, **given), truth) for m, given in cases]
 
 
+def estimand_draw(estimand, seed):
+    """1,000 rows with known propensities. The truth is that of an even grid of x."""
+
+    def chances(x):
+        return expit([x - 0.5, x / 2 - 1, 1.5 * x])
+
+    p, *by_arm = chances(np.linspace(-2, 2, 2001))
+    tilt = {"ate": None, "att": p, "atc": 1 - p, "overlap": p * (1 - p)}[estimand]
+    low, high = np.average(by_arm, axis=1, weights=tilt)
+    truth = {
+        "difference": high - low,
+        "ratio": high / low,
+        "odds": np.exp(logit(high) - logit(low)),
+    }
+    random = np.random.default_rng(seed)
+    p, without, treated = chances(random.uniform(-2, 2, 1000))
+    t = random.random(1000) < p
+    y = random.random(1000) < np.where(t, treated, without)
+    effect = partial(effects.average_effect, y, t, propensity=p, estimand=estimand)
+    return [covers(effect(scale=scale), value) for scale, value in truth.items()]
+
+
+def cluster_draw(n_clusters, spread, is_across, shared_score, seed):
+    """Log-normal sizes. The effect is 0.3 x, and across arms it varies by cluster too."""
+    random = np.random.default_rng(seed)
+    sizes = np.maximum(3, random.lognormal(3.3, spread, n_clusters).astype(int))
+    group = np.repeat(np.arange(n_clusters), sizes)
+    shared, own = random.normal(size=(3, n_clusters))[:, group], random.normal(size=(2, len(group)))
+    t = random.integers(0, 2, len(group)) if is_across else group % 2
+    x = np.sqrt(shared_score) * shared[0] + np.sqrt(1 - shared_score) * own[0]
+    y = 0.5 * (shared[1] + x) + t * (0.3 * x + is_across * 0.5 * shared[2]) + own[1]
+    return [
+        covers(effects.average_effect(y, t, groups=group), 0),
+        covers(metrics.qini(y, x, t, groups=group), 0.3 / (2 * np.sqrt(np.pi))),
+        covers(policy.policy_value(y, x > 0, t, value=1, groups=group), 0.3 * norm.pdf(0)),
+    ]
+
+
+def spend_draw(rate, spread, treated_share, seed):
+    """3,000 rows, whose purchases are log-normal. Treatment brings 30% more of them."""
+    random, n = np.random.default_rng(seed), 3000
+    t, x = random.random(n) < treated_share, random.random(n)
+    y = (random.random(n) < rate * (0.5 + x) * (1 + 0.3 * t)) * random.lognormal(0, spread, n)
+    effect = 0.3 * rate * np.exp(spread**2 / 2)
+    return [
+        covers(effects.average_effect(y, t), effect),
+        covers(metrics.uplift_at_k(y, x, t, 0.3), 1.35 * effect),
+        covers(policy.policy_value(y, x > 0.5, t, value=1), 0.625 * effect),
+    ]
+
+
 def pipeline_draw(cell, seed):
     """What `halfseen uplift` does, judged against the true effects of the same rows."""
     X, y, t, effect, options = draw(cell, seed)
@@ -213,6 +265,36 @@ def fast():
         row(name, *rates(partial(fast_draw, cell, truths(cell)), FAST_DRAWS))
 
 
+def clusters():
+    names = [
+        f"{what}, {how}" for how in ("within", "across") for what in ("average", "Qini", "policy")
+    ]
+    header("Coverage, 1,000 draws", *names)
+    cells = [(12, 0, 0.5), (12, 1, 0.5), (12, 1.5, 0.5), (20, 1.5, 0.5), (40, 1.5, 0.5), (20, 1, 1)]
+    for count, spread, shared in cells:
+        name = f"{count} clusters, spread {spread}" + ", one score a cluster" * (shared == 1)
+        both = (partial(cluster_draw, count, spread, how, shared) for how in (False, True))
+        row(name, *(x for each in both for x in rates(each, 1000)))
+
+
+def spend():
+    names = [
+        f"{what}, {arms}"
+        for arms in ("50/50", "85/15")
+        for what in ("average", "top 30%", "policy")
+    ]
+    header("Coverage, 1,000 draws", *names)
+    for rate, spread in ((0.01, 1), (0.03, 1), (0.03, 1.5), (0.1, 1.5)):
+        both = (partial(spend_draw, rate, spread, share) for share in (0.5, 0.85))
+        row(f"{rate:.0%} buy, spread {spread}", *(x for each in both for x in rates(each, 1000)))
+
+
+def estimands():
+    header("Coverage, 1,000 draws", "difference", "ratio", "odds")
+    for estimand in ("ate", "att", "atc", "overlap"):
+        row(estimand, *rates(partial(estimand_draw, estimand), 1000))
+
+
 def observational():
     names = (
         "Horvitz-Thompson",
@@ -275,5 +357,5 @@ def pu_intervals():
 
 
 if __name__ == "__main__":
-    sections = {"fast": fast, "observational": observational, "pipeline": pipeline, "power": power}
-    run_sections(sections | {"pu": pu_intervals})
+    sections = fast, clusters, spend, estimands, observational, pipeline, power
+    run_sections({each.__name__: each for each in sections} | {"pu": pu_intervals})
