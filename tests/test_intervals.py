@@ -159,6 +159,21 @@ def test_sparse_spend_is_covered_but_not_always(treated_share, lift):
     assert 0.93 <= np.mean(hits) <= 0.98
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(6000) % 25])
+def test_blocks_make_the_same_corrections(groups, low_limits):
+    random = np.random.default_rng(0)
+    t, score = random.random(6000) < 0.9, random.integers(0, 500, 6000)
+    y = (random.random(6000) < 0.02) * random.lognormal(0, 1, 6000)
+
+    def figures(y):
+        curve = metrics.uplift_curve(y, score, t, n_points=301, groups=groups)
+        effect = effects.average_effect(y, t, groups=groups)
+        assert effect.estimate - effect.low > 1.2 * (effect.high - effect.estimate)
+        return [effect.low, effect.high, *curve.low, *curve.high]
+
+    assert_allclose(figures(split(y, Store([3000, 3000]))), figures(y), atol=1e-9)
+
+
 def prognostic(n=6000):
     random = np.random.default_rng(0)
     base = expit(2 * random.normal(size=n))

@@ -88,8 +88,8 @@ def uplift_calibration(
 
 def _bias_of(ranking: Ranking, level: float) -> Estimate:
     def score_of(pair: Trial) -> Score:
-        average = ranking.contrast.at(pair).average
-        return pair.score(ranking.size, weighted_residual=0 * ranking.size).minus(average)
+        found = ranking.contrast.at(pair)
+        return pair.score(ranking.size - found.effect, weighted_residual=-found.weighted_residual)
 
     return ranking.contrast.pair.scored(score_of).estimate(level)
 

@@ -304,7 +304,9 @@ class Contrast:
 
     @cached_property
     def average(self) -> Score:
-        return self.pair.score(self.effect, weighted_residual=self.weighted_residual)
+        # Residuals from the arms' own means already sum to zero.
+        part = None if self.expected is None else self.weighted_residual
+        return self.pair.score(self.effect, weighted_residual=part)
 
     def at(self, pair: Trial) -> Contrast:
         """The same in a scenario. Predictions only take noise away, so one fit serves all."""
