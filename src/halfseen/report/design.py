@@ -20,6 +20,13 @@ def design_sections(found: Balance) -> list[Section]:
         f"{largest:.2g} standard deviations. With arms of this size, chance alone puts one "
         f"feature in twenty beyond {by_chance:.2g}."
     )
+    if is_weighted:
+        worst = max(found.table, key=lambda row: row["ks_weighted"])
+        text += (
+            f" Whole distributions differ most in {worst['feature']}: the arms' shares below some "
+            f"value are {100 * worst['ks_weighted']:.2g} percentage points apart, and its spread "
+            f"is {worst['spread_weighted']:.2f} times the control's."
+        )
     sections = [
         Section(
             "Balance",
