@@ -295,7 +295,7 @@ def test_value_labels():
 
 def test_labels_and_codes_give_the_same_results_in_every_command(run, trial):
     X, y, t = trial
-    coded = X[["a", "d"]].assign(arm=1 + t, won=2 - y, area=1 + (X.b > 0))
+    coded = X[["a", "d"]].round(6).assign(arm=1 + t, won=2 - y, area=1 + (X.b > 0))
     labels = {"arm": {1: "none", 2: "mail"}, "won": {1: "yes", 2: "no"}, "area": {1: "n", 2: "s"}}
     pyreadstat.write_dta(coded.astype(float), "in.dta", variable_value_labels=labels)
     named = coded.assign(**{name: coded[name].map(each) for name, each in labels.items()})

@@ -20,7 +20,7 @@ SCORE = "score", "model", "in.csv", "--out", "new/s.csv"
 CHILD = """
 import os, shutil, signal, sys, threading
 from halfseen.cli import main
-from halfseen.files.readers import cells
+from halfseen.files.readers import database
 
 def wait(_):
     print("ready", flush=True)
@@ -82,7 +82,7 @@ def test_a_signal_gives_one_line_whatever_follows_it(folder, name, said, status)
 @posix
 def test_a_closed_terminal_while_the_copy_is_being_removed(folder):
     ours, terminal = os.openpty()
-    setup = "cells._close = lambda *_: wait(0); os.fsync = lambda _: None"
+    setup = "database._close = lambda *_: wait(0); os.fsync = lambda _: None"
     with started(folder, setup, terminal) as child:
         assert child.stdout.readline() == "ready\n"
         os.close(terminal)

@@ -201,7 +201,8 @@ class TestDesignChecks:
         X, y = {"shop": [f"s{k}" for k in shop]}, random.random(3600) < 0.3
         with pytest.raises(InputError, match="'shop'"):
             TwoModel().fit(X, y, shop % 2)
-        assert len(TwoModel().fit(X, y, shop % 2, groups=shop).predict(X)) == 3600
+        with pytest.warns(DataWarning, match="identifiers: 'shop'"):  # each names one group
+            assert len(TwoModel().fit(X, y, shop % 2, groups=shop).predict(X)) == 3600
 
     def test_an_immaterial_difference_passes(self):
         data = datasets.make_uplift(400_000, 2)

@@ -130,7 +130,7 @@ def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple
         penalty = uniform_penalty(problem, strength)
         fits, loss = fitted(penalty, fits)
         losses.append(loss)
-        path.append((penalty, fits))
+        path.append((penalty, fits if is_level.any() else fits[:1]))
         strength /= _PATH_RATIO
     best = int(np.argmin(np.sum(losses, axis=1)))
     # A gain over the nearly constant model must stand out from its spread between folds.

@@ -36,6 +36,7 @@ class Coded:
     codes: Array
     gap_share: float
     unseen_share: float
+    n_unseen_levels: int
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ class Levels:
                 f"Column {column.name!r} was a category in training, but holds {kind} here.",
                 "Give it as the same text as in training, or fit the model again.",
             )
-        n_rows = max(len(column), 1)
+        n_rows, n_strangers = max(len(column), 1), int(np.count_nonzero(new_codes == _UNSEEN))
         found = recode(codes, new_codes.clip(_GAP)).astype(np.int32)
-        return Coded(found, 1 - (n_known + n_unseen) / n_rows, n_unseen / n_rows)
+        return Coded(found, 1 - (n_known + n_unseen) / n_rows, n_unseen / n_rows, n_strangers)
 
     def _code(self, text: str, column: Column) -> int:
         # A reader that made a number of the cell has dropped the zeros that tell 01 from 1.

@@ -112,7 +112,7 @@ class Schema:
         coded = [levels.coded(table.column(source[p])) for p, levels in self._levels.items()]
         if table.n_rows >= _ROWS_TO_NOTICE and (table.n_rows < FEWEST_ROWS or not self.summaries):
             for (position, levels), found in zip(self.categories.items(), coded, strict=True):
-                if levels and found.unseen_share > 0 and found.codes.max() < 0:
+                if levels and found.n_unseen_levels > 1 and found.codes.max() < 0:
                     warn(f"No value of {self.names[position]!r} is known from training.")
         return self._gather(table, source, columns, coded)
 

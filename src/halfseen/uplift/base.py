@@ -58,7 +58,7 @@ class UpliftEstimator(Estimator):
 
     # Cross-fitting repeats its split until it has scored so many rows; fewer where fits are slow.
     _rows_for_one_split = 100_000
-    _overlap_model: Any = None
+    _overlap_model: Any
 
     def __init__(
         self,
@@ -241,6 +241,7 @@ class UpliftEstimator(Estimator):
             raise ValueError("it has fewer than two arms")
         self._set_design_facts([entry.arm for entry in overlap], state["pos_label"], overlap)
         self.measure_ = Measure(**state["measure"]) if "measure" in state else None
+        self._overlap_model = None
         if "in_overlap" in state:
             (self._overlap_model,) = models_from_state(
                 [state["in_overlap"]], self._encoder.layout, 1
