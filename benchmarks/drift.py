@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from common import DATA
 
-from halfseen.drift import FAR_VALUES, findings
-from halfseen.tables.schema import learn_schema
+from halfseen._data.drift import FAR_VALUES, findings
+from halfseen._data.tables.schema import learn_schema
 
 MOST_ROWS, MOST_COLUMNS = 40_000, 25
 

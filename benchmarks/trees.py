@@ -334,8 +334,8 @@ def scale():
 
 def histogram_loop():
     """A stump on rows that fit the cache is little more than one pass of the histogram loop."""
-    from halfseen.trees.binning import Binner
-    from halfseen.trees.growing import Grower, Shape
+    from halfseen._engines.trees.binning import Binner
+    from halfseen._engines.trees.growing import Grower, Shape
 
     header("One thread, 20,000 rows", "time")
     random, times = np.random.default_rng(0), {}
@@ -350,8 +350,8 @@ def histogram_loop():
 
 def compilation():
     header("Importing the kernels", "time", "says so")
-    code = "from halfseen.trees.kernels import bins, team, walks\n"
-    code += "from halfseen.terms import kernels, sampler"
+    code = "from halfseen._engines.trees.kernels import bins, team, walks\n"
+    code += "from halfseen._engines.terms import kernels, sampler"
     with tempfile.TemporaryDirectory() as cache:
         for name in ("first use", "later"):
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}

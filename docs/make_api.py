@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 from pathlib import Path
+from typing import is_typeddict
 
 import halfseen
 
@@ -15,9 +16,9 @@ assumptions in full. `python docs/make_api.py` writes this page.
 MODULES = "analysis uplift pu underreported survival effects metrics policy explain plot datasets"
 MODULES += " learners spark"
 SHARED = {
-    "Every estimator": ("halfseen.estimator", "Estimator", ["save", "check_drift"]),
+    "Every estimator": ("halfseen._base.estimator", "Estimator", ["save", "check_drift"]),
     "An analysis": ("halfseen.analysis", "Analysis", ["summary", "to_html", "save"]),
-    "An opened table": ("halfseen.files.table", "FileTable", ["drop", "write", "close"]),
+    "An opened table": ("halfseen._data.files.table", "FileTable", ["drop", "write", "close"]),
     "Uplift estimators": ("halfseen.uplift.base", "UpliftEstimator", ["fit", "predict", "score"]),
     "PU estimators": (
         "halfseen.pu.base",
@@ -30,8 +31,10 @@ SHARED = {
 def entry(name, thing):
     summary = " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
     summary = summary.replace(":class:", "").replace(":func:", "").replace("``", "`")
-    is_result = hasattr(thing, "to_frame") or not (
-        inspect.isfunction(thing) or inspect.isclass(thing)
+    is_result = (
+        hasattr(thing, "to_frame")
+        or is_typeddict(thing)
+        or not (inspect.isfunction(thing) or inspect.isclass(thing))
     )
     if is_result:
         return f"- **`{name}`**: {summary}"

@@ -101,5 +101,5 @@ def low_limits(monkeypatch):
     from large import LIMITS
 
     for name, value in LIMITS.items():
-        monkeypatch.setattr(f"halfseen.blocks.store.{name}", value)
-    monkeypatch.setattr("halfseen.files.readers.cells.MOST_HELD_BYTES", 0)
+        monkeypatch.setattr(f"halfseen._parallel.blocks.store.{name}", value)
+    monkeypatch.setattr("halfseen._data.files.readers.cells.MOST_HELD_BYTES", 0)

@@ -11,9 +11,9 @@ import numpy as np
 from conftest import mixed_frame
 
 from halfseen import datasets, pu, underreported, uplift
-from halfseen.archive import FORMAT_VERSION
+from halfseen._base.archive import FORMAT_VERSION
+from halfseen._base.loading import KINDS
 from halfseen.learners import Boosting
-from halfseen.loading import KINDS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ROWS = {

@@ -10,8 +10,8 @@ import pytest
 from conftest import mixed_frame
 
 from halfseen import datasets, effects, metrics, policy, pu, survival, underreported, uplift
-from halfseen.loading import KINDS
-from halfseen.results import ResultTable
+from halfseen._base.loading import KINDS
+from halfseen._base.results import ResultTable
 from halfseen.uplift.base import UpliftEstimator
 
 N = 1000

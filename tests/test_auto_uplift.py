@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 
 import halfseen
 from halfseen import datasets, uplift
+from halfseen._base.folds import random_folds
+from halfseen._engines.stacking import posterior_weights, squared_losses
 from halfseen.errors import DataWarning, InputError
-from halfseen.folds import random_folds
 from halfseen.learners import Boosting
-from halfseen.stacking import posterior_weights, squared_losses
 
 NEW = [uplift.SLearner, uplift.XLearner, uplift.RLearner, uplift.DRLearner, uplift.AutoUplift]
 

@@ -14,8 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from subjects import DRAWN, METRICS, MODELS, NO_EFFECT, PUBLIC, SUBJECTS, N, every
 
 from halfseen import metrics, uplift
+from halfseen._engines.linear import solver
 from halfseen.errors import DataWarning, InputError
-from halfseen.linear import solver
 
 ROW = np.arange(N)
 RANKING = {"qini", "autoc", "compare", "effect_varies", "uplift_calibration"}

@@ -10,12 +10,12 @@ from large import FEATURES, N_ROWS, awkward_table, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 
 from halfseen import datasets, effects, metrics, pu, uplift
-from halfseen.blocks import Blocked, Store, blockwise, mutable, rowwise, split, summed
-from halfseen.blocks.plan import add, combined, merge_siblings
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.trees.binning import learn_bins
+from halfseen._engines.trees.growing import Grower, Shape
+from halfseen._parallel.blocks import Blocked, Store, blockwise, mutable, rowwise, split, summed
+from halfseen._parallel.blocks.plan import add, combined, merge_siblings
 from halfseen.errors import InputError
-from halfseen.linear.encoder import learn_encoder
-from halfseen.trees.binning import learn_bins
-from halfseen.trees.growing import Grower, Shape
 
 LENGTHS = [40, 0, 25, 35]
 
@@ -168,7 +168,7 @@ def test_blocks_cost_no_accuracy(kind, request):
 
 
 def test_hashed_groups_keep_the_interval_honest(low_limits, monkeypatch):
-    monkeypatch.setattr("halfseen.tables.hashing.N_HASHED_GROUPS", 512)
+    monkeypatch.setattr("halfseen._data.tables.hashing.N_HASHED_GROUPS", 512)
     random, store = np.random.default_rng(0), Store([3000, 3000])
     group = np.repeat(np.arange(600), 10)
     y, t = random.standard_normal(600)[group] + random.standard_normal(6000), group % 2

@@ -22,7 +22,7 @@ from halfseen.errors import DataWarning, InputError
 
 # One cluster serves them all, so they run in one process.
 pytestmark = [pytest.mark.usefixtures("low_limits"), pytest.mark.xdist_group("cluster")]
-PRELOAD = f"import halfseen.blocks.store as store; vars(store).update({LIMITS})"
+PRELOAD = f"import halfseen._parallel.blocks.store as store; vars(store).update({LIMITS})"
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +57,10 @@ def shelves_in_use(client):
     def count():
         import gc
 
-        from halfseen.scale.workers import shelves
+        from halfseen._parallel.dispatch.workers import caches
 
         gc.collect()
-        return len(shelves)
+        return len(caches)
 
     return sum(client.run(count).values())
 
@@ -153,7 +153,7 @@ def test_several_arms_give_a_column_each(table):
 def test_a_worker_reuses_memory_only_while_it_holds_blocks():
     program = """
 import resource, numpy
-from halfseen.scale.workers import Host
+from halfseen._parallel.dispatch.workers import Host
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     for _ in range(100):
@@ -218,16 +218,16 @@ def test_the_command_uses_a_scheduler(n_rows, run, table, client):
 @pytest.mark.parametrize("victim", [0, 1], ids=["the one that steers", "another"])
 def test_a_killed_worker_changes_nothing(victim, table, client, caplog):
     def die_in_mid_fit():
-        from halfseen.blocks import Shelf
+        from halfseen._parallel.blocks import BlockCache
 
-        passes, run = iter(range(120)), Shelf.run
+        passes, run = iter(range(120)), BlockCache.run
 
         def counted(self, plan):
             if next(passes, None) is None:
                 os.kill(os.getpid(), signal.SIGKILL)
             return run(self, plan)
 
-        Shelf.run = counted
+        BlockCache.run = counted
 
     client.wait_for_workers(2)
     client.run(die_in_mid_fit, workers=[sorted(client.nthreads())[victim]])

@@ -19,7 +19,7 @@ from make_fixtures import FIXTURES, ROWS, outputs
 from numpy.testing import assert_array_equal
 
 import halfseen
-from halfseen import archive
+from halfseen._base import archive
 from halfseen.errors import InputError, ModelFileError
 
 IS_THOROUGH = os.environ.get("HALFSEEN_FUZZ") == "all"

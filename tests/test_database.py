@@ -9,8 +9,8 @@ import threading
 
 import pytest
 
-from halfseen.files.form import FileForm
-from halfseen.files.readers import database, load_grid
+from halfseen._data.files.form import FileForm
+from halfseen._data.files.readers import database, load_grid
 
 ENDLESS = "(SELECT sum(hash(i)) FROM range(100000000000) AS each(i))"
 

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
-from halfseen.blocks import Store, split
+from halfseen._causal.study import read_study
+from halfseen._parallel.blocks import Store, split
 from halfseen.effects import average_effect
 from halfseen.effects.average import effect_of
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.survival import Censored
-from halfseen.trial.study import read_study
 from halfseen.underreported import Underreported
 
 TILTS = {

@@ -20,9 +20,9 @@ from conftest import summary
 from numpy.testing import assert_allclose
 
 import halfseen
+from halfseen._data.files.datafile import DataFile
+from halfseen._data.files.form import FileForm
 from halfseen.errors import DataWarning, InputError
-from halfseen.files.datafile import DataFile
-from halfseen.files.form import FileForm
 
 CLEAN = pd.DataFrame(
     {

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import expit
 
 from halfseen import effects, metrics, policy
-from halfseen.blocks import Store, split
+from halfseen._parallel.blocks import Store, split
 
 
 def covers(found, truth):

@@ -3,17 +3,17 @@
 import importlib
 import sys
 
-from halfseen.trees.kernels.sources import sources
+from halfseen._engines.trees.kernels.sources import sources
 
 TOY = {
     "__init__": "",
     "helper": (
-        "from halfseen.trees.kernels import compiled\n"
+        "from halfseen._engines.trees.kernels import compiled\n"
         "from toy import (\n    constants,\n)\n"
         "@compiled\ndef step(x):\n    return x + constants.STEP\n"
     ),
     "top": (
-        "from halfseen.trees.kernels import kernel\n"
+        "from halfseen._engines.trees.kernels import kernel\n"
         "from toy.helper import step\n"
         "@kernel('i8(i8)')\ndef run(x):\n    return step(x)\n"
     ),
@@ -38,7 +38,7 @@ def test_a_change_two_files_away_is_compiled_and_no_change_is_not(tmp_path, monk
 
 
 def test_the_tree_kernels_depend_on_their_constants_and_instructions():
-    from halfseen.trees.kernels import team
+    from halfseen._engines.trees.kernels import team
 
     needed = "board", "workspace", "kernels", "kernels.machine", "kernels.rows", "kernels.splits"
-    assert {f"halfseen.trees.{name}" for name in needed} <= set(sources(team))
+    assert {f"halfseen._engines.trees.{name}" for name in needed} <= set(sources(team))

@@ -83,7 +83,7 @@ def test_so_do_files_of_numbers_alone(kind, table, tmp_path):
 
 
 def test_a_small_file_gives_the_result_of_whole_rows(table, folder, monkeypatch):
-    monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 10**6)
+    monkeypatch.setattr("halfseen._parallel.blocks.store.MOST_WHOLE_ROWS", 10**6)
     with halfseen.open_table(folder) as data:
         found = scores(fitted("boost", data), data)
     assert_allclose(found, scores(fitted("boost", table), table), atol=1e-12)
@@ -122,7 +122,7 @@ def test_a_method_that_needs_all_rows_says_so(folder):
 
 
 def test_columns_with_too_many_values_to_list(table, tmp_path, monkeypatch):
-    monkeypatch.setattr("halfseen.tables.hashing.MOST_LEVELS", 500)
+    monkeypatch.setattr("halfseen._data.tables.hashing.MOST_LEVELS", 500)
     prices = [f"{price:.4f}".replace(".", ",") for price in table.weight]
     texts = table.assign(person=[f"p{row}" for row in range(N_ROWS)], price=prices)
     texts.to_parquet(tmp_path / "t.parquet")
@@ -158,7 +158,7 @@ def test_the_uplift_command_gives_the_model_of_memory(run, table, folder, scratc
 
 
 def test_the_command_in_blocks_agrees_with_the_command_on_whole_rows(run, table, monkeypatch):
-    monkeypatch.setattr("halfseen.folds.SAMPLE_ROWS", 1500)
+    monkeypatch.setattr("halfseen._base.folds.SAMPLE_ROWS", 1500)
     arms = np.where(table.t, np.where(np.arange(N_ROWS) % 2, "mail", "call"), "none")
     gaps = table.assign(t=arms, y=table.y.mask(table.index % 50 == 7))
     gaps.to_csv("t.csv", index=False)
@@ -169,7 +169,7 @@ def test_the_command_in_blocks_agrees_with_the_command_on_whole_rows(run, table,
     }
     printed = {name: run(name, *shared, name, *words) for name, words in commands.items()}
     assert "of the 4,000 rows" in printed["pu"]
-    monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 10**6)
+    monkeypatch.setattr("halfseen._parallel.blocks.store.MOST_WHOLE_ROWS", 10**6)
     for name, words in commands.items():
         run(name, *shared, f"{name}-whole", *words)
         assert summary(name)["notes"][1:] == summary(f"{name}-whole")["notes"][1:]
@@ -196,7 +196,7 @@ def test_evaluate_by_labels_reads_in_blocks(run, table, monkeypatch):
     table.assign(chance=1 / (1 + np.exp(-table.d.fillna(0)))).to_parquet("t.parquet")
     words = "evaluate t.parquet --score chance --label s --propensity 0.6 --groups home --out"
     run(*words.split(), "out")
-    monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 10**6)
+    monkeypatch.setattr("halfseen._parallel.blocks.store.MOST_WHOLE_ROWS", 10**6)
     run(*words.split(), "whole")
     for name in ("auc", "average_precision", "prior", "squared_error", "f1_at_0.5"):
         assert summary()[name] == pytest.approx(summary("whole")[name])

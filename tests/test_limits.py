@@ -7,10 +7,11 @@ import pytest
 from scipy import sparse
 from subjects import METRICS, MODELS, SUBJECTS, N, every
 
-from halfseen import archive, uplift
+from halfseen import uplift
+from halfseen._base import archive
+from halfseen._data.tables import hashing, labels, table
+from halfseen._engines.terms import basis
 from halfseen.errors import InputError
-from halfseen.tables import hashing, labels, table
-from halfseen.terms import basis
 
 
 def test_the_docs_state_the_limits():

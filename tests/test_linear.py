@@ -10,13 +10,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from halfseen import datasets
-from halfseen.folds import spread_rows
-from halfseen.learners import LinearLearner
-from halfseen.linear import solver
-from halfseen.linear.encoder import learn_encoder
-from halfseen.linear.fitting import fit_linear, held_out_margins
-from halfseen.linear.problem import Problem
-from halfseen.objectives import (
+from halfseen._base.folds import spread_rows
+from halfseen._causal.joint import JointOutcome
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.linear import solver
+from halfseen._engines.linear.fitting import fit_linear, held_out_margins
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.objectives import (
     AuditedLabelling,
     KnownLabelling,
     Labelling,
@@ -24,7 +24,7 @@ from halfseen.objectives import (
     Poisson,
     Squared,
 )
-from halfseen.trial.joint import JointOutcome
+from halfseen.learners import LinearLearner
 
 
 def design_of(X):

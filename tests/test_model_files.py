@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 
 import halfseen
 from halfseen import datasets, uplift
-from halfseen.archive import FORMAT_VERSION
+from halfseen._base.archive import FORMAT_VERSION
+from halfseen._base.loading import KINDS
 from halfseen.errors import InputError, ModelFileError
-from halfseen.loading import KINDS
 
 SAVED = sorted(FIXTURES.glob("format-*/*.halfseen"))
 NEWEST = FIXTURES / f"format-{FORMAT_VERSION}"
@@ -114,7 +114,7 @@ def test_a_file_that_would_not_open_is_never_written(note, tmp_path):
 
 def test_a_model_past_the_limit_is_never_written(tmp_path, monkeypatch):
     model = halfseen.load(EXAMPLE)
-    monkeypatch.setattr("halfseen.archive.MOST_BYTES", 1000)
+    monkeypatch.setattr("halfseen._base.archive.MOST_BYTES", 1000)
     with pytest.raises(ModelFileError, match="cannot hold.*limit"):
         model.save(tmp_path / "m")
 

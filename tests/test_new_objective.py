@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.objectives import Link, Objective, Squared
 from halfseen.learners import Boosting, LinearLearner, make_learner, models_from_state
 from halfseen.learners.terms import TermsLearner
-from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import Link, Objective, Squared
 
 LEARNERS = {
     "linear": LinearLearner(),

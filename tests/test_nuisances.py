@@ -10,11 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from halfseen import effects, metrics, uplift
+from halfseen._causal import nuisances
+from halfseen._causal.study import read_study
 from halfseen.errors import InputError
 from halfseen.learners import Boosting
 from halfseen.survival import Censored
-from halfseen.trial import nuisances
-from halfseen.trial.study import read_study
 
 
 def bowl(n=2000, is_confounded=True, seed=0):

@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from halfseen import datasets, pu, uplift
+from halfseen._data.files.form import FileForm
+from halfseen._data.files.readers import load_grid
+from halfseen._data.tables.columns import read_column
 from halfseen.errors import InputError
-from halfseen.files.form import FileForm
-from halfseen.files.readers import load_grid
-from halfseen.tables.columns import read_column
 
 
 def test_a_pipeline_gets_its_weights_with_metadata_routing_on():

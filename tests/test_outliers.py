@@ -11,10 +11,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 import halfseen
 from halfseen import datasets, effects, explain, pu, uplift
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.linear.straight import Straightened
 from halfseen.errors import DataWarning, InputError, ModelFileError
 from halfseen.learners import Boosting
-from halfseen.linear.encoder import learn_encoder
-from halfseen.linear.straight import Straightened
 
 TIERS = {9: 0, 19: 0, 29: 0, 499: 0.3, 999: -0.25}
 

@@ -13,12 +13,12 @@ import pytest
 from conftest import summary
 
 import halfseen
-from halfseen import progress
+from halfseen._base import progress
+from halfseen._base.estimator import Estimator
+from halfseen._data.files.writing import write_table
 from halfseen.analysis.choices import Run
 from halfseen.analysis.saving import write_rows
 from halfseen.errors import DataWarning, InputError
-from halfseen.estimator import Estimator
-from halfseen.files.writing import write_table
 
 FIT = ["--treatment=arm", "--outcome=won", "--good=1", "--features=d", "--out=out", "--overwrite"]
 QUICK = [*FIT, "--method=two-model"]

@@ -10,10 +10,10 @@ from scipy.special import expit
 
 import halfseen
 from halfseen import effects, metrics, policy, uplift
-from halfseen.archive import read_archive, write_archive
+from halfseen._base.archive import read_archive, write_archive
+from halfseen._causal.study import read_study
 from halfseen.effects.average import effect_of
 from halfseen.errors import DataWarning, InputError, ModelFileError
-from halfseen.trial.study import read_study
 
 
 def logged(n=6000):

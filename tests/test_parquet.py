@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import halfseen
 from halfseen import effects, metrics, pu, uplift
+from halfseen._data.files.form import FileForm
+from halfseen._data.files.readers import cells, database, load_grid
 from halfseen.errors import DataWarning, InputError
-from halfseen.files.form import FileForm
-from halfseen.files.readers import cells, database, load_grid
 
 pytestmark = pytest.mark.usefixtures("low_limits")
 
@@ -185,7 +185,7 @@ def test_inputs_beside_a_file(table, opened):
 def test_a_row_group_is_not_held_whole(opened, monkeypatch):
     monkeypatch.setattr(cells, "_MEGABYTES_PER_THREAD", 30)
     monkeypatch.setitem(database._SETTINGS, "threads", 1)
-    monkeypatch.setattr("halfseen.blocks.store.MOST_BLOCK_ROWS", 100_000)
+    monkeypatch.setattr("halfseen._parallel.blocks.store.MOST_BLOCK_ROWS", 100_000)
     X = pd.DataFrame(np.random.default_rng(0).random((1_000_000, 5))).add_prefix("x")
     with opened(X) as data:
         assert data[list(X)].values.sum() == pytest.approx(X.to_numpy().sum())

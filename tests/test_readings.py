@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import halfseen
 from halfseen import pu, uplift
+from halfseen._data.tables.schema import learn_schema
 from halfseen.cli import main
 from halfseen.errors import DataWarning, InputError
-from halfseen.tables.schema import learn_schema
 
 FIT = ["--treatment=t", "--outcome=y", "--good=high", "--method=two-model", "--out=out"]
 MODEL = "out/model.halfseen"

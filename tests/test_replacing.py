@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 import halfseen
-from halfseen import locks, uplift
+from halfseen import uplift
+from halfseen._base import locks
+from halfseen._base.outputs import atomic_path, replacing
 from halfseen.errors import InputError
-from halfseen.outputs import atomic_path, replacing
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it has other permissions and locks")
 EARLIER = {"a": "old", "b": "old", "stale": "old", "other": "old"}
@@ -104,7 +105,7 @@ def test_writers_take_turns(folder):
 
 def test_a_lock_lasts_as_long_as_its_process(folder, monkeypatch):
     code = (
-        "from pathlib import Path; from halfseen.locks import locked\n"
+        "from pathlib import Path; from halfseen._base.locks import locked\n"
         "with locked(Path()): print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

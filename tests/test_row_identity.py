@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from halfseen import uplift
+from halfseen._data.files.form import FileForm
+from halfseen._data.files.readers import cells, database, load_grid
 from halfseen.errors import InputError
-from halfseen.files.form import FileForm
-from halfseen.files.readers import cells, database, load_grid
 
 # Several of DuckDB's row groups, which its threads share out.
 N_ROWS = 300_000
@@ -52,9 +52,11 @@ def saved(tmp_path_factory):
 )
 def test_each_id_gets_its_own_score(name, in_blocks, n_markers, saved, run, monkeypatch):
     folder, expected = saved
-    monkeypatch.setattr("halfseen.blocks.store.MOST_WHOLE_ROWS", 1000 if in_blocks else N_ROWS)
+    monkeypatch.setattr(
+        "halfseen._parallel.blocks.store.MOST_WHOLE_ROWS", 1000 if in_blocks else N_ROWS
+    )
     if in_blocks:
-        monkeypatch.setattr("halfseen.blocks.store.MOST_BLOCK_ROWS", 70_000)
+        monkeypatch.setattr("halfseen._parallel.blocks.store.MOST_BLOCK_ROWS", 70_000)
         monkeypatch.setattr(cells, "MOST_HELD_BYTES", 0)
     missing = ["--missing", ",".join(MARKERS[:n_markers])] if n_markers else []
     run("score", folder / "model", folder / name, "--id=id", *missing, "--out=s.parquet")

@@ -12,7 +12,8 @@ import weakref
 import pyarrow
 import pytest
 
-from halfseen import partitions, uplift
+from halfseen import uplift
+from halfseen._parallel import partitions
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 SCORE = "score", "model", "in.csv", "--out", "new/s.csv"
@@ -20,7 +21,7 @@ SCORE = "score", "model", "in.csv", "--out", "new/s.csv"
 CHILD = """
 import os, shutil, signal, sys, threading
 from halfseen.cli import main
-from halfseen.files.readers import database
+from halfseen._data.files.readers import database
 
 def wait(_):
     print("ready", flush=True)

@@ -10,7 +10,7 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 from test_files import opened, workbook
 
-from halfseen.files.readers.workbooks import FORMULA_ERRORS
+from halfseen._data.files.readers.workbooks import FORMULA_ERRORS
 
 WRITERS = {"dta": pyreadstat.write_dta, "sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}
 DAY, MOMENT = "2024-01-01", "2024-01-01 12:30:05.250000"

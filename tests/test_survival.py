@@ -9,9 +9,9 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 
 import halfseen
 from halfseen import datasets, effects, metrics, plot, policy, pu, uplift
+from halfseen._data.design import plain_design
 from halfseen.errors import DataWarning, InputError
 from halfseen.learners import LinearLearner
-from halfseen.linear.design import plain_design
 from halfseen.survival import Censored, hazards, survival_curves
 
 

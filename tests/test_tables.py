@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 
 import halfseen
 from halfseen import uplift
+from halfseen._data.tables.labels import read_arms, read_outcome
+from halfseen._data.tables.schema import learn_schema
 from halfseen.errors import DataWarning, InputError
-from halfseen.tables.labels import read_arms, read_outcome
-from halfseen.tables.schema import learn_schema
 
 NAN = np.nan
 

@@ -9,13 +9,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.objectives import Logistic, Squared
+from halfseen._engines.terms.basis import Basis
+from halfseen._engines.terms.fitting import fit_terms
+from halfseen._engines.terms.sampler import sample
 from halfseen.learners import LinearLearner
 from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsLearner
-from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import Logistic, Squared
-from halfseen.terms.basis import Basis
-from halfseen.terms.fitting import fit_terms
-from halfseen.terms.sampler import sample
 
 
 def design_of(X):

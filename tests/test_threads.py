@@ -11,8 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from halfseen import blas, partitions, uplift
-from halfseen.partitions import use_threads
+from halfseen import uplift
+from halfseen._parallel import blas, partitions
+from halfseen._parallel.partitions import use_threads
 
 V1 = "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
 

@@ -9,15 +9,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from halfseen import datasets, progress, uplift
+from halfseen import datasets, uplift
+from halfseen._base import progress
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.objectives import Logistic, Squared
+from halfseen._engines.trees.binning import learn_bins
+from halfseen._engines.trees.ensemble import Ensemble
+from halfseen._engines.trees.growing import Grower, Shape
+from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError
 from halfseen.learners import Boosting, make_learner
-from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import Logistic, Squared
-from halfseen.partitions import use_threads
-from halfseen.trees.binning import learn_bins
-from halfseen.trees.ensemble import Ensemble
-from halfseen.trees.growing import Grower, Shape
 
 
 def design_of(X):

@@ -12,10 +12,10 @@ from sklearn.model_selection import cross_val_score
 
 import halfseen
 from halfseen import datasets, effects, metrics, plot, policy, uplift
+from halfseen._causal.scenarios import stretched
 from halfseen.errors import DataWarning, InputError
 from halfseen.inference import from_std_error
 from halfseen.learners import Boosting
-from halfseen.trial.doubts import stretched
 from halfseen.underreported import (
     Underreported,
     UnderreportedUplift,

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from halfseen.version import VERSION
+from halfseen._base.version import VERSION
 
 if TYPE_CHECKING:
     from halfseen.analysis import analyze_pu, analyze_uplift, evaluate, score, target
@@ -28,7 +28,6 @@ _MODULES = (
     "analysis",
     "datasets",
     "display",
-    "drift",
     "effects",
     "errors",
     "explain",
@@ -53,7 +52,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     halfseen.errors.ModelFileError
         If the file is damaged, is not a model, or comes from a newer halfseen.
     """
-    from halfseen.loading import load_model
+    from halfseen._base.loading import load_model
 
     return load_model(path)
 
@@ -71,9 +70,9 @@ def open_table(path: str | os.PathLike[str], categorical: Iterable[str] = (), **
 
     Returns
     -------
-    halfseen.files.table.FileTable
+    A table whose ``table["name"]`` is a column, and whose ``table[["a", "b"]]`` is features.
     """
-    from halfseen.files.table import FileTable
+    from halfseen._data.files.table import FileTable
 
     return FileTable(path, categorical, **form)
 

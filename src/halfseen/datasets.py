@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.folds import generator
+from halfseen._data.encoder import learn_encoder
+from halfseen._data.tables.labels import read_labelled
+from halfseen._data.tables.vectors import require_same_index
+from halfseen._engines.objectives import logit, sigmoid
 from halfseen.errors import InputError
-from halfseen.folds import generator
-from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import logit, sigmoid
-from halfseen.tables.labels import read_labelled
-from halfseen.tables.vectors import require_same_index
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.settings import require_choice
+from halfseen._base.checks import require_choice
 
 _FRAME_MAKERS = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
 _MOST_ROWS_SHOWN = 25

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
 from halfseen.display import Figure
 from halfseen.errors import InputError
 

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow
 from sklearn.utils.validation import check_is_fitted
 
+from halfseen._base.estimator import Estimator
+from halfseen._base.loading import load_model
+from halfseen._parallel.dispatch.scoring import blank_row, on_one_thread
 from halfseen.errors import InputError, listed
-from halfseen.estimator import Estimator
-from halfseen.loading import load_model
-from halfseen.scale.scoring import blank_row, on_one_thread
 
 __all__ = ["score"]
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from halfseen._data.files.form import FileForm
+from halfseen._data.tables.text import level_text
 from halfseen.errors import InputError, nearest
-from halfseen.files.form import FileForm
-from halfseen.tables.text import level_text
 
 
 @dataclass(frozen=True)

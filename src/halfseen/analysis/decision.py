@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from halfseen._base.arrays import Array, State
+from halfseen._base.folds import sample_of
+from halfseen._causal.study import Study
+from halfseen._data.tables.text import level_text
+from halfseen._parallel.blocks import constant_like, look_up
 from halfseen.analysis.evidence import UpliftEvidence, within_overlap
-from halfseen.arrays import Array, State
-from halfseen.blocks import constant_like, look_up
-from halfseen.folds import sample_of
 from halfseen.inference import Estimate
 from halfseen.metrics import CrossFitted
 from halfseen.policy import PolicyValue
 from halfseen.policy.targeting import ProfitCurve, target_of
 from halfseen.policy.valuation import decide_and_value
 from halfseen.report.decision import decision_text
-from halfseen.tables.text import level_text
-from halfseen.trial.study import Study
 
 
 @dataclass(frozen=True)

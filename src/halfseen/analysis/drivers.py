@@ -6,14 +6,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from halfseen._base.arrays import Array
+from halfseen._base.results import ResultTable
+from halfseen._causal.study import Study
 from halfseen.analysis.evidence import UpliftEvidence
-from halfseen.arrays import Array
 from halfseen.explain.curves import curve_of, trial_evidence
 from halfseen.explain.segments import segments_of
 from halfseen.explain.shapley import OTHERS, importance_of
 from halfseen.explain.subject import subjects
-from halfseen.results import ResultTable
-from halfseen.trial.study import Study
 from halfseen.uplift import Segment, UpliftTree
 
 _MOST_CURVES = 3

@@ -7,6 +7,12 @@ from functools import partial
 from typing import Any
 
 from halfseen import metrics
+from halfseen._base.arrays import Array, State
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import read_known_labelling
+from halfseen._causal.study import read_study
+from halfseen._data.tables.labels import read_labels
+from halfseen._parallel.partitions import use_threads
 from halfseen.analysis.choices import ColumnChoice, LabelChoice, Run, TrialChoice
 from halfseen.analysis.evidence import UpliftEvidence
 from halfseen.analysis.notes import collected_notes
@@ -16,16 +22,10 @@ from halfseen.analysis.results import Analysis, finished
 from halfseen.analysis.saving import EVALUATION_FILES, check_outputs
 from halfseen.analysis.selection import Selection
 from halfseen.analysis.trial_columns import TrialColumns
-from halfseen.arrays import Array, State
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
-from halfseen.labelled import read_known_labelling
-from halfseen.partitions import use_threads
 from halfseen.report.pu import score_report
 from halfseen.report.uplift import evidence_report
-from halfseen.results import ResultTable
-from halfseen.tables.labels import read_labels
-from halfseen.trial.study import read_study
 
 
 @dataclass(frozen=True)

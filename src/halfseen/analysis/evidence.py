@@ -7,7 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from halfseen.arrays import State
+from halfseen._base.arrays import State
+from halfseen._base.results import ResultTable
+from halfseen._causal.overlap import Overlap, overlap_of
+from halfseen._causal.study import Study
+from halfseen._data.tables.text import level_text
 from halfseen.effects.average import effect_of
 from halfseen.inference import Estimate
 from halfseen.metrics import CrossFitted
@@ -16,10 +20,6 @@ from halfseen.metrics.curves import UpliftCurve, curve_of, top_effect
 from halfseen.metrics.rank_effects import difference, rank_effect
 from halfseen.metrics.ranking import rank_arms
 from halfseen.metrics.verdict import Verdict, verdicts_of
-from halfseen.results import ResultTable
-from halfseen.tables.text import level_text
-from halfseen.trial.overlap import Overlap, overlap_of
-from halfseen.trial.study import Study
 
 
 @dataclass(frozen=True)

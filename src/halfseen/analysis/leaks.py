@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.folds import sampled
-from halfseen.tables.columns import Column
-from halfseen.tables.text import is_present
+from halfseen._base.arrays import Array
+from halfseen._base.folds import sampled
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.text import is_present
 
 # The share of the outcome's variance that no feature known beforehand explains alone.
 _GIVEN_AWAY = 0.9

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from halfseen._base.progress import stage
 from halfseen.errors import InputError, warn
-from halfseen.progress import stage
 
 _FLAGS = "all-features|allow-drift|case-control|observational|overwrite|scar|underreported"
 _PROSE = "and|are|as|cannot|for|goes|if|in|instead|is|names|needs|or|to|with|would"

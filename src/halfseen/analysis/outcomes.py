@@ -8,18 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._data.files.spelling import split_list
+from halfseen._data.tables.columns import Column, recode
+from halfseen._data.tables.labels import (
+    Labels,
+    is_continuous,
+    label_key,
+    read_labels,
+    require_no_dash,
+)
+from halfseen._data.tables.text import holds_numbers, level_text
 from halfseen.analysis.choices import FollowUpChoice, RecordingChoice, TrialChoice
 from halfseen.analysis.evidence import Goal
 from halfseen.analysis.selection import Selection
-from halfseen.arrays import Array
 from halfseen.errors import InputError, listed, nearest, warn
-from halfseen.files.spelling import split_list
-from halfseen.settings import require_choice
 from halfseen.survival import Censored
 from halfseen.survival.censored import read_times
-from halfseen.tables.columns import Column, recode
-from halfseen.tables.labels import Labels, is_continuous, label_key, read_labels, require_no_dash
-from halfseen.tables.text import holds_numbers, level_text
 from halfseen.underreported import Underreported
 
 

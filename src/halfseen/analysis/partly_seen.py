@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._causal.study import Study
+from halfseen._causal.trial import Trial
+from halfseen._data.tables.text import level_text
 from halfseen.effects.average import effect_of
 from halfseen.effects.estimands import Effect
 from halfseen.survival import Censored
 from halfseen.survival.curves import curves_of
-from halfseen.tables.text import level_text
-from halfseen.trial.data import Trial
-from halfseen.trial.study import Study
 from halfseen.underreported import Sensitivity, UnderreportedUplift
 from halfseen.underreported.audits import audit_plan
 from halfseen.underreported.sensitivity import sensitivity_of

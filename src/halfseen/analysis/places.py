@@ -11,10 +11,10 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from halfseen._data.files.datafile import DataFile
+from halfseen._parallel.blocks import Store, block_lengths, blockwise, is_large, local_store
 from halfseen.analysis.choices import Run
-from halfseen.blocks import Store, block_lengths, blockwise, is_large, local_store
 from halfseen.errors import InputError
-from halfseen.files.datafile import DataFile
 
 Job = TypeVar("Job", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ def may_use_cluster(job: Job) -> Job:
         if run.scheduler is None:
             return job(run, *args)
         try:
-            from halfseen.scale.workers import connect, despite_losses
+            from halfseen._parallel.dispatch.workers import connect, despite_losses
         except ImportError:
             raise InputError("--scheduler needs Dask.", 'Install "halfseen[dask]".') from None
         with connect(run.scheduler) as client:
@@ -58,7 +58,7 @@ def opened(run: Run, needing_memory: str | None = None) -> Iterator[DataFile]:
         elif is_large(data.n_rows):
             store = local_store(data.n_rows)
             if run.client:
-                from halfseen.scale.workers import hosts_for
+                from halfseen._parallel.dispatch.workers import hosts_for
 
                 lengths = block_lengths(data.n_rows)
                 store = Store(
@@ -73,7 +73,7 @@ def worked_out(run: Run, data: DataFile, job: Callable[[], Result]) -> Result:
     """The job's result. With a cluster, a file too small to share out goes to one worker."""
     if run.client is None or is_large(data.n_rows):
         return job()
-    from halfseen.scale.workers import on_worker
+    from halfseen._parallel.dispatch.workers import on_worker
 
     return on_worker(run.client, job)
 

@@ -10,6 +10,17 @@ import numpy as np
 from sklearn.base import clone
 
 from halfseen import metrics, pu
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_choice
+from halfseen._base.folds import N_FOLDS, cross_fit, folds_for_scores, random_folds
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import read_audit, read_labelling
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.labels import read_labelled, read_labels
+from halfseen._data.tables.text import level_text
+from halfseen._data.tables.vectors import read_label_propensity
+from halfseen._engines.objectives import hidden_probability
+from halfseen._parallel.partitions import use_threads
 from halfseen.analysis.choices import ColumnChoice, LabelChoice, Run
 from halfseen.analysis.notes import collected_notes
 from halfseen.analysis.places import may_use_cluster, opened, worked_out
@@ -17,20 +28,9 @@ from halfseen.analysis.pu_evidence import PUEvidence
 from halfseen.analysis.results import Analysis, finished
 from halfseen.analysis.saving import FIT_FILES, check_outputs
 from halfseen.analysis.selection import Selection
-from halfseen.arrays import Array, State
 from halfseen.errors import InputError, listed, warn
-from halfseen.folds import N_FOLDS, cross_fit, folds_for_scores, random_folds
 from halfseen.inference import Estimate
-from halfseen.labelled import read_audit, read_labelling
-from halfseen.objectives import hidden_probability
-from halfseen.partitions import use_threads
 from halfseen.report.pu import pu_report
-from halfseen.results import ResultTable
-from halfseen.settings import require_choice
-from halfseen.tables.columns import Column
-from halfseen.tables.labels import read_labelled, read_labels
-from halfseen.tables.text import level_text
-from halfseen.tables.vectors import read_label_propensity
 
 METHODS: dict[str, Any] = {
     "auto": pu.AutoPU,

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from halfseen._base.arrays import Array
+from halfseen._base.folds import sample_of
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._engines.objectives import hidden_probability
 from halfseen.analysis.drivers import leading_features
-from halfseen.arrays import Array
 from halfseen.explain.curves import curve_of, label_evidence
 from halfseen.explain.segments import segments_of
 from halfseen.explain.shapley import importance_of
 from halfseen.explain.subject import subjects
-from halfseen.folds import sample_of
 from halfseen.inference import Estimate
-from halfseen.labelled import Labelled
-from halfseen.linear.design import Design
-from halfseen.objectives import hidden_probability
 from halfseen.pu import HiddenPositives, hidden_positives
 from halfseen.pu.auto.prior import is_narrow
-from halfseen.results import ResultTable
 
 # Drivers that move a chance by less than this share of its mean are not worth a picture.
 _LEAST_IMPORTANCE = 0.02

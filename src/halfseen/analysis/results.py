@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from halfseen._base.arrays import Array, State
+from halfseen._base.outputs import atomic_path
+from halfseen._base.version import VERSION
+from halfseen._parallel.blocks import stored
 from halfseen.analysis.choices import Run
 from halfseen.analysis.notes import in_python_terms, pass_on
 from halfseen.analysis.saving import save_results
-from halfseen.arrays import Array, State
-from halfseen.blocks import stored
 from halfseen.display import Result, rows_html
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
-from halfseen.outputs import atomic_path
-from halfseen.version import VERSION
 
 if TYPE_CHECKING:
     from halfseen.policy import Targeting

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from halfseen._base.arrays import Array
+from halfseen._base.outputs import copy_permissions, existing_file, making_folder, replacing
+from halfseen._data.files.writing import separator_for, write_in_place, write_table
 from halfseen.analysis.choices import Run
-from halfseen.arrays import Array
 from halfseen.errors import InputError
-from halfseen.files.writing import separator_for, write_in_place, write_table
-from halfseen.outputs import copy_permissions, existing_file, making_folder, replacing
 
 if TYPE_CHECKING:
     from halfseen.analysis.results import Analysis

@@ -13,20 +13,20 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from halfseen._base.estimator import Estimator
+from halfseen._base.loading import load_model
+from halfseen._data.drift import FAR_VALUES
+from halfseen._data.files.datafile import DataFile
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.schema import Schema
+from halfseen._parallel.partitions import use_threads
 from halfseen.analysis.choices import ColumnChoice, Run
 from halfseen.analysis.notes import collected_notes
 from halfseen.analysis.places import may_use_cluster, opened, worked_out
 from halfseen.analysis.results import Rows, lasting
 from halfseen.analysis.saving import check_outputs, write_rows
 from halfseen.analysis.selection import Selection
-from halfseen.drift import FAR_VALUES
 from halfseen.errors import InputError, warn
-from halfseen.estimator import Estimator
-from halfseen.files.datafile import DataFile
-from halfseen.loading import load_model
-from halfseen.partitions import use_threads
-from halfseen.tables.columns import Column
-from halfseen.tables.schema import Schema
 
 
 @may_use_cluster

@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from halfseen._base.arrays import Array
+from halfseen._data.files.datafile import DataFile
+from halfseen._data.files.spelling import split_list
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.dates import read_date
+from halfseen._data.tables.hashing import hashes
+from halfseen._data.tables.labels import read_labels
+from halfseen._data.tables.numerals import looks_like_number
+from halfseen._data.tables.reading import DATE, Reading
+from halfseen._data.tables.schema import learn_schema
+from halfseen._data.tables.text import is_present
+from halfseen._data.tables.vectors import read_weights
+from halfseen._parallel.blocks import Blocked
 from halfseen.analysis.choices import ColumnChoice
 from halfseen.analysis.leaks import gives_away
-from halfseen.arrays import Array
-from halfseen.blocks import Blocked
 from halfseen.errors import DataWarning, InputError, listed, nearest, warn
-from halfseen.files.datafile import DataFile
-from halfseen.files.spelling import split_list
-from halfseen.tables.columns import Column
-from halfseen.tables.dates import read_date
-from halfseen.tables.hashing import hashes
-from halfseen.tables.labels import read_labels
-from halfseen.tables.numerals import looks_like_number
-from halfseen.tables.reading import DATE, Reading
-from halfseen.tables.schema import learn_schema
-from halfseen.tables.text import is_present
-from halfseen.tables.vectors import read_weights
 
 _OUTPUT_NAMES = {
     "row",

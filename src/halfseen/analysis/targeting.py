@@ -11,6 +11,12 @@ from typing import Any
 import numpy as np
 
 from halfseen import policy
+from halfseen._base.arrays import Array
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.labels import label_key
+from halfseen._data.tables.reading import DATE
+from halfseen._data.tables.schema import positions_of
+from halfseen._data.tables.text import level_text
 from halfseen.analysis.choices import (
     ColumnChoice,
     FollowUpChoice,
@@ -26,16 +32,10 @@ from halfseen.analysis.saving import write_rows
 from halfseen.analysis.scoring import features_for, file_for, id_for, model_for, require_no_drift
 from halfseen.analysis.selection import Selection
 from halfseen.analysis.trial_columns import TrialColumns
-from halfseen.arrays import Array
 from halfseen.errors import InputError, ModelFileError, listed, warn
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import by_arm
 from halfseen.report.targeting import targeting_in_words
-from halfseen.tables.columns import Column
-from halfseen.tables.labels import label_key
-from halfseen.tables.reading import DATE
-from halfseen.tables.schema import positions_of
-from halfseen.tables.text import level_text
 
 _SLOPE_SPREAD = 0.5
 _OUTCOME_OPTION = re.compile(r"--(audited|control|event|good|horizon|positive|record)")
@@ -230,6 +230,6 @@ def _calibrated_gain(
 
 
 def _believable(slope: float, error: float) -> tuple[float, float]:
-    """Nearly equal scores have a wild slope; it is drawn towards the range from 0 to 1."""
+    """Nearly equal scores have an erratic slope; it is drawn towards the range from 0 to 1."""
     trust = _SLOPE_SPREAD**2 / (_SLOPE_SPREAD**2 + error**2)
     return max(0.5 + trust * (slope - 0.5), 0.0), error * trust**0.5

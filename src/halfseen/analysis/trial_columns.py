@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from halfseen._base.arrays import Array
+from halfseen._causal.randomisation import arm_predictors
+from halfseen._causal.study import read_study
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.labels import read_labels
+from halfseen._data.tables.text import level_text
 from halfseen.analysis.choices import TrialChoice
 from halfseen.analysis.outcomes import read_outcome_columns
 from halfseen.analysis.selection import Selection
-from halfseen.arrays import Array
 from halfseen.errors import InputError, warn
-from halfseen.tables.columns import Column
-from halfseen.tables.labels import read_labels
-from halfseen.tables.text import level_text
-from halfseen.trial.randomisation import arm_predictors
-from halfseen.trial.study import read_study
 
 
 @dataclass

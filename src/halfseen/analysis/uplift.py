@@ -8,6 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_choice
+from halfseen._base.folds import folds_for_scores, sampled
+from halfseen._causal.study import Study
+from halfseen._causal.trial import Trial
+from halfseen._parallel.partitions import use_threads
 from halfseen.analysis.choices import ColumnChoice, Run, TrialChoice
 from halfseen.analysis.decision import Decision
 from halfseen.analysis.drivers import Drivers
@@ -19,18 +25,12 @@ from halfseen.analysis.results import Analysis, finished
 from halfseen.analysis.saving import FIT_FILES, check_outputs
 from halfseen.analysis.selection import Selection
 from halfseen.analysis.trial_columns import TrialColumns
-from halfseen.arrays import Array, State
 from halfseen.effects.diagnostics import Balance, balance_of
 from halfseen.errors import InputError
-from halfseen.folds import folds_for_scores, sampled
 from halfseen.inference import Estimate, critical_value
 from halfseen.learners import Boosting
 from halfseen.metrics import CrossFitted
-from halfseen.partitions import use_threads
 from halfseen.report.uplift import uplift_report
-from halfseen.settings import require_choice
-from halfseen.trial.data import Trial
-from halfseen.trial.study import Study
 from halfseen.underreported import UnderreportedUplift
 from halfseen.uplift import (
     AutoUplift,
@@ -204,7 +204,7 @@ def _check_money(value: float | None, cost: float) -> None:
 
 def _even(found: Estimate, trial: Trial) -> State:
     """``target`` goes by the standard error, which must reach a lopsided interval's far end."""
-    if trial.doubts is None:
+    if trial.scenarios is None:
         return found.to_dict()
     reach = max(found.high - found.estimate, found.estimate - found.low)
     return found.to_dict() | {"std_error": reach / critical_value(found.level)}

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from halfseen import datasets
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._data.files.writing import write_table
 from halfseen.analysis.choices import Run
 from halfseen.analysis.saving import FIT_FILES, check_outputs
-from halfseen.arrays import Array
 from halfseen.cli.printing import say
-from halfseen.files.writing import write_table
-from halfseen.settings import require_choice
 
 _ROWS = 20_000
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from halfseen.files.form import FileForm
+from halfseen._data.files.form import FileForm
 
 _HELP = {
     "sheet": ("NAME", "A workbook's sheet."),

@@ -7,7 +7,7 @@ import sys
 import textwrap
 from typing import Any
 
-from halfseen.progress import line_cleared
+from halfseen._base.progress import line_cleared
 
 
 def say(text: str, stream: Any = None) -> None:

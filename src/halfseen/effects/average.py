@@ -7,7 +7,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._causal.score import Score
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._causal.trial import Trial
+from halfseen._parallel.dispatch import scalable, whole_rows_for
+from halfseen._parallel.partitions import use_threads
 from halfseen.effects.estimands import (
     ESTIMANDS,
     SCALES,
@@ -19,12 +25,6 @@ from halfseen.effects.estimands import (
 )
 from halfseen.effects.matching import matched_score
 from halfseen.errors import InputError, listed
-from halfseen.partitions import use_threads
-from halfseen.scale import scalable, whole_rows_for
-from halfseen.settings import require_choice
-from halfseen.trial.data import Trial
-from halfseen.trial.score import Score
-from halfseen.trial.study import StudyOptions, read_study
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
 _LIMITED = {"horvitz-thompson": ["ate"], "matching": ["ate", "att", "atc"]}
@@ -66,7 +66,7 @@ def average_effect(
     caliper : for matching, the farthest match in standard deviations of the propensity's logit
     arm : the treated arm to compare, where there are several
     level : the confidence level
-    **options : see :class:`halfseen.trial.study.StudyOptions`
+    **options : see :class:`halfseen.effects.StudyOptions`
 
     Returns
     -------

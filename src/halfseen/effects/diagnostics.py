@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.results import ResultTable
+from halfseen._causal.overlap import Overlap, overlap_of
+from halfseen._causal.study import Study, read_study
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._data.tables.columns import read_column
+from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
-from halfseen.linear.design import Design
-from halfseen.partitions import use_threads
-from halfseen.results import ResultTable
-from halfseen.tables.columns import read_column
-from halfseen.trial.data import Trial
-from halfseen.trial.overlap import Overlap, overlap_of
-from halfseen.trial.study import Study, read_study
 
 _LEAST_VARIANCE = 1e-6
 
@@ -52,7 +52,7 @@ class Balance(Result):
 def balance(X: Any, treatment: Any, **options: Any) -> Balance:
     """Compare the arms' features. Unlike the estimators, it reports a flawed design, not refuses.
 
-    The options are those of :class:`halfseen.trial.study.StudyOptions`.
+    The options are those of :class:`halfseen.effects.StudyOptions`.
     """
     no_outcome = np.zeros(len(read_column(treatment, "treatment")))
     given: Any = options | {"X": X}

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._causal.score import Score
+from halfseen._causal.trial import Contrast, Trial
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
-from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.score import Score
 
 # From a row's chance of treatment and its arm: how much rows like it count, and the score a.
 _TILTS: dict[str, Callable[[Array, Array], tuple[Array, Array]]] = {

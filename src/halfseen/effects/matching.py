@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._causal.score import Score
+from halfseen._causal.trial import Trial
+from halfseen._causal.units import Units
 from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
-from halfseen.trial.data import Trial
-from halfseen.trial.score import Score
-from halfseen.trial.units import Units
 
 _SHARE_TO_WARN = 0.05
 

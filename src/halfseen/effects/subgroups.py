@@ -8,22 +8,22 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.results import ResultTable
+from halfseen._causal.score import Score
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._causal.trial import Contrast, Trial
+from halfseen._causal.units import FEWEST_ROWS, Units
+from halfseen._data.tables.columns import Column, read_column
+from halfseen._data.tables.labels import read_labels
+from halfseen._data.tables.parsing import as_numbers
+from halfseen._data.tables.table import read_table
+from halfseen._data.tables.text import holds_numbers
+from halfseen._data.tables.vectors import require_length
+from halfseen._parallel.partitions import use_threads
 from halfseen.effects.average import effect_of
 from halfseen.errors import InputError, listed, warn
 from halfseen.inference import holm
-from halfseen.partitions import use_threads
-from halfseen.results import ResultTable
-from halfseen.tables.columns import Column, read_column
-from halfseen.tables.labels import read_labels
-from halfseen.tables.parsing import as_numbers
-from halfseen.tables.table import read_table
-from halfseen.tables.text import holds_numbers
-from halfseen.tables.vectors import require_length
-from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.score import Score
-from halfseen.trial.study import StudyOptions, read_study
-from halfseen.trial.units import FEWEST_ROWS, Units
 
 MOST_SUBGROUPS = 1000
 _MOST_VALUES_KEPT = 8

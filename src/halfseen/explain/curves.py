@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import Labelled, read_labelling
+from halfseen._causal.scenarios import allowing_for, at_ends
+from halfseen._causal.score import Score
+from halfseen._causal.study import Study, read_study
+from halfseen._causal.units import Units
+from halfseen._data.design import FLAG, LEVEL, Design
+from halfseen._data.encoder import Encoder
+from halfseen._data.knots import FEWEST_OUTLIERS
+from halfseen._data.tables.schema import positions_of
+from halfseen._data.tables.vectors import require_length
 from halfseen.errors import InputError
 from halfseen.explain.subject import one_or_all, subjects
 from halfseen.inference import Estimate, effective_size
-from halfseen.labelled import Labelled, read_labelling
-from halfseen.linear.design import FLAG, LEVEL, Design
-from halfseen.linear.encoder import Encoder
-from halfseen.linear.knots import FEWEST_OUTLIERS
 from halfseen.pu.base import PUEstimator
-from halfseen.results import ResultTable
-from halfseen.tables.schema import positions_of
-from halfseen.tables.vectors import require_length
-from halfseen.trial.doubts import allowing_for, at_ends
-from halfseen.trial.score import Score
-from halfseen.trial.study import Study, read_study
-from halfseen.trial.units import Units
 
 _MOST_KNOTS = 7
 _MOST_LEVELS = 12

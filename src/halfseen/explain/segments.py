@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.folds import shared_draws
+from halfseen._base.results import ResultTable
+from halfseen._data.design import Design
+from halfseen._data.encoder import Encoder
+from halfseen._engines.trees.binning import learn_bins
+from halfseen._engines.trees.conditions import conditions_of, joined
+from halfseen._engines.trees.ensemble import Ensemble
+from halfseen._engines.trees.growing import Grower, Shape
 from halfseen.explain.subject import one_or_all, subjects
-from halfseen.folds import shared_draws
-from halfseen.linear.design import Design
-from halfseen.linear.encoder import Encoder
-from halfseen.results import ResultTable
-from halfseen.trees.binning import learn_bins
-from halfseen.trees.conditions import conditions_of, joined
-from halfseen.trees.ensemble import Ensemble
-from halfseen.trees.growing import Grower, Shape
 
 _LEAST_SHARE = 0.05
 # A split must account for this share of the variance of the predictions.

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.folds import spread_rows
+from halfseen._base.results import ResultTable
+from halfseen._data.design import Design
 from halfseen.display import Result, rows_html
 from halfseen.errors import InputError
 from halfseen.explain.subject import Predict, one_or_all, subjects
-from halfseen.folds import spread_rows
-from halfseen.linear.design import Design
-from halfseen.results import ResultTable
 
 OTHERS = "(other features)"
 _MOST_PLAYERS = 15

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._base.estimator import Estimator
+from halfseen._data.design import Design
+from halfseen._data.tables.labels import Labels
 from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
-from halfseen.estimator import Estimator
-from halfseen.linear.design import Design
 from halfseen.pu.base import PUEstimator
-from halfseen.settings import require_choice
-from halfseen.tables.labels import Labels
 
 Predict = Callable[[Design], Array]
 Result = TypeVar("Result")

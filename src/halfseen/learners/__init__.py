@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from halfseen.arrays import State
+from halfseen._base.arrays import State
+from halfseen._data.design import Layout
+from halfseen._engines.objectives import Link
+from halfseen._engines.terms.model import TermSum
+from halfseen._engines.terms.pool import TermPrior
+from halfseen._engines.trees.ensemble import Ensemble
 from halfseen.learners.base import Learner, Model
 from halfseen.learners.boosted import BoostedLearner, BoostedModel, Boosting
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.linear import LinearLearner, LinearModel
 from halfseen.learners.terms import OUTCOME_PRIOR, TermsLearner, TermsModel
-from halfseen.linear.design import Layout
-from halfseen.objectives import Link
-from halfseen.terms.model import TermSum
-from halfseen.terms.pool import Prior
-from halfseen.trees.ensemble import Ensemble
 
 __all__ = [
     "Boosting",
@@ -42,7 +42,9 @@ def make_learner(
     return ForeignLearner(estimator, random_state, balances)
 
 
-def flexible_learner(estimator: Any, random_state: Any, prior: Prior = OUTCOME_PRIOR) -> Learner:
+def flexible_learner(
+    estimator: Any, random_state: Any, prior: TermPrior = OUTCOME_PRIOR
+) -> Learner:
     """Our terms engine with this prior where ``estimator`` is None, or else the estimator."""
     if estimator is None:
         return TermsLearner(random_state, prior)

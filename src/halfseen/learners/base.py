@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from halfseen.arrays import Array
-from halfseen.linear.design import Design
-from halfseen.objectives import Objective
+from halfseen._base.arrays import Array
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Objective
 
 
 class Model(Protocol):

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from halfseen.arrays import Array, State
-from halfseen.blocks import constant_like
-from halfseen.folds import generator
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_flag
+from halfseen._base.folds import generator
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Objective
+from halfseen._engines.trees.boosting import Schedule, boost, refit_leaves
+from halfseen._engines.trees.ensemble import Ensemble
+from halfseen._engines.trees.growing import Shape
+from halfseen._parallel.blocks import constant_like
 from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
-from halfseen.linear.design import Design
-from halfseen.objectives import Objective
-from halfseen.settings import require_flag
-from halfseen.trees.boosting import Schedule, boost, refit_leaves
-from halfseen.trees.ensemble import Ensemble
-from halfseen.trees.growing import Shape
 
 # After so many refits the trees are kept and only their leaves move, or EM would never settle.
 _REFITS_WITH_NEW_TREES = 15

@@ -15,15 +15,15 @@ from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.folds import generator, spread_rows
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Link, Objective
 from halfseen.errors import InputError, listed, warn
-from halfseen.folds import generator, spread_rows
 from halfseen.learners.base import Model
 from halfseen.learners.foreign_input import declare_categories, input_for
 from halfseen.learners.reweighting import reweighting_setting
 from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsLearner
-from halfseen.linear.design import Design
-from halfseen.objectives import Link, Objective
 
 _PROBE_ROWS = 150
 _MOST_BAGS = 10

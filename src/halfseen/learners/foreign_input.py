@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from halfseen.arrays import Array
-from halfseen.linear.design import FLAG, LEVEL, NUMBER, Design
-from halfseen.linear.encoder import MOST_EXACT_SPARSE
+from halfseen._base.arrays import Array
+from halfseen._data.design import FLAG, LEVEL, NUMBER, Design
+from halfseen._data.encoder import MOST_EXACT_SPARSE
 
 # Tree libraries work in single precision, and refuse a number that overflows it.
 _LARGEST = 1e30

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.blocks import Blocked
-from halfseen.linear.design import Design
-from halfseen.linear.fitting import check_penalty, fit_linear, warn_if_unconverged
-from halfseen.linear.problem import Inverse, Problem
-from halfseen.linear.solver import minimise
-from halfseen.objectives import Link, Objective
+from halfseen._base.arrays import Array, State
+from halfseen._data.design import Design
+from halfseen._engines.linear.fitting import check_penalty, fit_linear, warn_if_unconverged
+from halfseen._engines.linear.problem import Inverse, Problem
+from halfseen._engines.linear.solver import minimise
+from halfseen._engines.objectives import Link, Objective
+from halfseen._parallel.blocks import Blocked
 
 # Below this share of rows in use, copying them costs less than passing over the others.
 _SHARE_WORTH_COPYING = 0.6

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._data.design import Design
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.objectives import Logistic, sigmoid
 from halfseen.learners.base import Learner
 from halfseen.learners.linear import LinearLearner
-from halfseen.linear.design import Design
-from halfseen.linear.problem import Problem
-from halfseen.objectives import Logistic, sigmoid
 
 _MOST_TRACKED_CELLS = 1_000_000
 # Margins closer than this to the optimum are at it, as far as rounding lets one tell.

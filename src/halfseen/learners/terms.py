@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.folds import generator
+from halfseen._base.arrays import Array, State
+from halfseen._base.folds import generator
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Link, Objective
+from halfseen._engines.terms.basis import Basis
+from halfseen._engines.terms.fitting import fit_terms
+from halfseen._engines.terms.model import TermSum
+from halfseen._engines.terms.pool import TermPrior
+from halfseen._engines.trees.binning import can_bin
 from halfseen.learners.linear import LinearLearner, LinearModel, screened
-from halfseen.linear.design import Design
-from halfseen.objectives import Link, Objective
-from halfseen.terms.basis import Basis
-from halfseen.terms.fitting import fit_terms
-from halfseen.terms.model import TermSum
-from halfseen.terms.pool import Prior
-from halfseen.trees.binning import can_bin
 
-OUTCOME_PRIOR = Prior(persistence=0.9, largest=2.0, room=120)
-EFFECT_PRIOR = Prior(persistence=0.6, largest=0.5, room=80)
+OUTCOME_PRIOR = TermPrior(persistence=0.9, largest=2.0, room=120)
+EFFECT_PRIOR = TermPrior(persistence=0.6, largest=0.5, room=80)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class TermsModel:
 class TermsLearner:
     """A sparse sum of lines, bends, steps and their pairs; linear for a wide sparse matrix."""
 
-    def __init__(self, random_state: Any, prior: Prior = OUTCOME_PRIOR) -> None:
+    def __init__(self, random_state: Any, prior: TermPrior = OUTCOME_PRIOR) -> None:
         self._seed, self._prior = int(generator(random_state).integers(2**63)), prior
 
     def fit(

@@ -8,17 +8,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from halfseen._base.checks import require_count
+from halfseen._base.results import ResultTable
+from halfseen._causal.score import Score
+from halfseen._causal.study import StudyOptions
+from halfseen._causal.trial import Trial
+from halfseen._parallel.dispatch import scalable
+from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.metrics.ranking import Ranking, judge_scores
-from halfseen.partitions import use_threads
-from halfseen.results import ResultTable
-from halfseen.scale import scalable
-from halfseen.settings import require_count
-from halfseen.trial.data import Trial
-from halfseen.trial.score import Score
-from halfseen.trial.study import StudyOptions
 
 
 @dataclass(frozen=True)

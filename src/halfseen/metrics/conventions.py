@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._base.folds import random_folds
+from halfseen._causal.score import Score
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._causal.units import Units
 from halfseen.errors import InputError
-from halfseen.folds import random_folds
 from halfseen.inference import Estimate
 from halfseen.metrics.scores import indexed_parts, read_scores
-from halfseen.settings import require_choice
-from halfseen.trial.score import Score
-from halfseen.trial.study import StudyOptions, read_study
-from halfseen.trial.units import Units
 
 _JACKKNIFE_GROUPS = 20
 

@@ -9,16 +9,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_count
+from halfseen._causal.scenarios import stretched_bounds
+from halfseen._causal.study import StudyOptions
+from halfseen._parallel.dispatch import scalable
+from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
-from halfseen.partitions import use_threads
-from halfseen.scale import scalable
-from halfseen.settings import require_count
-from halfseen.trial.doubts import stretched_bounds
-from halfseen.trial.study import StudyOptions
 
 MOST_POINTS = 1001
 _BAND_DRAWS = 4000
@@ -56,7 +56,7 @@ class UpliftCurve(Result):
         return self.fraction * self.gain[-1]
 
     def stretched(self, others: list[list[UpliftCurve]]) -> UpliftCurve:
-        """See :func:`halfseen.trial.doubts.stretched`."""
+        """See :func:`halfseen._causal.scenarios.stretched`."""
         (low, high), band = (
             stretched_bounds(self, others, ("gain", f"{kind}low", f"{kind}high"), self.level)
             for kind in ("", "band_")

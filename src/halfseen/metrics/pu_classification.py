@@ -12,25 +12,25 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.blocks import Blocked, aligned, each_block, look_up
-from halfseen.display import Result
-from halfseen.errors import InputError
-from halfseen.inference import Estimate
-from halfseen.labelled import read_known_labelling, read_labelling
-from halfseen.metrics.ranking import block_of_rows
-from halfseen.metrics.ties import without_rounding
-from halfseen.objectives import label_log_likelihoods
-from halfseen.results import ResultTable
-from halfseen.scale import scalable
-from halfseen.settings import require_count
-from halfseen.tables.vectors import (
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_count
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import read_known_labelling, read_labelling
+from halfseen._causal.score import Score
+from halfseen._causal.units import Units
+from halfseen._data.tables.vectors import (
     positive_column,
     read_numbers,
     read_probabilities,
 )
-from halfseen.trial.score import Score
-from halfseen.trial.units import Units
+from halfseen._engines.objectives import label_log_likelihoods
+from halfseen._parallel.blocks import Blocked, aligned, each_block, look_up
+from halfseen._parallel.dispatch import scalable
+from halfseen.display import Result
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
+from halfseen.metrics.ranking import block_of_rows
+from halfseen.metrics.ties import without_rounding
 
 
 class PUOptions(TypedDict, total=False):

@@ -7,18 +7,18 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
-from halfseen.arrays import Array
-from halfseen.blocks import look_up
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._causal.score import Score
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._causal.trial import Trial
+from halfseen._parallel.blocks import look_up
+from halfseen._parallel.dispatch import scalable, whole_rows_for
+from halfseen._parallel.partitions import use_threads
 from halfseen.inference import Estimate
 from halfseen.metrics.conventions import qini_by_convention
 from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
 from halfseen.metrics.scores import indexed_parts
-from halfseen.partitions import use_threads
-from halfseen.scale import scalable, whole_rows_for
-from halfseen.settings import require_choice
-from halfseen.trial.data import Trial
-from halfseen.trial.score import Score
-from halfseen.trial.study import StudyOptions, read_study
 
 
 @use_threads(-1)
@@ -48,7 +48,7 @@ def qini(
     level : the confidence level
     convention : {"scikit-uplift", "causalml", "jaroszewicz"}, optional
         Gives the number that goes by this name elsewhere, with a jackknife interval.
-    **options : see :class:`halfseen.trial.study.StudyOptions`
+    **options : see :class:`halfseen.effects.StudyOptions`
 
     Returns
     -------

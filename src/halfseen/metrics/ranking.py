@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from halfseen.arrays import Array
-from halfseen.blocks import Blocked, look_up, summed
+from halfseen._base.arrays import Array
+from halfseen._causal.scenarios import allowing_for
+from halfseen._causal.score import Corrections, Score
+from halfseen._causal.study import Study, StudyOptions, read_study
+from halfseen._causal.trial import Contrast, Trial
+from halfseen._causal.units import Support
+from halfseen._parallel.blocks import Blocked, look_up, summed
 from halfseen.inference import Estimate, cross_fitting_factor
 from halfseen.metrics.scores import Scores, indexed_parts, narrow_classes, read_scores
-from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.doubts import allowing_for
-from halfseen.trial.score import Corrections, Score
-from halfseen.trial.study import Study, StudyOptions, read_study
-from halfseen.trial.units import Support
 
 Result = TypeVar("Result")
 

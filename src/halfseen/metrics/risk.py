@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.errors import InputError
-from halfseen.inference import Estimate
-from halfseen.labelled import read_known_labelling
-from halfseen.scale import scalable
-from halfseen.settings import require_choice
-from halfseen.tables.labels import read_labelled
-from halfseen.tables.vectors import (
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._causal.labelled import read_known_labelling
+from halfseen._data.tables.labels import read_labelled
+from halfseen._data.tables.vectors import (
     positive_column,
     read_label_propensity,
     read_probabilities,
     read_weights,
     require_same_index,
 )
+from halfseen._parallel.dispatch import scalable
+from halfseen.errors import InputError
+from halfseen.inference import Estimate
 
 LOSSES = ("absolute", "squared", "log")
 _SMALLEST_PROBABILITY = 1e-15

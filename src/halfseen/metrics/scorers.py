@@ -15,17 +15,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_count
+from halfseen._base.folds import random_folds
+from halfseen._causal.partly_seen import PartlySeen
+from halfseen._data.tables.columns import read_column
+from halfseen._data.tables.labels import is_continuous, label_key, read_arms, read_labels
+from halfseen._data.tables.vectors import read_groups, require_length, require_same_index
 from halfseen.errors import InputError, listed
-from halfseen.folds import random_folds
 from halfseen.metrics.pu_classification import pu_auc
 from halfseen.metrics.rank_effects import autoc, qini
 from halfseen.metrics.risk import pu_risk
-from halfseen.settings import require_count
-from halfseen.tables.columns import read_column
-from halfseen.tables.labels import is_continuous, label_key, read_arms, read_labels
-from halfseen.tables.vectors import read_groups, require_length, require_same_index
-from halfseen.trial.partly_seen import PartlySeen
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class TrialKFold(BaseEstimator):
     ) -> Iterator[tuple[Array, Array]]:
         """The positions of the training rows and of the held-out rows, for each fold."""
         require_same_index(X=X, y=y, groups=groups, treatment=treatment)
-        outcome = read_column(y.strata() if isinstance(y, PartlySeen) else y, "y")
+        outcome = read_column(y.fold_strata() if isinstance(y, PartlySeen) else y, "y")
         require_count("n_splits", self.n_splits, 2, most=len(outcome))
         strata = np.zeros(len(outcome), int)
         if not is_continuous(outcome):

@@ -9,13 +9,13 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.blocks import Blocked, WholeRows, look_up, rowwise
+from halfseen._base.arrays import Array
+from halfseen._base.folds import spread_rows
+from halfseen._data.tables.labels import label_key
+from halfseen._data.tables.vectors import read_groups, read_numbers, require_same_index
+from halfseen._parallel.blocks import Blocked, WholeRows, look_up, rowwise
 from halfseen.errors import InputError, listed
-from halfseen.folds import spread_rows
 from halfseen.metrics.ties import without_rounding
-from halfseen.tables.labels import label_key
-from halfseen.tables.vectors import read_groups, read_numbers, require_same_index
 
 _CLASS_BOUNDS = 2**15
 

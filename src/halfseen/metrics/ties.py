@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.blocks import rowwise
-from halfseen.folds import spread_rows
+from halfseen._base.arrays import Array
+from halfseen._base.folds import spread_rows
+from halfseen._parallel.blocks import rowwise
 
 # The widest relative error of rounding, and the fewest rows of a tie. In single precision two or
 # three scores come as near by chance.

@@ -8,14 +8,14 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._parallel.dispatch import scalable
+from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.inference import Estimate, holm
 from halfseen.metrics.rank_effects import qini_terms, rank_effect
 from halfseen.metrics.ranking import Ranking, rank_arms
 from halfseen.metrics.scores import indexed_parts
-from halfseen.partitions import use_threads
-from halfseen.scale import scalable
-from halfseen.trial.study import StudyOptions, read_study
 
 _POWER = 0.8
 

@@ -20,9 +20,9 @@ from halfseen.plot.style import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from halfseen._base.results import ResultTable
     from halfseen.metrics import PUCurve
     from halfseen.pu import HiddenPositives
-    from halfseen.results import ResultTable
 
 
 def roc_curve(curve: PUCurve, ax: Axes | None = None) -> Axes:

@@ -22,8 +22,8 @@ from halfseen.plot.style import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from halfseen._base.results import ResultTable
     from halfseen.effects import Balance
-    from halfseen.results import ResultTable
     from halfseen.survival import SurvivalCurve
 
 _MOST_BALANCE_ROWS = 12

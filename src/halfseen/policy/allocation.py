@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
 
 _MOST_FILLS = 20
 

@@ -8,17 +8,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.folds import N_FOLDS, generator, random_folds
+from halfseen._causal.study import Study, StudyOptions, read_study
+from halfseen._data.tables.vectors import read_weights, require_same_index
+from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.errors import InputError
-from halfseen.folds import N_FOLDS, generator, random_folds
 from halfseen.inference import Estimate
 from halfseen.metrics.scores import by_arm, indexed_parts, read_scores
-from halfseen.partitions import use_threads
 from halfseen.policy.allocation import Steps, at_arm, plan_steps
 from halfseen.policy.valuation import PolicyScores, PolicyValue, read_money
-from halfseen.tables.vectors import read_weights, require_same_index
-from halfseen.trial.study import Study, StudyOptions, read_study
 
 _CURVE_POINTS = 21
 
@@ -110,7 +110,7 @@ def target(
     y, treatment : (n,) outcomes and arms of these rows, if they come from a trial
         The gain is then measured, with an interval. The effects must have been predicted
         without these rows, or be CrossFitted.
-    **options : see :class:`halfseen.trial.study.StudyOptions`
+    **options : see :class:`halfseen.effects.StudyOptions`
         Rows with equal scores are taken in an order drawn from ``random_state``.
     """
     inputs = {"uplift": indexed_parts(uplift), "value": value, "cost": cost}
@@ -236,7 +236,10 @@ def _measured(
     curve: ProfitCurve, steps: Steps, judge: PolicyScores, random: np.random.Generator, level: float
 ) -> ProfitCurve:
     trial = judge.trial
-    total, folds = trial.weight.sum(), random_folds(trial.strata(), trial.groups, N_FOLDS, random)
+    total, folds = (
+        trial.weight.sum(),
+        random_folds(trial.fold_strata(), trial.groups, N_FOLDS, random),
+    )
 
     def chances_at(budget: Any) -> list[Array]:
         return _chances(steps, steps.taken(steps.affordable(budget)), len(trial.arms), len(trial))

@@ -9,19 +9,19 @@ from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.blocks import aligned
+from halfseen._base.arrays import Array
+from halfseen._causal.scenarios import allowing_for, at_ends
+from halfseen._causal.score import Score
+from halfseen._causal.study import Study, StudyOptions, read_study
+from halfseen._causal.trial import Contrast, Trial
+from halfseen._data.tables.columns import read_column, recode
+from halfseen._data.tables.labels import label_key, read_labels
+from halfseen._data.tables.vectors import require_finite, require_length
+from halfseen._parallel.blocks import aligned
+from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError, listed
 from halfseen.inference import Estimate, cross_fitting_factor
 from halfseen.metrics.scores import CrossFitted, by_arm, indexed_parts, read_scores
-from halfseen.partitions import use_threads
-from halfseen.tables.columns import read_column, recode
-from halfseen.tables.labels import label_key, read_labels
-from halfseen.tables.vectors import require_finite, require_length
-from halfseen.trial.data import Contrast, Trial
-from halfseen.trial.doubts import allowing_for, at_ends
-from halfseen.trial.score import Score
-from halfseen.trial.study import Study, StudyOptions, read_study
 
 Result = TypeVar("Result")
 
@@ -153,7 +153,7 @@ def policy_value(
     value : what one unit of the outcome is worth; negative where the outcome is bad
     cost : what treating one row costs
         Each is a number, one a row, a dict of those by arm, or an (n, treated arms) array.
-    **options : see :class:`halfseen.trial.study.StudyOptions`
+    **options : see :class:`halfseen.effects.StudyOptions`
     """
     study = read_study(y, treatment, options, policy=indexed_parts(policy), value=value, cost=cost)
     return decide_and_value(study, policy, value, cost, level)[1]

@@ -9,21 +9,21 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import Labelled, read_labelling
+from halfseen._data.design import Design
+from halfseen._data.encoder import MOST_EXACT_SPARSE, learn_encoder
+from halfseen._data.tables.schema import positions_of
+from halfseen._engines.linear.fitting import warn_if_unconverged
+from halfseen._engines.linear.penalty import design_effect
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.linear.solver import minimise
+from halfseen._engines.objectives import Labelling, Squared, label_log_likelihoods, sigmoid
+from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
-from halfseen.labelled import Labelled, read_labelling
-from halfseen.linear.design import Design
-from halfseen.linear.encoder import MOST_EXACT_SPARSE, learn_encoder
-from halfseen.linear.fitting import warn_if_unconverged
-from halfseen.linear.penalty import design_effect
-from halfseen.linear.problem import Problem
-from halfseen.linear.solver import minimise
-from halfseen.objectives import Labelling, Squared, label_log_likelihoods, sigmoid
-from halfseen.partitions import use_threads
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.likelihood import fit_labels
-from halfseen.results import ResultTable
-from halfseen.tables.schema import positions_of
 
 _SLIGHT_PENALTY = 0.1
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_count
+from halfseen._base.folds import N_FOLDS, generator, random_folds
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design, plain_design
+from halfseen._engines.linear.fitting import fit_linear
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.objectives import Labelling, Logistic, logit, sigmoid
 from halfseen.errors import InputError
-from halfseen.folds import N_FOLDS, generator, random_folds
-from halfseen.labelled import Labelled
 from halfseen.learners import flexible_learner
-from halfseen.linear.design import Design, plain_design
-from halfseen.linear.fitting import fit_linear
-from halfseen.linear.problem import Problem
-from halfseen.objectives import Labelling, Logistic, logit, sigmoid
 from halfseen.pu.scar import SCAREstimator
-from halfseen.settings import require_count
 
 _FEWEST_DRAWN = 100
 

@@ -7,24 +7,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from halfseen.arrays import Array, State
-from halfseen.errors import warn
-from halfseen.estimator import Estimator
-from halfseen.inference import Estimate
-from halfseen.labelled import Labelled, read_labelling
-from halfseen.learners import models_from_state
-from halfseen.linear.design import Design, Layout
-from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import hidden_probability, label_log_likelihoods
-from halfseen.scale import row_by_row, scalable_fit
-from halfseen.tables.labels import read_labelled
-from halfseen.tables.schema import positions_of
-from halfseen.tables.vectors import (
+from halfseen._base.arrays import Array, State
+from halfseen._base.estimator import Estimator
+from halfseen._causal.labelled import Labelled, read_labelling
+from halfseen._data.design import Design, Layout
+from halfseen._data.encoder import learn_encoder
+from halfseen._data.tables.labels import read_labelled
+from halfseen._data.tables.schema import positions_of
+from halfseen._data.tables.vectors import (
     read_probabilities,
     read_weights,
     require_length,
     require_same_index,
 )
+from halfseen._engines.objectives import hidden_probability, label_log_likelihoods
+from halfseen._parallel.dispatch import row_by_row, scalable_fit
+from halfseen.errors import warn
+from halfseen.inference import Estimate
+from halfseen.learners import models_from_state
 
 
 class PUEstimator(ClassifierMixin, Estimator):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.folds import generator
-from halfseen.labelled import Labelled
+from halfseen._base.folds import generator
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Labelling
+from halfseen._engines.trees.boosting import boost
+from halfseen._engines.trees.ensemble import Ensemble
 from halfseen.learners.boosted import BoostedModel, boosting_plan
-from halfseen.linear.design import Design
-from halfseen.objectives import Labelling
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
-from halfseen.trees.boosting import boost
-from halfseen.trees.ensemble import Ensemble
 
 
 class BoostedSAR(ModelPair):

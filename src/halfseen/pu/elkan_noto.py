@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from halfseen.arrays import Array
-from halfseen.labelled import Labelled
+from halfseen._base.arrays import Array
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Logistic
 from halfseen.learners import flexible_learner
-from halfseen.linear.design import Design
-from halfseen.objectives import Logistic
 from halfseen.pu.label_frequency import held_out_chances
 from halfseen.pu.scar import SCAREstimator
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.labelled import Labelled
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_count, require_flag, require_share
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._engines.linear.fitting import warn_unconverged
+from halfseen._engines.linear.solver import ridge_part
+from halfseen._engines.objectives import Logistic, hidden_probability, label_log_likelihoods
 from halfseen.learners import Learner, LinearLearner, LinearModel, make_learner
-from halfseen.linear.design import Design
-from halfseen.linear.fitting import warn_unconverged
-from halfseen.linear.solver import ridge_part
-from halfseen.objectives import Logistic, hidden_probability, label_log_likelihoods
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.pu.weighted import fit_weighted_risk
-from halfseen.settings import require_count, require_flag, require_share
 
 _WINDOW = 10
 # The refit divides by estimated propensities, and one near zero would swamp the other rows.

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.display import Result
-from halfseen.inference import Estimate, from_std_error
-from halfseen.labelled import read_labelling, require_possible_propensities
-from halfseen.objectives import hidden_probability
-from halfseen.settings import require_count
-from halfseen.tables.vectors import (
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_count
+from halfseen._causal.labelled import read_labelling, require_possible_propensities
+from halfseen._data.tables.vectors import (
     positive_column,
     read_label_propensity,
     read_probabilities,
     require_finite,
 )
+from halfseen._engines.objectives import hidden_probability
+from halfseen.display import Result
+from halfseen.inference import Estimate, from_std_error
 
 
 @dataclass(frozen=True)

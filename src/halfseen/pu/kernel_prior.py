@@ -11,11 +11,11 @@ from scipy.optimize import nnls
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import euclidean_distances
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._parallel.partitions import run_all
 from halfseen.inference import Estimate, from_std_error
-from halfseen.labelled import Labelled
-from halfseen.linear.design import Design
-from halfseen.partitions import run_all
 
 _MOST_ROWS = 600
 _LANDMARKS = 150

@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.folds import N_FOLDS, cross_fit, generator, random_folds, shared_draws
+from halfseen._base.arrays import Array
+from halfseen._base.folds import N_FOLDS, cross_fit, generator, random_folds, shared_draws
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Logistic
+from halfseen._engines.trees.binning import learn_bins
+from halfseen._engines.trees.growing import Grower, Shape
 from halfseen.inference import Estimate, critical_value, effective_size, from_std_error
-from halfseen.labelled import Labelled
 from halfseen.learners import Learner
-from halfseen.linear.design import Design
-from halfseen.objectives import Logistic
 from halfseen.pu.auto.blend import fit_blend
 from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.auto.prior import prior_of
 from halfseen.pu.kernel_prior import kernel_frequency
 from halfseen.pu.likelihood import LEVEL
-from halfseen.trees.binning import learn_bins
-from halfseen.trees.growing import Grower, Shape
 
 METHODS = ("auto", "likelihood", "best-bin", "tice", "kernel", "elkan-noto")
 # Garg and others' slack and chance of failure.

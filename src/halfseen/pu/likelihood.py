@@ -13,20 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.inference import Estimate, critical_value, effective_size
-from halfseen.labelled import Labelled
-from halfseen.learners import LinearModel
-from halfseen.linear.design import Design, plain_design
-from halfseen.linear.fitting import fit_linear, fits_without_folds
-from halfseen.linear.penalty import (
+from halfseen._base.arrays import Array
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design, plain_design
+from halfseen._engines.linear.fitting import fit_linear, fits_without_folds
+from halfseen._engines.linear.penalty import (
     design_effect,
     folds_by_content,
     uniform_penalty,
 )
-from halfseen.linear.problem import Inverse, Problem
-from halfseen.linear.solver import PINNED, Solution, minimise, ridge_part, scale_penalty
-from halfseen.objectives import Labelling, Link, logit, sigmoid
+from halfseen._engines.linear.problem import Inverse, Problem
+from halfseen._engines.linear.solver import PINNED, Solution, minimise, ridge_part, scale_penalty
+from halfseen._engines.objectives import Labelling, Link, logit, sigmoid
+from halfseen.inference import Estimate, critical_value, effective_size
+from halfseen.learners import LinearModel
 
 LEVEL = 0.95
 # Up to this standard error of the level, the likelihood is close to quadratic.

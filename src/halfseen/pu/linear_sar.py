@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from halfseen.labelled import Labelled
-from halfseen.linear.design import Design
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import fit_labels
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.labelled import Labelled
+from halfseen._base.arrays import Array, State
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
 from halfseen.learners import flexible_learner, make_learner
-from halfseen.linear.design import Design
 from halfseen.pu.label_frequency import held_out_chances
 from halfseen.pu.scar import SCAREstimator
 from halfseen.pu.weighted import fit_weighted_risk

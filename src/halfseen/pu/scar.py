@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_choice, require_flag
+from halfseen._base.folds import N_FOLDS
+from halfseen._causal.labelled import Labelled, read_labelling, require_possible_prior
+from halfseen._data.design import Design
+from halfseen._data.encoder import learn_encoder
+from halfseen._engines.objectives import hidden_probability
+from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError
-from halfseen.folds import N_FOLDS
 from halfseen.inference import Estimate, from_std_error
-from halfseen.labelled import Labelled, read_labelling, require_possible_prior
 from halfseen.learners import flexible_learner, models_from_state
-from halfseen.linear.design import Design
-from halfseen.linear.encoder import learn_encoder
-from halfseen.objectives import hidden_probability
-from halfseen.partitions import use_threads
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.label_frequency import METHODS, held_out_chances, label_frequency
-from halfseen.settings import require_choice, require_flag
 
 
 @use_threads(-1)

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_count
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design, Layout, level_design
+from halfseen._data.encoder import MOST_EXACT_SPARSE
 from halfseen.errors import InputError, listed
 from halfseen.inference import Estimate
-from halfseen.labelled import Labelled
 from halfseen.learners import models_from_state
-from halfseen.linear.design import Design, Layout, level_design
-from halfseen.linear.encoder import MOST_EXACT_SPARSE
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
-from halfseen.settings import require_count
 
 MOST_STRATA = 1000
 _FEWEST_MEAN_ROWS = 20

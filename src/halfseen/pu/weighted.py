@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.labelled import Labelled, read_known_labelling
+from halfseen._base.arrays import Array
+from halfseen._causal.labelled import Labelled, read_known_labelling
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Logistic, PropensityWeightedLogistic
 from halfseen.learners import Learner, LinearLearner, Model, make_learner
-from halfseen.linear.design import Design
-from halfseen.objectives import Logistic, PropensityWeightedLogistic
 from halfseen.pu.base import ModelPair
 
 

@@ -13,7 +13,7 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from halfseen.arrays import State
+from halfseen._base.arrays import State
 
 
 @dataclass(frozen=True)

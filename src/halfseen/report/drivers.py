@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from halfseen import plot
+from halfseen._base.results import ResultTable
 from halfseen.report import Section
 from halfseen.report.wording import count, percent, signed, with_interval
-from halfseen.results import ResultTable
 from halfseen.uplift import UpliftTree
 
 if TYPE_CHECKING:

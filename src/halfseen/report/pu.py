@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from halfseen import plot
+from halfseen._base.results import ResultTable
 from halfseen.report import Report, Section
 from halfseen.report.wording import count, in_sentence, percent, sample_note, with_interval
-from halfseen.results import ResultTable
 
 if TYPE_CHECKING:
     from halfseen.analysis.evaluation import ScoreFindings

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from halfseen import policy
+from halfseen._data.tables.text import level_text
 from halfseen.inference import Estimate
 from halfseen.report.wording import amount, count, in_sentence
-from halfseen.tables.text import level_text
 
 
 def targeting_in_words(

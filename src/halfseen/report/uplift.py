@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from halfseen import plot
+from halfseen._data.tables.text import level_text
 from halfseen.report import Report, Section
 from halfseen.report.decision import decision_section, decision_text
 from halfseen.report.design import design_sections
@@ -24,7 +25,6 @@ from halfseen.report.wording import (
     signed,
     with_interval,
 )
-from halfseen.tables.text import level_text
 
 if TYPE_CHECKING:
     from halfseen.analysis.evidence import ArmEvidence, UpliftEvidence

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._causal.partly_seen import PartlySeen
+from halfseen._causal.trial import Measure, Trial
+from halfseen._data.design import Design
+from halfseen._data.tables.columns import read_column
+from halfseen._data.tables.labels import Outcome, read_labels, read_outcome
+from halfseen._data.tables.parsing import holds_dates
+from halfseen._data.tables.vectors import read_numbers, require_finite, require_length
 from halfseen.errors import InputError, listed, row_name, warn
-from halfseen.linear.design import Design
-from halfseen.settings import require_choice
 from halfseen.survival.hazards import fit_hazard
-from halfseen.tables.columns import read_column
-from halfseen.tables.labels import Outcome, read_labels, read_outcome
-from halfseen.tables.parsing import holds_dates
-from halfseen.tables.vectors import read_numbers, require_finite, require_length
-from halfseen.trial.data import Measure, Trial
-from halfseen.trial.partly_seen import PartlySeen
 
 _MEASURES = ("survival", "risk", "restricted_mean")
 # Forecasts are updated at so many times. More would only take a little noise away.
@@ -141,7 +141,7 @@ def pseudo_outcomes(
     design: Design | None,
     groups: Array | None,
 ) -> Array:
-    """For one arm's rows, sorted by time: stand-ins for surviving, or for the time survived.
+    """For one arm's rows, sorted by time: pseudo-outcomes for surviving, or for the time survived.
 
     Each starts from a forecast of the outcome and adds every later correction that was seen,
     divided by the chance of still being followed then. That is unbiased if the model of
@@ -171,8 +171,8 @@ def pseudo_outcomes(
         through = np.exp((events.cumulative[start] - events.cumulative[stop]) * events.risk)
         forecast = if_event + through * (later - if_event)
         result[beyond] += (later[beyond] - forecast[beyond]) * inverse_chance(stop, beyond)
-        surprise = is_known[within] * (outcome[within] - forecast[within])
-        result[within] += surprise * inverse_chance(slot[within], within)
+        residual = is_known[within] * (outcome[within] - forecast[within])
+        result[within] += residual * inverse_chance(slot[within], within)
         later = forecast
     return result + later
 

@@ -7,13 +7,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._causal.trial import Trial
 from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.survival.censored import Censored, read_times
 from halfseen.survival.hazards import fit_hazard
-from halfseen.trial.data import Trial
-from halfseen.trial.study import StudyOptions, read_study
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from halfseen.arrays import Array, Rows
+from halfseen._base.arrays import Array, Rows
+from halfseen._causal.flexible import can_bend
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Poisson
 from halfseen.learners import LinearLearner
 from halfseen.learners.terms import TermsLearner
-from halfseen.linear.design import Design
-from halfseen.objectives import Poisson
-from halfseen.trial.flexible import can_bend
 
 _FEWEST_EVENTS = 10
 _ROUNDS = 4
@@ -20,7 +20,7 @@ _ROUNDS = 4
 _ROUNDS_WITH_TERMS = (1, 3)
 # Fewer events cannot show a curve.
 _FEWEST_TO_BEND = 30
-# One row with a wild feature must not take over every risk set that it is in.
+# One row with an outlying feature must not take over every risk set that it is in.
 _LARGEST_LOG_RISK = 6.0
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_share
+from halfseen._causal.scenarios import SCENARIO_LEVEL
+from halfseen._causal.study import StudyOptions, read_study
+from halfseen._causal.trial import Trial
 from halfseen.errors import InputError
 from halfseen.inference import critical_value, effective_size
-from halfseen.settings import require_share
-from halfseen.trial.data import Trial
-from halfseen.trial.doubts import DOUBT_LEVEL
-from halfseen.trial.study import StudyOptions, read_study
 from halfseen.underreported.footing import FEWEST_AUDITS, read_records
 
 # With fewer finds than this, or fewer blanks, an audit's own spread is too small a guide.
@@ -20,7 +20,7 @@ _FEW_FINDS = 20
 
 
 def audited_outcome(trial: Trial, audit: Array, guess: Array) -> tuple[Array, list[list[Array]]]:
-    """A stand-in for the true outcome, and the doubts that small audits leave.
+    """A pseudo-outcome for the true outcome, and the scenarios that small audits leave.
 
     Each unrecorded row gets its ``guess``, and the audited ones add the guess's error for all
     the rows that they stand for. A poor guess adds noise but no bias, and the audit's own error
@@ -113,7 +113,7 @@ def _allocate(spread: Array, pool: Array, room: float) -> Array:
 
 def _beyond_wald(found: float, size: float) -> Array:
     """What Wilson's interval for a share adds to the plain one, below and above."""
-    z = critical_value(DOUBT_LEVEL)
+    z = critical_value(SCENARIO_LEVEL)
     plain = z**2 * found * (1 - found) / size
     centre = (found + z**2 / (2 * size)) / (1 + z**2 / size)
     half = np.sqrt(plain + z**4 / (4 * size**2)) / (1 + z**2 / size)

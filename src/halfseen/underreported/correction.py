@@ -1,4 +1,4 @@
-"""From records to a stand-in for the true outcome, with the doubts that come with it."""
+"""From records to a pseudo-outcome for the true outcome, with the scenarios that come with it."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from halfseen.arrays import Array
-from halfseen.folds import spread_rows
+from halfseen._base.arrays import Array
+from halfseen._base.folds import spread_rows
+from halfseen._causal.labelled import read_labelling
+from halfseen._causal.scenarios import SCENARIO_LEVEL
+from halfseen._causal.trial import Measure, Trial
+from halfseen._engines.linear.penalty import design_effect
+from halfseen._engines.objectives import hidden_probability, sigmoid
 from halfseen.inference import critical_value
-from halfseen.labelled import read_labelling
-from halfseen.linear.penalty import design_effect
-from halfseen.objectives import hidden_probability, sigmoid
 from halfseen.pu.likelihood import fit_labels
-from halfseen.trial.data import Measure, Trial
-from halfseen.trial.doubts import DOUBT_LEVEL
 from halfseen.underreported.audits import audited_outcome
 from halfseen.underreported.footing import Footing
 from halfseen.underreported.joint import JointFit, arm_weights
 
 TRUE_OUTCOME = Measure("true_outcome")
-_MOST_SLOPE_DOUBTS = 12
-# A slope that was shrunk away may still be there: doubt allows it a standard deviation of 1/2.
+_MOST_SLOPE_SCENARIOS = 12
+# A slope that was shrunk away may still be there: it is allowed a standard deviation of 1/2.
 _MOST_PENALTY = 4.0
 # An arm's true rate is open where the ends of its range are further apart than this factor.
 _WIDE_OPEN = 1.5
@@ -35,32 +35,32 @@ def corrected(
 ) -> Trial:
     """The trial of the true outcome. ``fit`` is None where there are no features.
 
-    ``with_slopes`` adds the doubts about how recording varies within an arm, which move
+    ``with_slopes`` adds the scenarios about how recording varies within an arm, which move
     rankings but not averages.
     """
-    doubts: list[list[Array]] = []
+    scenarios: list[list[Array]] = []
     n_bounds = 0
     if footing.rate is not None:
         outcome = trial.outcome / footing.rate
     elif footing.audit is not None:
-        outcome, doubts = audited_outcome(trial, footing.audit, _hidden_chance(trial, fit))
+        outcome, scenarios = audited_outcome(trial, footing.audit, _hidden_chance(trial, fit))
     else:
         # Each record stands for 1 / e outcomes: those that the ceiling demands, and a hidden rest.
         least = trial.outcome / (1 if footing.ceiling is None else footing.ceiling[trial.arm])
         hidden = least * (1e-12 if fit is None else _odds_against(_own(fit, trial)))
-        outcome, doubts = least + hidden, _level_doubts(trial, footing, fit, least, hidden)
+        outcome, scenarios = least + hidden, _level_scenarios(trial, footing, fit, least, hidden)
         # A known ratio leaves one level, and complete records at its end are no rarity.
-        if footing.ceiling is not None and doubts and np.array_equal(doubts[0][0], least):
+        if footing.ceiling is not None and scenarios and np.array_equal(scenarios[0][0], least):
             n_bounds = 1
         if fit is not None and with_slopes:
-            doubts += _slope_doubts(trial, fit, least, hidden)
-    versions = np.array(doubts, np.float32) if doubts else None
+            scenarios += _slope_scenarios(trial, fit, least, hidden)
+    versions = np.array(scenarios, np.float32) if scenarios else None
     true = replace(trial, outcome=outcome, positive=None, measure=TRUE_OUTCOME)
-    return replace(true, doubts=versions, n_bounds=n_bounds)
+    return replace(true, scenarios=versions, n_bounds=n_bounds)
 
 
 def is_weak(trial: Trial) -> bool:
-    """Whether the doubts of a corrected trial leave some arm's true rate wide open."""
+    """Whether the scenarios of a corrected trial leave some arm's true rate wide open."""
     ranges = ([arm_means(trial, end.outcome) for end in ends] for ends in trial.versions())
     return any((high > _WIDE_OPEN * low).any() for low, high in ranges)
 
@@ -84,7 +84,7 @@ def _hidden_chance(trial: Trial, fit: JointFit | None) -> Array:
     return hidden_probability(outcome, sigmoid(_own(fit, trial)), trial.outcome)
 
 
-def _level_doubts(
+def _level_scenarios(
     trial: Trial, footing: Footing, fit: JointFit | None, least: Array, hidden: Array
 ) -> list[list[Array]]:
     """The hidden part, scaled so that an arm's true rate reaches the ends of its range."""
@@ -125,17 +125,19 @@ def _true_rate_range(fit: JointFit, trial: Trial, arm: int, fitted: float) -> Ar
     return np.array([rate.low, rate.high])
 
 
-def _slope_doubts(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> list[list[Array]]:
+def _slope_scenarios(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> list[list[Array]]:
     """The hidden part, moved between the rows of each arm as far as the slopes of e allow."""
-    rest, doubts = arm_means(trial, hidden), []
+    rest, scenarios = arm_means(trial, hidden), []
     for step in _slope_steps(fit, trial.groups):
         pairs = zip(fit.models, fit.problem.spans, strict=True)
         moved = replace(fit, models=[replace(model, parameters=step[s]) for model, s in pairs])
         change = _own(moved, trial)
         ends = [hidden * _odds_against(sign * change) for sign in (-1, 1)]
         scales = [rest / np.maximum(arm_means(trial, end), 1e-300) for end in ends]
-        doubts.append([least + end * by[trial.arm] for end, by in zip(ends, scales, strict=True)])
-    return doubts
+        scenarios.append(
+            [least + end * by[trial.arm] for end, by in zip(ends, scales, strict=True)]
+        )
+    return scenarios
 
 
 def _slope_steps(fit: JointFit, groups: Array | None) -> Array:
@@ -154,8 +156,8 @@ def _slope_steps(fit: JointFit, groups: Array | None) -> Array:
     penalty[slopes] = np.minimum(penalty[slopes], _MOST_PENALTY * noise)
     inverse = problem.curvature(parameters, may_sample=True).inverse(penalty)
     exact, rest = inverse.curvature.exact, inverse.curvature.rest
-    steps = np.zeros((min(len(slopes), _MOST_SLOPE_DOUBTS), problem.n_parameters))
-    if len(slopes) <= _MOST_SLOPE_DOUBTS:
+    steps = np.zeros((min(len(slopes), _MOST_SLOPE_SCENARIOS), problem.n_parameters))
+    if len(slopes) <= _MOST_SLOPE_SCENARIOS:
         steps[np.arange(len(slopes)), slopes] = 1
         covariance = np.array([inverse.times(unit)[slopes] for unit in steps])
         values, vectors = np.linalg.eigh(covariance)
@@ -165,4 +167,4 @@ def _slope_steps(fit: JointFit, groups: Array | None) -> Array:
         steps[:, exact] = linalg.solve_triangular(inverse.root, draws[:, exact].T, "T", True).T
         steps[:, rest] = draws[:, rest] * np.sqrt(inverse.reciprocal)
         steps[:, np.setdiff1d(np.arange(problem.n_parameters), slopes)] = 0
-    return steps * np.sqrt(noise) * critical_value(DOUBT_LEVEL)
+    return steps * np.sqrt(noise) * critical_value(SCENARIO_LEVEL)

@@ -7,21 +7,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.folds import generator
+from halfseen._causal.study import Study
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._data.tables.labels import read_arms
+from halfseen._data.tables.schema import positions_of
+from halfseen._data.tables.vectors import require_length
+from halfseen._engines.objectives import sigmoid
+from halfseen._engines.trees.boosting import boost
 from halfseen.effects.average import effect_of
 from halfseen.effects.estimands import Effect
 from halfseen.errors import InputError, warn
-from halfseen.folds import generator
 from halfseen.learners import Boosting, models_from_state
 from halfseen.learners.boosted import BoostedModel, boosting_plan
-from halfseen.linear.design import Design
-from halfseen.objectives import sigmoid
-from halfseen.tables.labels import read_arms
-from halfseen.tables.schema import positions_of
-from halfseen.tables.vectors import require_length
-from halfseen.trees.boosting import boost
-from halfseen.trial.data import Trial
-from halfseen.trial.study import Study
 from halfseen.underreported.correction import TRUE_OUTCOME, arm_means, corrected, is_weak
 from halfseen.underreported.footing import FOOTINGS, Footing
 from halfseen.underreported.joint import JointFit, arm_logits, fit_joint, models_of_rates

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._causal.labelled import read_audit
+from halfseen._causal.trial import Trial
+from halfseen._data.tables.labels import Outcome, read_outcome
+from halfseen._data.tables.vectors import read_probabilities
 from halfseen.errors import InputError, listed, row_name
 from halfseen.inference import effective_size
-from halfseen.labelled import read_audit
 from halfseen.metrics.scores import by_arm
-from halfseen.tables.labels import Outcome, read_outcome
-from halfseen.tables.vectors import read_probabilities
-from halfseen.trial.data import Trial
 
 FOOTINGS = {
     "rates": "the recording rates given",

@@ -13,13 +13,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from halfseen.arrays import Array, Rows
+from halfseen._base.arrays import Array, Rows
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.linear.fitting import fit_linear
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.objectives import (
+    AuditedLabelling,
+    Labelling,
+    Link,
+    Logistic,
+    Objective,
+    logit,
+)
 from halfseen.learners import LinearLearner, LinearModel
-from halfseen.linear.design import Design
-from halfseen.linear.fitting import fit_linear
-from halfseen.linear.problem import Problem
-from halfseen.objectives import AuditedLabelling, Labelling, Link, Logistic, Objective, logit
-from halfseen.trial.data import Trial
 from halfseen.underreported.footing import Footing
 
 # Where the data cannot tell an effect from a gap in recording, these share it between the two:

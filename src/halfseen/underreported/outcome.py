@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from halfseen._causal.partly_seen import PartlySeen
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._data.tables.labels import Outcome
+from halfseen._data.tables.schema import positions_of
 from halfseen.errors import InputError
-from halfseen.linear.design import Design
-from halfseen.tables.labels import Outcome
-from halfseen.tables.schema import positions_of
-from halfseen.trial.data import Trial
-from halfseen.trial.partly_seen import PartlySeen
 from halfseen.underreported.correction import corrected
 from halfseen.underreported.footing import Footing, read_footing, read_records
 from halfseen.underreported.joint import fit_joint
@@ -46,7 +46,7 @@ class Underreported(PartlySeen):
 
     per_row = ("recorded", "recording_rate", "audited")
 
-    def strata(self) -> Any:
+    def fold_strata(self) -> Any:
         return self.recorded
 
     def seen(self, pos_label: Any) -> Outcome:

@@ -9,16 +9,16 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import optimize
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_share
+from halfseen._base.results import ResultTable
+from halfseen._causal.study import Study, StudyOptions, read_study
+from halfseen._data.tables.vectors import read_numbers
+from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.effects.average import effect_score
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
-from halfseen.partitions import use_threads
-from halfseen.results import ResultTable
-from halfseen.settings import require_share
-from halfseen.tables.vectors import read_numbers
-from halfseen.trial.study import Study, StudyOptions, read_study
 from halfseen.underreported.footing import read_records
 
 _POINTS = 21

@@ -7,18 +7,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.estimator import Estimator
+from halfseen._causal.overlap import Overlap, Purpose, overlap_of
+from halfseen._causal.overlap_model import fit_overlap_model
+from halfseen._causal.study import Study, StudyOptions, read_study
+from halfseen._causal.trial import Measure, Trial
+from halfseen._data.design import Design
+from halfseen._data.tables.text import level_text
+from halfseen._parallel.dispatch import row_by_row, scalable_fit
 from halfseen.errors import InputError
-from halfseen.estimator import Estimator
 from halfseen.learners import Learner, make_learner, models_from_state
-from halfseen.linear.design import Design
 from halfseen.metrics import qini_scorer
-from halfseen.scale import row_by_row, scalable_fit
-from halfseen.tables.text import level_text
-from halfseen.trial.data import Measure, Trial
-from halfseen.trial.overlap import Overlap, Purpose, overlap_of
-from halfseen.trial.overlap_model import fit_overlap_model
-from halfseen.trial.study import Study, StudyOptions, read_study
 
 _PER_ROW = ("treatment", "propensity", "sample_weight")
 
@@ -94,7 +94,7 @@ class UpliftEstimator(Estimator):
         X : (n, features) array, sparse matrix or table, known before treatment
         y : (n,) outcomes, binary or continuous
         treatment : (n,) arms
-        sample_weight, groups, propensity : see :class:`halfseen.trial.study.StudyOptions`
+        sample_weight, groups, propensity : see :class:`halfseen.effects.StudyOptions`
         """
         with self._fitting():
             self._fit_study(self._read_study(X, y, treatment, sample_weight, groups, propensity))

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.folds import generator
+from halfseen._base.arrays import Array
+from halfseen._base.folds import generator
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
 from halfseen.learners.boosted import BoostedLearner
-from halfseen.linear.design import Design
-from halfseen.trial.data import Trial
 from halfseen.uplift.base import ModelPerArm
 from halfseen.uplift.residuals import residuals_by_arm
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.linear.design import Design
-from halfseen.objectives import Logistic, Objective, Squared
-from halfseen.trial.data import Trial
+from halfseen._base.arrays import Array
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Logistic, Objective, Squared
 from halfseen.uplift.base import ModelPerArm
 
 

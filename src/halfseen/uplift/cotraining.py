@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_count, require_flag
+from halfseen._base.folds import random_folds
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design, plain_design
+from halfseen._engines.objectives import Objective, sigmoid
 from halfseen.errors import InputError
-from halfseen.folds import random_folds
 from halfseen.learners import Learner, LinearLearner
-from halfseen.linear.design import Design, plain_design
-from halfseen.objectives import Objective, sigmoid
-from halfseen.settings import require_count, require_flag
-from halfseen.trial.data import Trial
 from halfseen.uplift.base import ModelPerArm
 from halfseen.uplift.class_transform import transformed_objective
 from halfseen.uplift.cotraining_loop import CHOOSERS, WORKING_SETS, Loop
@@ -141,7 +141,7 @@ class CoTraining(ModelPerArm):
         return picks, model, [_intercept(slope * margins, real), slope]
 
     def _rehearse(self, learner: Learner, design: Design, pair: Trial, start: Any) -> _Rehearsal:
-        folds = random_folds(pair.strata(), pair.groups, _N_FOLDS, self.random_state)
+        folds = random_folds(pair.fold_strata(), pair.groups, _N_FOLDS, self.random_state)
         used = range(1 if len(pair) >= _ROWS_FOR_ONE_FOLD else _N_FOLDS)
         training = [replace(pair, weight=pair.weight * (folds != fold)) for fold in used]
         loops = [Loop(learner, design, part, self.batch_size, start) for part in training]
@@ -182,13 +182,13 @@ class _Rehearsal:
         A later round must win by more than the standard error of the difference.
         """
         real = self.real.take(np.concatenate(self.held_out))
-        surprise = real.weight * (real.target - real.mean_target())
+        residual = real.weight * (real.target - real.mean_target())
         most, best = max(loop.most_rounds for loop in self.loops), 0
         self.kept[0] = self._margins_after(0)
         for current in range(1, most + 1):
             margins = self._margins_after(current)
-            lead = surprise * (margins - self.kept[best])
-            if lead.sum() > np.linalg.norm(lead) and surprise @ margins > 0:
+            lead = residual * (margins - self.kept[best])
+            if lead.sum() > np.linalg.norm(lead) and residual @ margins > 0:
                 del self.kept[best]
                 best, self.kept[current] = current, margins
             elif current - best >= max(3, _PATIENCE * most):

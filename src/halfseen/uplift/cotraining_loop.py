@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
 from halfseen.learners import Learner, LinearLearner
 from halfseen.learners.refits import Refits, TrackedRefits
-from halfseen.linear.design import Design
-from halfseen.trial.data import Trial
 
 # The four working sets, in the order in which a round adds to them.
 CHOOSERS = ("M_U", "M_U", "M_T", "M_C")

@@ -12,17 +12,17 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from halfseen import folds as folding
-from halfseen.arrays import Array
-from halfseen.blocks import is_large
+from halfseen._base import folds as folding
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_count
+from halfseen._causal.partly_seen import PartlySeen
+from halfseen._causal.study import Study
+from halfseen._data.tables.labels import read_arms
+from halfseen._data.tables.vectors import read_groups, require_same_index
+from halfseen._parallel.blocks import is_large
+from halfseen._parallel.partitions import run_all, use_threads
 from halfseen.errors import InputError
 from halfseen.metrics.scores import CrossFitted, ranks_within
-from halfseen.partitions import run_all, use_threads
-from halfseen.settings import require_count
-from halfseen.tables.labels import read_arms
-from halfseen.tables.vectors import read_groups, require_same_index
-from halfseen.trial.partly_seen import PartlySeen
-from halfseen.trial.study import Study
 from halfseen.uplift.base import UpliftEstimator
 
 _MOST_REPEATS = 10
@@ -83,7 +83,7 @@ def cross_fit_study(
     """``also`` holds other work to run beside the folds, such as the fit of all rows."""
     trial, design = study.trial, study.design
     assert design is not None
-    dealt = _dealt(model, trial.arm, trial.strata(), trial.groups, n_folds, n_repeats, cv)
+    dealt = _dealt(model, trial.arm, trial.fold_strata(), trial.groups, n_folds, n_repeats, cv)
     probe = design.take(_probe_rows(len(trial)))
 
     def fit_predict(is_held_out: Array) -> tuple[Array, Array]:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.folds import generator
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_count
+from halfseen._base.folds import generator
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.trees.ensemble import Ensemble
+from halfseen._engines.trees.forest import grow_forest, mean_and_variance
+from halfseen._engines.trees.growing import Shape
+from halfseen._parallel.dispatch import columns_of, row_by_row
 from halfseen.inference import critical_value
-from halfseen.linear.design import Design
-from halfseen.scale import columns_of, row_by_row
-from halfseen.settings import require_count
-from halfseen.trees.ensemble import Ensemble
-from halfseen.trees.forest import grow_forest, mean_and_variance
-from halfseen.trees.growing import Shape
-from halfseen.trial.data import Trial
 from halfseen.uplift.base import UpliftEstimator
 from halfseen.uplift.residuals import Residuals, residuals_by_arm
 

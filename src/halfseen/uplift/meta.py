@@ -1,4 +1,4 @@
-"""Meta-learners that regress a noisy stand-in for each row's effect on its features."""
+"""Meta-learners that regress a noisy pseudo-outcome for each row's effect on its features."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from halfseen.arrays import Array
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_count
+from halfseen._base.folds import N_FOLDS, random_folds
+from halfseen._causal.outcomes import learned_outcomes
+from halfseen._causal.study import Study
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Squared
 from halfseen.errors import InputError
-from halfseen.folds import N_FOLDS, random_folds
 from halfseen.learners import Boosting, Learner, flexible_learner
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.terms import EFFECT_PRIOR
-from halfseen.linear.design import Design
-from halfseen.objectives import Squared
-from halfseen.settings import require_count
-from halfseen.trial.data import Trial
-from halfseen.trial.outcomes import learned_outcomes
-from halfseen.trial.study import Study
 from halfseen.uplift.base import ModelPerArm
 
 
@@ -70,7 +70,7 @@ class TwoStageLearner(ModelPerArm):
         is_default = self.estimator is None and self.n_folds == N_FOLDS
         is_shared = is_default and study.nuisances.is_observational
         if (expected := study.expected_for_fitting() if is_shared else None) is None:
-            folds = random_folds(trial.strata(), trial.groups, self.n_folds, self.random_state)
+            folds = random_folds(trial.fold_strata(), trial.groups, self.n_folds, self.random_state)
             expected = learned_outcomes(design, trial, first, folds)
         for arm in trial.treated_arms:
             rows, pair = trial.pair_rows(arm), trial.pair(arm)
@@ -153,8 +153,8 @@ class RLearner(TwoStageLearner):
     def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         chance = pair.chance(1)
         baseline = (1 - chance) * expected[:, 0] + chance * expected[:, 1]
-        surprise = pair.arm - chance
-        return (pair.outcome - baseline) / surprise, pair.weight * surprise**2
+        arm_residual = pair.arm - chance
+        return (pair.outcome - baseline) / arm_residual, pair.weight * arm_residual**2
 
 
 class DRLearner(TwoStageLearner):

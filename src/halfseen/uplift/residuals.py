@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.blocks import rowwise
-from halfseen.folds import shared_draws, spread_rows
+from halfseen._base.arrays import Array
+from halfseen._base.folds import shared_draws, spread_rows
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Logistic, Squared
+from halfseen._engines.trees.binning import learn_bins
+from halfseen._engines.trees.boosting import require_storable
+from halfseen._engines.trees.forest import ArmTerms
+from halfseen._parallel.blocks import rowwise
 from halfseen.learners.boosted import BoostedLearner, Boosting
-from halfseen.linear.design import Design
-from halfseen.objectives import Logistic, Squared
-from halfseen.trees.binning import learn_bins
-from halfseen.trees.boosting import require_storable
-from halfseen.trees.forest import ArmTerms
-from halfseen.trial.data import Trial
 
 _BASELINE = Boosting(60, learning_rate=0.3, min_samples_leaf=30, min_gain=4)
 _ROWS_FOR_TWO_FOLDS = 10_000
@@ -29,19 +29,21 @@ _MOST_BASELINE_ROWS = 100_000
 class Residuals:
     """One treated arm and the control.
 
-    With ``residual`` = y - E[y|x] and ``surprise`` = t - P(t=1|x), the residual's mean is the
-    surprise times the effect (Robinson 1988). An error in the baseline adds noise but no bias.
+    With ``residual`` = y - E[y|x] and ``arm_residual`` = t - P(t=1|x), the residual's mean is the
+    latter times the effect (Robinson 1988). An error in the baseline adds noise but no bias.
     """
 
     design: Design
     pair: Trial
     residual: Array
-    surprise: Array
+    arm_residual: Array
 
     def objective(self) -> Squared:
         """The squared error of the effect: the R-loss."""
-        weight = (self.pair.weight / self.pair.weight.mean() * self.surprise**2).astype(np.float32)
-        return Squared(self.residual / self.surprise, weight)
+        weight = (self.pair.weight / self.pair.weight.mean() * self.arm_residual**2).astype(
+            np.float32
+        )
+        return Squared(self.residual / self.arm_residual, weight)
 
     def arm_terms(
         self,
@@ -55,7 +57,7 @@ class Residuals:
         ``encodes`` marks the rows whose outcomes may shape the bins of large categories.
         """
         pair, outcome = self.pair, self.residual if outcome is None else outcome
-        weight = pair.weight * np.abs(self.surprise)
+        weight = pair.weight * np.abs(self.arm_residual)
         terms = _arm_terms(
             weight, pair.arm, outcome, np.bincount(pair.arm) / pair.arm_totals(weight)
         )
@@ -112,7 +114,7 @@ def _residual(design: Design, pair: Trial, random: np.random.Generator) -> Array
         if len(training) >= 2:
             groups = None if pair.groups is None else pair.groups[training]
             models[fold] = learner.fit(design.take(training), objective.take(training), groups)
-    limits = pair.outcome.min(), pair.outcome.max()  # a wild feature extrapolates wildly
+    limits = pair.outcome.min(), pair.outcome.max()  # an outlying feature extrapolates far
     return _less_baseline(pair.outcome, design, folds, models, objective.mean_target(), limits)
 
 

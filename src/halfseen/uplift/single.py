@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.objectives import Logistic, Squared
+from halfseen._engines.trees.binning import can_bin
 from halfseen.errors import InputError
 from halfseen.learners import flexible_learner, models_from_state
 from halfseen.learners.foreign_input import picks_columns
-from halfseen.linear.design import Design
-from halfseen.objectives import Logistic, Squared
-from halfseen.trees.binning import can_bin
-from halfseen.trial.data import Trial
 from halfseen.uplift.base import UpliftEstimator
 
 

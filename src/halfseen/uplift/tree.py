@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from halfseen.arrays import Array, State
+from halfseen._base.arrays import Array, State
+from halfseen._base.checks import require_choice
+from halfseen._base.folds import generator, random_folds
+from halfseen._base.results import ResultTable
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._engines.trees.conditions import conditions_of, joined
+from halfseen._engines.trees.ensemble import Ensemble
+from halfseen._engines.trees.growing import CRITERIA, Grower, Shape, Tree
 from halfseen.effects.average import effect_of
 from halfseen.effects.estimands import Effect
 from halfseen.errors import InputError
-from halfseen.folds import generator, random_folds
-from halfseen.linear.design import Design
-from halfseen.results import ResultTable
-from halfseen.settings import require_choice
-from halfseen.trees.conditions import conditions_of, joined
-from halfseen.trees.ensemble import Ensemble
-from halfseen.trees.growing import CRITERIA, Grower, Shape, Tree
-from halfseen.trial.data import Trial
 from halfseen.uplift.base import UpliftEstimator
 from halfseen.uplift.residuals import Residuals, residuals_by_arm
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.linear.design import Design
-from halfseen.trial.data import Trial
+from halfseen._base.arrays import Array
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
 from halfseen.uplift.base import ModelPerArm
 
 

@@ -8,23 +8,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from halfseen.arrays import Array, State
-from halfseen.errors import InputError, warn
-from halfseen.folds import generator
-from halfseen.labelled import (
+from halfseen._base.arrays import Array, State
+from halfseen._base.folds import generator
+from halfseen._base.results import ResultTable
+from halfseen._causal.labelled import (
     Labelled,
     read_audit,
     read_known_labelling,
     read_labelling,
     require_possible_prior,
 )
-from halfseen.linear.design import Design
+from halfseen._data.design import Design
+from halfseen._parallel.dispatch import scalable_fit
+from halfseen.errors import InputError, warn
 from halfseen.pu.auto.blend import Margin, fit_blend, moved_to_prior
 from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.auto.prior import is_narrow, prior_of
 from halfseen.pu.base import ModelPair
-from halfseen.results import ResultTable
-from halfseen.scale import scalable_fit
 
 FOOTINGS = ("form", "prior", "propensity", "audit")
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq, minimize
 
-from halfseen.arrays import Array, State
-from halfseen.blocks import summed
+from halfseen._base.arrays import Array, State
+from halfseen._data.design import Design, Layout
+from halfseen._engines.objectives import Objective, sigmoid
+from halfseen._engines.stacking import weights_by_loss
+from halfseen._engines.terms.model import TermSum
+from halfseen._engines.trees.boosting import boost
+from halfseen._parallel.blocks import summed
 from halfseen.learners import Boosting, LinearModel, models_from_state
 from halfseen.learners.boosted import BoostedModel, boosting_plan
-from halfseen.linear.design import Design, Layout
-from halfseen.objectives import Objective, sigmoid
 from halfseen.pu.auto.candidates import Candidate, Candidates
-from halfseen.stacking import weights_by_loss
-from halfseen.terms.model import TermSum
-from halfseen.trees.boosting import boost
 
 _BOOSTING = Boosting(300, min_gain=6)
 _RECALIBRATION_PENALTY = np.array([1.0, 20.0])

@@ -8,24 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.folds import N_FOLDS, random_folds, sampled
-from halfseen.labelled import Labelled
+from halfseen._base.arrays import Array
+from halfseen._base.folds import N_FOLDS, random_folds, sampled
+from halfseen._causal.labelled import Labelled
+from halfseen._data.design import Design
+from halfseen._engines.linear.fitting import fit_linear, held_out_margins, sparse_fit
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.objectives import (
+    KnownLabelling,
+    Link,
+    Objective,
+    Shares,
+    logit,
+    loss_at,
+    sigmoid,
+)
+from halfseen._engines.terms.basis import Basis
+from halfseen._engines.terms.fitting import Hold, fit_terms
+from halfseen._engines.terms.model import TermSum
+from halfseen._engines.terms.pool import TermPrior
+from halfseen._engines.trees.binning import can_bin
 from halfseen.learners import LinearModel
 from halfseen.learners.terms import TermsLearner
-from halfseen.linear.design import Design
-from halfseen.linear.fitting import fit_linear, held_out_margins, sparse_fit
-from halfseen.linear.problem import Problem
-from halfseen.objectives import KnownLabelling, Link, Objective, Shares, logit, loss_at, sigmoid
 from halfseen.pu.auto.level import MODERATE, Levels
-from halfseen.terms.basis import Basis
-from halfseen.terms.fitting import Hold, fit_terms
-from halfseen.terms.model import TermSum
-from halfseen.terms.pool import Prior
-from halfseen.trees.binning import can_bin
 
-_CLASS_PRIOR = Prior(persistence=0.9, largest=4.0, room=150)
-_PROPENSITY_PRIOR = Prior(persistence=0.7, largest=1.5, room=30)
+_CLASS_PRIOR = TermPrior(persistence=0.9, largest=4.0, room=150)
+_PROPENSITY_PRIOR = TermPrior(persistence=0.7, largest=1.5, room=30)
 _ROUNDS = 10
 # Restarts lean towards the propensity, where either could explain a feature's effect.
 _SHARED_FEATURE_PRIOR = 0.03

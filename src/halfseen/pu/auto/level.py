@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.folds import less_fold_means
-from halfseen.linear.design import plain_design
-from halfseen.linear.penalty import uniform_penalty
-from halfseen.linear.problem import Problem
-from halfseen.linear.solver import Solution, minimise
-from halfseen.objectives import Objective, sigmoid
+from halfseen._base.arrays import Array
+from halfseen._base.folds import less_fold_means
+from halfseen._data.design import plain_design
+from halfseen._engines.linear.penalty import uniform_penalty
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.linear.solver import Solution, minimise
+from halfseen._engines.objectives import Objective, sigmoid
 
 MODERATE = 1.0
 """A penalty on the level that keeps it moderate where the labels say little about it."""

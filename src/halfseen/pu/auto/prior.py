@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.blocks import constant_like
+from halfseen._base.arrays import Array
+from halfseen._causal.labelled import Labelled
+from halfseen._causal.score import Score
+from halfseen._engines.linear.penalty import design_effect
+from halfseen._engines.objectives import hidden_probability, loss_at, sigmoid
+from halfseen._parallel.blocks import constant_like
 from halfseen.inference import Estimate, critical_value, cross_fitting_factor, from_std_error
-from halfseen.labelled import Labelled
-from halfseen.linear.penalty import design_effect
-from halfseen.objectives import hidden_probability, loss_at, sigmoid
 from halfseen.pu.auto.blend import Blend
 from halfseen.pu.auto.candidates import Candidates
 from halfseen.pu.likelihood import LEVEL, bounded_prior, plausible_priors
-from halfseen.trial.score import Score
 
 # A candidate within so much log-likelihood of the best is not ruled out by the held-out rows.
 _AS_GOOD = 4.0

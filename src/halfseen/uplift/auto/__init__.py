@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from halfseen.arrays import Array, State
-from halfseen.folds import generator
-from halfseen.linear.design import Design
-from halfseen.results import ResultTable
-from halfseen.trial.data import Trial
+from halfseen._base.arrays import Array, State
+from halfseen._base.folds import generator
+from halfseen._base.results import ResultTable
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
 from halfseen.uplift.auto.blend import Blend, fit_blend
 from halfseen.uplift.base import UpliftEstimator
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from halfseen.arrays import Array, State
-from halfseen.blocks import rowwise
+from halfseen._base.arrays import Array, State
+from halfseen._base.folds import N_FOLDS, less_fold_means, random_folds, sampled
+from halfseen._causal.score import Score
+from halfseen._causal.trial import Trial
+from halfseen._causal.units import Units
+from halfseen._data.design import Design, Layout
+from halfseen._engines.objectives import Squared
+from halfseen._engines.stacking import posterior_weights, squared_losses
+from halfseen._parallel.blocks import rowwise
 from halfseen.errors import warn
-from halfseen.folds import N_FOLDS, less_fold_means, random_folds, sampled
 from halfseen.inference import Estimate, cluster_inflation, effective_size, from_std_error
-from halfseen.linear.design import Design, Layout
-from halfseen.objectives import Squared
-from halfseen.stacking import posterior_weights, squared_losses
-from halfseen.trial.data import Trial
-from halfseen.trial.score import Score
-from halfseen.trial.units import Units
 from halfseen.uplift.auto.candidates import Candidate, Candidates
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.residuals import Residuals
@@ -91,7 +91,7 @@ def fit_blend(design: Design, pair: Trial, random: np.random.Generator) -> Blend
         return Blend(
             unit, float(pair.signed_share(1) @ pair.outcome), np.empty(0), [], setting, record
         )
-    folds = random_folds(pair.strata(), pair.groups, N_FOLDS, random)
+    folds = random_folds(pair.fold_strata(), pair.groups, N_FOLDS, random)
     maker = Candidates(design, pair, setting, folds, random)
     candidates = list(maker.of_outcome())
     expected, best = _expected_outcomes(candidates, pair)
@@ -99,14 +99,14 @@ def fit_blend(design: Design, pair: Trial, random: np.random.Generator) -> Blend
     baseline = expected[0] + chance * (expected[1] - expected[0])
     rows = Residuals(design, pair, pair.outcome - baseline, pair.arm - chance)
     noise = pair.outcome - np.where(pair.arm, expected[1], expected[0])
-    weight = pair.weight * rows.surprise**2 * _precision(pair, expected, noise)
-    loss = Squared(rows.residual / rows.surprise, weight / weight.mean())
+    weight = pair.weight * rows.arm_residual**2 * _precision(pair, expected, noise)
+    loss = Squared(rows.residual / rows.arm_residual, weight / weight.mean())
     candidates += maker.of_effect(rows, loss, best)
     effects = np.stack([candidate.effect for candidate in candidates])
     # Each fold's level is taken out, since it errs the opposite way from the fold's own rows.
     centred = np.stack([less_fold_means(effect, loss.weight, folds) for effect in effects])
     variance = _noise_variance(
-        loss.weight * noise / rows.surprise, loss.weight, centred.var(axis=0), pair.groups
+        loss.weight * noise / rows.arm_residual, loss.weight, centred.var(axis=0), pair.groups
     )
     target = less_fold_means(loss.target, loss.weight, folds)
     losses = squared_losses(np.vstack([0 * target, centred]), target, loss.weight / variance)
@@ -151,7 +151,7 @@ def _standardised(pair: Trial) -> tuple[float, Trial, Setting]:
     y = y / unit
     if y.min() < 0 or y.mean() > _FAR_FROM_ZERO:
         y = y - y.mean()
-    slack = 0.5 * reach / unit  # a wild feature extrapolates wildly
+    slack = 0.5 * reach / unit  # an outlying feature extrapolates far
     return (
         unit,
         replace(pair, outcome=y),

@@ -10,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array
-from halfseen.folds import cross_fit
+from halfseen._base.arrays import Array
+from halfseen._base.folds import cross_fit
+from halfseen._causal.joint import JOINT_PRIORS, JointOutcome
+from halfseen._causal.trial import Trial
+from halfseen._data.design import RAMP, Design, plain_design
+from halfseen._engines.linear.fitting import fit_linear, sparse_fit
+from halfseen._engines.linear.problem import Problem
+from halfseen._engines.linear.straight import Straightened
+from halfseen._engines.objectives import Link, Logistic, Objective, Poisson, Squared
+from halfseen._engines.terms.basis import Basis
+from halfseen._engines.terms.fitting import fit_terms
+from halfseen._engines.terms.pool import TermPrior
+from halfseen._engines.trees.binning import can_bin
+from halfseen._engines.trees.forest import grow_forest
+from halfseen._engines.trees.growing import Shape
 from halfseen.learners import Boosting, LinearModel
 from halfseen.learners.boosted import BoostedLearner, BoostedModel
 from halfseen.learners.terms import EFFECT_PRIOR, TermsModel
-from halfseen.linear.design import RAMP, Design, plain_design
-from halfseen.linear.fitting import fit_linear, sparse_fit
-from halfseen.linear.problem import Problem
-from halfseen.linear.straight import Straightened
-from halfseen.objectives import Link, Logistic, Objective, Poisson, Squared
-from halfseen.terms.basis import Basis
-from halfseen.terms.fitting import fit_terms
-from halfseen.terms.pool import Prior
-from halfseen.trees.binning import can_bin
-from halfseen.trees.forest import grow_forest
-from halfseen.trees.growing import Shape
-from halfseen.trial.data import Trial
-from halfseen.trial.joint import JOINT_PRIORS, JointOutcome
 from halfseen.uplift.auto.members import Member, Setting
 from halfseen.uplift.forest import leaf_size, stretch_of
 from halfseen.uplift.residuals import Residuals
@@ -128,7 +128,7 @@ class Candidates:
     def _terms(
         self,
         objective: Objective,
-        priors: tuple[Prior, ...] = JOINT_PRIORS,
+        priors: tuple[TermPrior, ...] = JOINT_PRIORS,
         n_rounds: int = 5,
         basis: Basis | None = None,
     ) -> Fit:

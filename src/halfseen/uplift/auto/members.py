@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from halfseen.arrays import Array, State
-from halfseen.blocks import rowwise
+from halfseen._base.arrays import Array, State
+from halfseen._data.design import Design, Layout, plain_design
+from halfseen._engines.objectives import exponential, sigmoid
+from halfseen._parallel.blocks import rowwise
 from halfseen.learners import models_from_state
-from halfseen.linear.design import Design, Layout, plain_design
-from halfseen.objectives import exponential, sigmoid
 
 LINKS: dict[str, Callable[[Array], Array]] = {
     "identity": np.asarray,

@@ -1,0 +1,1 @@
+"""What everything rests on: the estimator, the model file, checks and safe outputs."""

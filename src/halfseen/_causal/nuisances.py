@@ -1,0 +1,104 @@
+"""The nuisance models of a study: its propensities and its outcome regressions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from halfseen._base.arrays import Array
+from halfseen._base.folds import folds_for_scores, generator, random_folds
+from halfseen._causal.mixing import Mix
+from halfseen._causal.outcomes import learned_outcomes, observational_outcomes, trial_outcomes
+from halfseen._causal.propensity import estimate_propensity
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen.learners import Learner, make_learner
+
+# Flexible fits are most of an observational study's time, and a fifth fold hardly improves them.
+_OBSERVATIONAL_FOLDS = 4
+# A pattern worth so many parameters is too faint for the terms engine, and is an error too.
+_UNSEEN_FREEDOM = 6.0
+# The bound is loose where models are large, so it may widen an interval by half at most.
+_MOST_REMAINDER = 1.25
+
+
+@dataclass(frozen=True)
+class Nuisances:
+    """Cross-fits each model once, when it is first asked for.
+
+    A row's predictions come from models that saw neither it nor its group. They did see the
+    other rows, so a model that is to be judged on some of those learns from ``outcomes_within``.
+
+    Attributes
+    ----------
+    trial, design : the rows to which the models are fitted
+    is_observational : whether the propensities are estimated
+    classifier, estimator : the user's learners of the arm and of the outcome, or None for ours
+    predictions : (n, arms) array, the user's own outcome regressions, or None
+    """
+
+    trial: Trial
+    design: Design | None
+    random_state: Any
+    is_observational: bool = False
+    classifier: Any = None
+    estimator: Any = None
+    predictions: Array | None = None
+
+    @cached_property
+    def propensity(self) -> Mix:
+        """Each row's chance of each arm: the trial's, or else estimated. None for a plain trial."""
+        if self.trial.propensity is not None or not self.is_observational:
+            return Mix(self.trial.propensity)
+        assert self.design is not None
+        learner = self._learner(self.classifier)
+        return estimate_propensity(self.design, self.trial, learner, self._folds, self._seed)
+
+    @cached_property
+    def outcomes(self) -> Mix:
+        """Each row's expected outcome in each arm, (n, arms); None without features."""
+        return self._fit_outcomes()
+
+    def outcomes_within(self, trial: Trial, design: Design) -> Mix:
+        """The same for some of the rows, from models that saw none of the others."""
+        return replace(self, trial=trial, design=design, predictions=None)._fit_outcomes()
+
+    def remainder(self, propensity: Mix) -> float:
+        """The squared bias that a doubly robust estimate may have, over its variance.
+
+        The bias is the covariance of the two models' errors. A model's squared error is about its
+        degrees of freedom over n, which bounds that covariance (Cauchy and Schwarz).
+        """
+        if not self.is_observational or self.classifier is not None:
+            return 0.0
+        count = float(np.count_nonzero(self._folds))
+        if (groups := self.trial.groups) is not None:  # a cluster's rows are fitted as one
+            count *= len(groups) / np.count_nonzero(np.bincount(groups))
+        product = (propensity.freedom + _UNSEEN_FREEDOM) * self.outcomes.freedom
+        return min(product / count, _MOST_REMAINDER)
+
+    def _fit_outcomes(self) -> Mix:
+        if self.predictions is not None or self.design is None:
+            return Mix(self.predictions)
+        # Estimated inverse weights would add noise, and they depend on the held-out rows.
+        trial = replace(self.trial, propensity=None) if self.is_observational else self.trial
+        if (learner := self._learner(self.estimator)) is not None:
+            return Mix(learned_outcomes(self.design, trial, learner, self._folds))
+        fit = observational_outcomes if self.is_observational else trial_outcomes
+        return fit(self.design, trial, self._folds, self._seed)
+
+    @cached_property
+    def _folds(self) -> Array:
+        trial, count = self.trial, folds_for_scores(len(self.trial))
+        count = min(count, _OBSERVATIONAL_FOLDS) if self.is_observational else count
+        return random_folds(trial.fold_strata(), trial.groups, count, self.random_state)
+
+    @cached_property
+    def _seed(self) -> int:
+        return int(generator(self.random_state).integers(2**63))
+
+    def _learner(self, estimator: Any) -> Learner | None:
+        return None if estimator is None else make_learner(estimator, None, self.random_state)

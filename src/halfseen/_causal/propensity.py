@@ -1,0 +1,140 @@
+"""Assignment probabilities: given by the user, or estimated from the features."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from halfseen._base.arrays import Array
+from halfseen._base.folds import sampled
+from halfseen._causal.by_arm import by_arm
+from halfseen._causal.flexible import can_bend, flexible_margins, linear_margins
+from halfseen._causal.mixing import Mix, Mixer
+from halfseen._causal.trial import Trial
+from halfseen._data.design import Design
+from halfseen._data.tables.vectors import read_probabilities
+from halfseen._engines.objectives import Logistic
+from halfseen._parallel.blocks import aligned
+from halfseen.errors import InputError, listed, row_name
+from halfseen.learners import Learner
+
+_SURPRISING_Z = 5.0
+# The shares of the rows, at either end, whose log-odds may be flattened.
+_TAILS = np.array([0, 0.005, 0.01, 0.02, 0.04, 0.08])
+
+
+def read_propensity(propensity: Any, trial: Trial) -> Array:
+    """Each row's chance of each arm, (n, arms) with the control first."""
+    given = [
+        None
+        if part is None
+        else aligned(read_probabilities(part, len(trial), "propensity"), trial.arm)
+        for part in _by_arm(propensity, trial.arms)
+    ]
+    known = [part for part in given if part is not None]
+    total = np.stack(known).sum(axis=0)
+    if len(known) == len(given) and (off := np.abs(total - 1) > 0.02).any():
+        raise InputError(
+            f"The arms' propensities add up to {total[off.argmax()]:g} in "
+            f"{row_name(int(off.argmax()))}.",
+            "They must add up to 1 in every row.",
+        )
+    chances = np.column_stack([1 - total if part is None else part for part in given])
+    impossible = chances.min(axis=1) <= 0
+    if impossible.any():
+        raise InputError(
+            f"There is no overlap in {impossible.sum():,} row(s), first in "
+            f"{row_name(int(impossible.argmax()))}: a propensity of 0 or 1 rules an arm out, so "
+            "no effect can be estimated for them.",
+            "Leave those rows out; the result then holds for the others.",
+        )
+    _require_plausible(chances, trial)
+    return chances
+
+
+def is_learner(propensity: Any) -> bool:
+    return hasattr(propensity, "get_params")
+
+
+def estimate_propensity(
+    design: Design, trial: Trial, learner: Learner | None, folds: Array, seed: int
+) -> Mix:
+    """Cross-fitted chances, from a model of each arm's odds against the control."""
+    logits = [_log_odds(design, trial, arm, learner, folds, seed) for arm in trial.treated_arms]
+    margins = np.column_stack([np.zeros_like(trial.weight), *(each.values for each in logits)])
+    odds = np.exp((margins - margins.max(axis=1, keepdims=True)).clip(-30))
+    return Mix(odds / odds.sum(axis=1, keepdims=True), max(each.freedom for each in logits))
+
+
+def _log_odds(
+    design: Design, trial: Trial, arm: int, learner: Learner | None, folds: Array, seed: int
+) -> Mix:
+    weight = trial.weight * ((trial.arm == arm) | (trial.arm == 0))
+    objective = Logistic((trial.arm == arm).astype(float), weight)
+    objective = Logistic(objective.target, weight / objective.mean_weight())
+    design = design.without_frame() if learner is None else design
+
+    def fit_predict(fit: Any, training: Array, held_out: Array) -> Array:
+        rows = training[weight[training] > 0]
+        groups = None if trial.groups is None else trial.groups[rows]
+        return fit(design.take(rows), objective.take(rows), groups, design.take(held_out))[0]
+
+    def learned(seen: Design, own: Logistic, groups: Array | None, unseen: Design) -> list[Array]:
+        assert learner is not None
+        return [learner.fit(seen, own, groups).margins(unseen)]
+
+    mixer = Mixer(objective, trial.arm, folds, fit_predict)
+    if learner is not None:
+        return mixer.alone(learned)
+    mix = mixer.alone(linear_margins)
+    if can_bend(design):
+        mix = mixer.with_trees(mixer.mixed(mix, partial(flexible_margins, seed=seed)), seed)
+    return Mix(_winsorised(mix.values, objective), mix.freedom)
+
+
+def _winsorised(margins: Array, objective: Logistic) -> Array:
+    """Flat in a tail where held-out rows do not bear the margins out.
+
+    Lines and curves overshoot among the few most extreme rows, where errors weigh the most.
+    """
+    ends = np.quantile(sampled(margins), [_TAILS, 1 - _TAILS])
+    low = min(ends[0], key=lambda end: objective.terms([np.maximum(margins, end)])[0])
+    high = min(ends[1], key=lambda end: objective.terms([np.minimum(margins, end)])[0])
+    return margins.clip(low, high)
+
+
+def _by_arm(propensity: Any, arms: list[Any]) -> list[Any]:
+    """What the user gave for each arm; None for the one arm that takes the remainder."""
+    parts = by_arm(propensity, arms) or [None, propensity]
+    if len(parts) == len(arms) and sum(part is None for part in parts) <= 1:
+        return parts
+    raise InputError(
+        f"The propensity does not give a chance for each of the arms {listed(arms)}.",
+        "Give a mapping from arm to a number or array, or an array with a column for each arm "
+        "in that order.",
+        "Write it as ARM=COLUMN or ARM=NUMBER for each arm, separated by commas.",
+    )
+
+
+def _require_plausible(chances: Array, trial: Trial) -> None:
+    """Catch propensities that the arms' sizes rule out, such as the control's chance."""
+    for arm in trial.treated_arms:
+        chance, inside = chances[:, arm], trial.arm == arm
+        excess = trial.weight * (inside - chance)
+        variance = float(trial.weight**2 @ (chance * (1 - chance)))
+        if trial.groups is not None:
+            variance = max(variance, np.square(np.bincount(trial.groups, excess)).sum())
+        expected, observed = (np.average(x, weights=trial.weight) for x in (chance, inside))
+        is_material = abs(observed - expected) > 0.1 * min(expected, 1 - expected)
+        if (
+            is_material
+            and abs(excess.sum()) > _SURPRISING_Z * np.sqrt(variance) + trial.weight.max()
+        ):
+            raise InputError(
+                f"The propensity puts {expected:.1%} of the rows in the arm "
+                f"{trial.arms[arm]!r}, but {observed:.1%} are in it.",
+                "It must be each row's chance of that arm. Correct it, or leave it out to use "
+                "the observed shares.",
+            )

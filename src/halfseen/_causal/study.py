@@ -1,0 +1,246 @@
+"""Reading a trial from the user's inputs, with every check that estimators and metrics share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypedDict, TypeVar
+
+from halfseen._base.arrays import Array
+from halfseen._base.checks import require_choice
+from halfseen._base.folds import sample_of
+from halfseen._causal.nuisances import Nuisances
+from halfseen._causal.outcomes import read_outcome_predictions
+from halfseen._causal.overlap import ESTIMANDS, Purpose, check_overlap, floored, rows_in_overlap
+from halfseen._causal.partly_seen import PartlySeen
+from halfseen._causal.propensity import is_learner, read_propensity
+from halfseen._causal.randomisation import require_randomised
+from halfseen._causal.trial import Contrast, Trial
+from halfseen._data.design import Design
+from halfseen._data.encoder import Encoder, learn_encoder
+from halfseen._data.tables.labels import Labels, read_arms, read_outcome
+from halfseen._data.tables.schema import positions_of
+from halfseen._data.tables.vectors import (
+    read_groups,
+    read_weights,
+    require_length,
+    require_same_index,
+)
+from halfseen._parallel.blocks import aligned
+from halfseen.display import ByArm
+from halfseen.errors import InputError, nearest
+
+Result = TypeVar("Result")
+_PER_ROW = ("X", "sample_weight", "groups", "propensity", "outcome_predictions")
+
+
+class StudyOptions(TypedDict, total=False):
+    """The keywords that every effect, metric and policy takes.
+
+    Attributes
+    ----------
+    control : the control arm; needed unless the arms are 0/1 or false/true
+    pos_label : the outcome that counts as 1; needed unless that is clear
+    sample_weight : (n,) sampling weights, whose scale does not matter
+    groups : (n,) clusters, or people who have several rows
+    propensity : None, a number, an array, a mapping by arm, "estimate", or a classifier
+        None means a randomised design with the observed shares. With two arms, a number or
+        (n,) array is the chance of treatment. Otherwise give each arm's chance.
+        The last two are for observational data, and cross-fit a model of the arm on ``X``.
+    X : features known beforehand
+        They tighten the interval, through a cross-fitted model of the outcome.
+    estimator : a scikit-learn learner for that model, in place of ours
+    outcome_predictions : an (n, arms) array, a mapping by arm, or (n,) for all arms
+        That model's predictions, ready made, each without the row's own outcome.
+    baseline : columns of ``X`` vouched for as real features known beforehand
+    as_of : a column of ``X`` with dates; its other dates count days before that
+    random_state : seeds the cross-fitting; 0 by default
+    """
+
+    control: Any
+    pos_label: Any
+    sample_weight: Any
+    groups: Any
+    propensity: Any
+    X: Any
+    estimator: Any
+    outcome_predictions: Any
+    baseline: Any
+    as_of: Any
+    random_state: Any
+
+
+@dataclass(frozen=True)
+class Study:
+    """A checked trial, with its features where the user gave some.
+
+    Attributes
+    ----------
+    nuisances : those of the rows as they were read, which every part of the study shares
+    overlap : (n,) mask, or None; see :attr:`in_overlap`
+    taken, sign : the rows taken from those, one choice after another, and the outcome's factor
+    """
+
+    trial: Trial
+    encoder: Encoder | None
+    design: Design | None
+    nuisances: Nuisances
+    overlap: Array | None = None
+    taken: tuple[Array, ...] = ()
+    sign: int = 1
+
+    @property
+    def random_state(self) -> Any:
+        return self.nuisances.random_state
+
+    @cached_property
+    def expected(self) -> Array | None:
+        """Cross-fitted outcomes in each arm, (n, arms); None where there are no features."""
+        if (expected := self.nuisances.outcomes.values) is None:
+            return None
+        for rows in self.taken:
+            expected = expected[rows]
+        return expected if self.sign == 1 else self.sign * expected
+
+    def expected_for_fitting(self) -> Array | None:
+        """:attr:`expected`, but fitted anew for a part, whose model the other rows may judge."""
+        if not self.taken or self.design is None:
+            return self.expected
+        return self.nuisances.outcomes_within(self.trial, self.design).values
+
+    @cached_property
+    def in_overlap(self) -> Array | None:
+        """A mask of the people who could have been in every arm, or None where all could."""
+        return None if self.overlap is None or self.overlap.all() else self.overlap
+
+    def contrast(self, arm: int) -> Contrast:
+        return self.trial.contrast(arm, self.expected)
+
+    def times(self, sign: int) -> Study:
+        """The study with its outcome multiplied."""
+        return replace(self, trial=self.trial.times(sign), sign=sign * self.sign)
+
+    def take(self, rows: Array) -> Study:
+        """These rows, with the nuisances that were fitted to all."""
+        return replace(
+            self,
+            trial=self.trial.take(rows),
+            design=None if self.design is None else self.design.take(rows),
+            overlap=None if self.overlap is None else self.overlap[rows],
+            taken=(*self.taken, rows),
+        )
+
+    def with_outcome(self, trial: Trial) -> Study:
+        """The study of another outcome of the same rows, with outcome regressions of its own."""
+        nuisances = replace(self.nuisances, trial=trial, design=self.design)
+        return replace(self, trial=trial, nuisances=nuisances, taken=(), sign=1)
+
+    def for_everyone(self) -> Trial:
+        """The trial with no estimated chance too small to divide by, whatever its estimand."""
+        if self.nuisances.is_observational and self.in_overlap is not None:
+            return floored(self.trial, "ate")
+        return self.trial
+
+    @cached_property
+    def sample(self) -> Study:
+        """The study itself or, where its rows lie in blocks, an even sample of them in memory."""
+        rows = sample_of(self.trial.arm)
+        return self if isinstance(rows, slice) else self.take(rows)
+
+    def chosen_arms(self, arm: Any) -> list[int]:
+        """The code of this treated arm, or of all where it is None."""
+        if arm is None:
+            return list(self.trial.treated_arms)
+        if not (code := Labels(self.trial.arm, self.trial.arms).find(arm)):
+            raise InputError(f"{arm!r} is not a treated arm.", nearest(arm, self.trial.arms[1:]))
+        return [code]
+
+    def for_arms(self, arm: Any, compute: Callable[[int], Result]) -> Result | dict[Any, Result]:
+        """The result for the chosen or only treated arm; otherwise a result for each, by arm."""
+        results = {self.trial.arms[code]: compute(code) for code in self.chosen_arms(arm)}
+        return ByArm(results) if len(results) > 1 else results.popitem()[1]
+
+
+def read_study(
+    y: Any,
+    treatment: Any,
+    options: StudyOptions,
+    is_checked: bool = True,
+    estimand: str | Purpose = Purpose.RANKING,
+    **other_inputs: Any,
+) -> Study:
+    """Check the inputs against each other and, if ``is_checked``, against the stated design.
+
+    The overlap must then support the ``estimand``: "ate", "att", "atc" or "overlap".
+    """
+    if unknown := sorted(set(options) - set(StudyOptions.__annotations__)):
+        hint = nearest(unknown[0], StudyOptions.__annotations__)
+        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}. {hint}")
+    if not isinstance(estimand, Purpose):
+        require_choice("estimand", estimand, ESTIMANDS)
+    per_row = {name: options.get(name) for name in _PER_ROW}
+    per_row |= y.inputs() if isinstance(y, PartlySeen) else {}
+    require_same_index(y=y, treatment=treatment, **per_row, **other_inputs)
+    trial = _read_trial(y, treatment, options)
+    encoder = design = None
+    if (X := options.get("X")) is not None:
+        reading = {"groups": trial.groups, "as_of": options.get("as_of")}
+        encoder, design = learn_encoder(X, trial.weight, options.get("baseline"), **reading)
+    names = [] if encoder is None else encoder.schema.names
+    nuisances = _read_nuisances(trial, design, options, isinstance(y, PartlySeen))
+    trial = replace(trial, propensity=nuisances.propensity.values)
+    inside = rows_in_overlap(trial)
+    if is_checked and trial.propensity is not None:
+        check_overlap(trial, inside, estimand)
+    if is_checked and design is not None and not nuisances.is_observational:
+        vouched = positions_of(options.get("baseline"), names, "baseline")
+        require_randomised(design, trial, names, vouched)
+    study = Study(trial, encoder, design, nuisances, inside)
+    if isinstance(y, PartlySeen):
+        completed = y.completed(study.for_everyone(), design, names)
+        trial = replace(completed, propensity=trial.propensity)
+    if nuisances.is_observational:
+        # Where all are in the overlap a floor harms no estimand, and rankings then need it.
+        trial = floored(trial, "ate" if inside is None else estimand)
+    study = study.with_outcome(trial)
+    if is_checked and estimand is not Purpose.FITTING:  # a model alone needs no intervals
+        trial = replace(trial, remainder=study.nuisances.remainder(nuisances.propensity))
+    return replace(study, trial=trial)
+
+
+def _read_nuisances(
+    trial: Trial, design: Design | None, options: StudyOptions, is_partly_seen: bool
+) -> Nuisances:
+    propensity, estimator = options.get("propensity"), options.get("estimator")
+    classifier = propensity if is_learner(propensity) else None
+    is_observational = classifier is not None or isinstance(propensity, str)
+    if is_observational and (design is None or (classifier is None and propensity != "estimate")):
+        raise InputError(
+            f"propensity is {propensity!r}" + (", with no features." if design is None else "."),
+            'Give None, numbers, or "estimate" or a classifier together with the features X.',
+        )
+    if propensity is not None and not is_observational:
+        trial = replace(trial, propensity=read_propensity(propensity, trial))
+    if (predictions := options.get("outcome_predictions")) is not None:
+        if estimator is not None:
+            raise InputError("There are both an estimator and outcome_predictions.", "Give one.")
+        are_chances = trial.is_binary and not is_partly_seen
+        predictions = read_outcome_predictions(predictions, trial, are_chances)
+    random_state = options.get("random_state", 0)
+    return Nuisances(
+        trial, design, random_state, is_observational, classifier, estimator, predictions
+    )
+
+
+def _read_trial(y: Any, treatment: Any, options: StudyOptions) -> Trial:
+    if treatment is None:
+        raise InputError("The treatment is missing.", "Give each row's arm as treatment=.")
+    pos_label = options.get("pos_label")
+    outcome = y.seen(pos_label) if isinstance(y, PartlySeen) else read_outcome(y, pos_label)
+    arms = read_arms(treatment, options.get("control"))
+    n_rows = len(outcome.values)
+    require_length(len(arms.codes), n_rows, "treatment")
+    weight = aligned(read_weights(options.get("sample_weight"), n_rows), arms.codes)
+    groups = read_groups(options.get("groups"), n_rows)
+    return Trial(outcome.values, outcome.positive, arms.codes, arms.values, weight, groups)

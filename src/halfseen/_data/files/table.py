@@ -1,0 +1,129 @@
+"""A file as a table for the library, read in blocks and never held whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from halfseen._data.files.datafile import DataFile
+from halfseen._data.files.form import FileForm
+from halfseen._data.files.writing import Carried, write_table
+from halfseen._data.tables.columns import Column
+from halfseen._data.tables.hashing import too_many_levels
+from halfseen._data.tables.table import NamedMatrix
+from halfseen._data.tables.text import level_text
+from halfseen._data.tables.vectors import require_length
+from halfseen._parallel.blocks import Blocked, blockwise, local_store, look_up
+from halfseen._parallel.partitions import use_threads
+from halfseen.errors import InputError, listed
+
+
+class TextColumn(Column):
+    """A file's column of text. ``==`` and ``!=`` compare each row with one value."""
+
+    def __eq__(self, value: object) -> Any:
+        if self.levels is None:
+            raise too_many_levels(self.name)
+        if not np.isscalar(value):
+            raise InputError(f"{self.name!r} can be compared only with one value.", "Give one.")
+        is_equal = [level_text(level) == level_text(value) for level in self.levels]
+        return look_up(np.array([*is_equal, False]), self.values)
+
+    def __ne__(self, value: object) -> Any:
+        return ~(self == value)
+
+
+class FileTable:
+    """The columns of a file or of a folder of Parquet files; see :func:`halfseen.open_table`.
+
+    ``table["name"]`` is one column, such as the outcome, and ``table[["a", "b"]]`` is features.
+
+    Attributes
+    ----------
+    columns : list of str
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], categorical: Iterable[str] = (), **form: Any
+    ) -> None:
+        self._data = DataFile(Path(path), FileForm(**form), is_frame=True)
+        self._data.read_into(local_store(self._data.n_rows))
+        self.columns = list(self._data.names)
+        names = [categorical] if isinstance(categorical, str) else categorical
+        self._categorical = {self._data.find(name, "categorical") for name in names}
+        self._categorical |= self._data.categories
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TypeError("A table cannot be used whole. Choose its columns, as table[[...]].")
+
+    def __len__(self) -> int:
+        return self._data.n_rows
+
+    def __repr__(self) -> str:
+        return f"<{self._data.name}: {len(self):,} rows, {len(self.columns)} columns>"
+
+    @use_threads(-1)
+    @blockwise()
+    def __getitem__(self, names: str | Iterable[str]) -> Any:
+        data = self._data
+        if isinstance(names, str):
+            name = data.find(names, "The key")
+            column = data.column(name, name in self._categorical)
+            if column.levels is None and not column.is_hashed:
+                if not data.loses_digits(name, column.values):
+                    return column.values
+                column = data.column(name, is_category=True)
+            return TextColumn(**vars(column))
+        found = list(dict.fromkeys(data.find(name, "The key") for name in names))
+        if self._categorical.isdisjoint(found) and (matrix := data.matrix(found)) is not None:
+            return NamedMatrix(found, matrix)
+        return {name: data.unparsed_feature(name, name in self._categorical) for name in found}
+
+    def drop(self, columns: str | Iterable[str]) -> Any:
+        """All the other columns, as features."""
+        names = [columns] if isinstance(columns, str) else columns
+        dropped = {self._data.find(name, "drop") for name in names}
+        return self[[name for name in self.columns if name not in dropped]]
+
+    @use_threads(-1)
+    def write(
+        self, path: str | os.PathLike[str], columns: Mapping[str, Any], keep: Iterable[str] = ()
+    ) -> None:
+        """Write these ``columns``, such as predictions, after the file's own that are in ``keep``.
+
+        The format is Parquet if the name ends so, and otherwise CSV. The file appears whole or
+        not at all.
+        """
+        if self._data.is_source(Path(path)):
+            raise InputError(f"{path} is the table's own file, or in its folder.", "Give another.")
+        names = [
+            self._data.find(name, "keep") for name in ([keep] if isinstance(keep, str) else keep)
+        ]
+        if not columns or (repeated := [name for name in names if name in columns]):
+            cause = f"{listed(repeated)} is also in keep." if columns else "No columns are given."
+            raise InputError(cause, "Give one or more new columns, under names of their own.")
+        table: dict[str, Any] = {}
+        for name, values in columns.items():
+            if isinstance(values, Column):
+                raise InputError(f"{name!r} is a column of the file.", "Name it in keep.")
+            if np.ndim(values) != 1:
+                raise InputError(f"{name!r} is not one column.", "Give each apart, as [:, 1].")
+            require_length(len(values), len(self), name)
+            table[name] = values if isinstance(values, Blocked) else np.asarray(values)
+        carried = Carried(names, partial(self._data.as_stored, names)) if names else None
+        write_table(path, table, carried)
+
+    def close(self) -> None:
+        """Remove the temporary files now, rather than when the table is no longer referred to."""
+        self._data.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

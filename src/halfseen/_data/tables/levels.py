@@ -1,0 +1,171 @@
+"""A category's levels: which ones a model keeps, and how later cells are matched to them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from halfseen._base.arrays import Array
+from halfseen._data.tables.columns import Column, recode
+from halfseen._data.tables.dates import looks_like_date, read_duration
+from halfseen._data.tables.hashing import too_many_levels
+from halfseen._data.tables.labels import label_key
+from halfseen._data.tables.parsing import holds_dates
+from halfseen._data.tables.reading import DATE, NUMBER, Reading
+from halfseen._data.tables.text import is_marked, is_missing, level_text
+from halfseen._parallel.blocks import each_block
+from halfseen.errors import InputError, listed
+
+FEWEST_PEOPLE = 5
+"""A level that fewer hold could identify them, and its coefficient would tell their outcomes."""
+# A few groups that hold this share of all rows are clusters of many people, such as hospitals.
+_SHARE_OF_CLUSTERS = 0.1
+_NUMERAL = re.compile(r"(-?)0*(\d+?)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?")
+_DECIMAL, _DIGITS_OF_NOISE = re.compile(r"-?\d{1,7}\.\d+"), 12
+_GAP, _UNSEEN = -1, -2
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Each row's level, -1 where it has none, and the shares of the rows that have none."""
+
+    codes: Array
+    gap_share: float
+    unseen_share: float
+    n_unseen_levels: int
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The code of each spelling of a category's levels. It is kept, as one row needs it all."""
+
+    texts: list[str]
+    reading: Reading
+
+    def coded(self, column: Column) -> Coded:
+        if column.is_hashed:
+            raise too_many_levels(column.name)
+        codes, texts, counts = _tally(column)
+        new_codes = np.full(len(counts), _GAP)
+        new_codes[list(texts)] = [self._code(text, column) for text in texts.values()]
+        n_known, n_unseen = (int(counts[rows].sum()) for rows in (new_codes >= 0, new_codes < _GAP))
+        kind = column.reading.kind
+        if n_unseen and not n_known and holds_dates(column) and not self._are_dates:
+            kind = DATE
+        if n_unseen and kind != NUMBER:
+            raise InputError(
+                f"Column {column.name!r} was a category in training, but holds {kind} here.",
+                "Give it as the same text as in training, or fit the model again.",
+            )
+        n_rows, n_strangers = max(len(column), 1), int(np.count_nonzero(new_codes == _UNSEEN))
+        found = recode(codes, new_codes.clip(_GAP)).astype(np.int32)
+        return Coded(found, 1 - (n_known + n_unseen) / n_rows, n_unseen / n_rows, n_strangers)
+
+    def _code(self, text: str, column: Column) -> int:
+        # A reader that made a number of the cell has dropped the zeros that tell 01 from 1.
+        if text in self._exact and column.levels is not None:
+            return self._exact[text]
+        if is_marked(text, self.reading.missing):
+            return _GAP
+        if (label := self._labels.get(_key(text))) and label in self._exact:
+            return self._exact[label]
+        alike = self._alike.get(key := _key(text), [])
+        if len(alike) > 1 and _NUMERAL.fullmatch(key):
+            if text != key:
+                return _UNSEEN
+            raise InputError(
+                f"Column {column.name!r} has {text}, which could be any of training's "
+                f"{listed(alike)}.",
+                "Give the column as text, with its zeros as they were.",
+            )
+        return self._exact[alike[-1]] if alike else _GAP if is_missing(text) else _UNSEEN
+
+    @cached_property
+    def _are_dates(self) -> bool:
+        return not self.texts or any(map(looks_like_date, self.texts))
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return dict(zip(self.texts, range(len(self.texts)), strict=True))
+
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for text in self.texts:
+            found.setdefault(_key(text), []).append(text)
+        return found
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return {_key(code): label for code, label in self.reading.labels}
+
+
+def learn_levels(column: Column, groups: Array | None) -> Levels:
+    """Those that enough people hold, sorted as text: libraries disagree on their order."""
+    codes, texts, counts = _tally(column)
+    rows: Counter[str] = Counter()
+    for code, text in texts.items():
+        rows[text] += int(counts[code])
+    # Beside empty cells NA must mean something else, such as North America.
+    has_blanks = "" in rows or rows.total() < len(column)
+    common = sorted(
+        text
+        for text, count in rows.items()
+        if count >= FEWEST_PEOPLE and (not is_missing(text) or (text == "NA" and has_blanks))
+    )
+    if groups is not None and common:
+        place = dict(zip(common, range(len(common)), strict=True))
+        level = recode(codes, [place.get(texts.get(code, ""), -1) for code in range(len(counts))])
+        holders = np.concatenate(each_block(_some_holders, level, groups))
+        people = np.bincount(np.unique(holders) >> 32, minlength=len(common))
+        common = [
+            text
+            for text, count in zip(common, people.tolist(), strict=True)
+            if count >= FEWEST_PEOPLE or rows[text] >= _SHARE_OF_CLUSTERS * len(column)
+        ]
+    kept = set(common)
+    labels = tuple(pair for pair in column.reading.labels if pair[1] in kept)
+    return Levels(common, Reading(missing=column.reading.missing, labels=labels))
+
+
+def _tally(column: Column) -> tuple[Array, dict[int, str], Array]:
+    """The rows' codes, the text of each code in use, and the rows with each code."""
+    codes, values = column.coded()
+    counts = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:]
+    # A few rows can carry a large category's every level.
+    return (
+        codes,
+        {c: _shortest(level_text(values[c])) for c in np.flatnonzero(counts).tolist()},
+        counts,
+    )
+
+
+def _some_holders(level: Array, groups: Array) -> Array:
+    """For each level, as many of its groups as need counting, each with the level in high bits."""
+    pairs = np.unique((level.astype(np.int64) << 32 | groups)[level >= 0])
+    is_needed = np.ones(len(pairs), bool)
+    is_needed[FEWEST_PEOPLE:] = pairs[FEWEST_PEOPLE:] >> 32 != pairs[:-FEWEST_PEOPLE] >> 32
+    return pairs[is_needed]
+
+
+def _shortest(text: str) -> str:
+    """0.1 for 0.10000000149011612, which is what single precision makes of it."""
+    if len(text) < _DIGITS_OF_NOISE or not _DECIMAL.fullmatch(text):
+        return text
+    single = np.float32(text)
+    return str(single) if float(single) == float(text) else text
+
+
+def _key(text: str) -> str:
+    """What spellings of a level share: True, "true" and 1, or "002", "2.0" and 2."""
+    key = label_key(_shortest(text))
+    if (days := read_duration(key)) is not None:
+        return f"{days} days"
+    if not (numeral := _NUMERAL.fullmatch(key)):
+        return key
+    sign, whole, decimals = numeral.groups()
+    return f"{sign}{whole}.{decimals or ''}".rstrip(".")

@@ -1,0 +1,1 @@
+"""The linear, tree and basis-function engines, and their objectives."""

@@ -1,0 +1,153 @@
+"""Fitting sums of terms to any objective, in a few rounds of three passes over the rows.
+
+A round takes the objective's quadratic model at the present margins, screens terms for a pool,
+adds up the pool's information, and averages over its subsets with the sampler.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from halfseen._base.arrays import Array
+from halfseen._engines.objectives import Objective
+from halfseen._engines.terms.basis import Basis
+from halfseen._engines.terms.expansion import Expansion
+from halfseen._engines.terms.model import TermSum
+from halfseen._engines.terms.pool import Pool, TermPrior
+from halfseen._parallel.blocks import constant_like, rowwise, summed
+from halfseen._parallel.partitions import add_up, run_all
+
+_MOVES_PER_TERM = {"round": 12, "fold": 30, "last": 100}
+# So many more rounds may follow, while each still gains this much log-likelihood.
+_EXTRA_ROUNDS, _CLEAR_GAIN = 4, 6.0
+# A pin counts for this many times the information in all the rows.
+_PIN_STRENGTH = 300.0
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A normal prior on the mean of one margin. An infinite precision pins it."""
+
+    margin: int
+    level: float
+    precision: float
+
+
+@dataclass(frozen=True)
+class TermFit:
+    """The posterior mean of each margin, and the last pool with its sums in all and by fold."""
+
+    models: list[TermSum]
+    pool: Pool
+    by_fold: list[tuple[Array, Array]]
+    total: tuple[Array, Array]
+    seed: int
+    shortfall: Array | float
+    """What the models lack of the last posterior, where the step towards it was cut short."""
+
+    def held_out(self) -> Array:
+        """Each row's margins, (margins, n), from the posterior without its fold."""
+        information, score = self.total
+
+        def without(fold: int) -> list[TermSum]:
+            own, random = self.by_fold[fold], np.random.default_rng([self.seed, fold])
+            moves = _MOVES_PER_TERM["fold"]
+            return self.pool.sampled(information - own[0], score - own[1], moves, random).models()
+
+        models = run_all(without, range(len(self.by_fold)))
+        return _margins_by_fold(self.pool.basis, models, self.shortfall)
+
+
+def fit_terms(
+    basis: Basis,
+    objective: Objective,
+    priors: Sequence[TermPrior],
+    random: np.random.Generator,
+    n_rounds: int = 5,
+    start: Sequence[float] | None = None,
+    hold: Hold | None = None,
+) -> TermFit:
+    """Fit from constant margins: ``start``, or else the objective's own."""
+    objective = objective.take(basis.order)
+    levels = np.array(objective.intercepts() if start is None else start)
+    pool = Pool.empty(basis, priors, levels)
+    models = pool.models()
+    point = fitted = np.stack([constant_like(basis.order, level) for level in pool.intercepts])
+    last_loss = np.inf
+    for done in range(1, n_rounds + _EXTRA_ROUNDS + 1):
+        local = Expansion.at(point, objective, basis.groups, pool.freedom)
+        is_settled = last_loss - local.loss < _CLEAR_GAIN * local.noise
+        is_last, last_loss = done >= n_rounds + (0 if is_settled else _EXTRA_ROUNDS), local.loss
+        pool = pool.renewed(local.scores(fitted), local.roots**2, local.unit, random)
+        by_fold = _sums_by_fold(pool, local)
+        information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
+        if hold is not None:
+            held = _hold_sums(pool, local, hold, objective.weight)
+            information, score = information + held[0], score + held[1]
+        pool = pool.sampled(
+            information, score, _MOVES_PER_TERM["last" if is_last else "round"], random
+        )
+        goals = pool.models()
+        fitted = np.stack([basis.margins(goal) for goal in goals])
+        share = local.safe_share(objective, fitted, pool.freedom)
+        point = point + share * (fitted - point)
+        models = [
+            TermSum.weighted(ends, (1 - share, share)) for ends in zip(models, goals, strict=True)
+        ]
+        if is_last:
+            break
+    seed, shortfall = int(random.integers(2**63)), 0.0 if share == 1 else fitted - point
+    return TermFit(models, pool, by_fold, (information, score), seed, shortfall)
+
+
+@rowwise
+def _margins_by_fold(basis: Basis, models: list[list[TermSum]], shortfall: Any) -> Array:
+    """Each fold's rows by its own models, back in the order in which the rows came."""
+    margins = np.empty((len(models[0]), len(basis.order)))
+    for rows, own in zip(basis.folds, models, strict=True):
+        bins = np.ascontiguousarray(basis.bins[:, rows])
+        margins[:, basis.order[rows]] = [model.of_bins(bins) for model in own]
+    margins[:, basis.order] -= shortfall
+    return margins
+
+
+@summed
+def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
+    """The information of the pool's terms, and their scores at the present intercepts."""
+    scores = (local.unit * local.scores(pool.intercepts[:, None])).astype(np.float32)
+    roots = (local.unit * local.roots).astype(np.float32)
+
+    def sums(rows: slice) -> tuple[Array, Array]:
+        values = pool.values(rows)
+        score = pool.products(values, scores[:, rows])
+        for margin, (first, stop) in enumerate(pairwise(pool.starts)):
+            values[first:stop] *= roots[margin, rows]
+        return (values @ values.T).astype(float), score
+
+    fold_parts = pool.basis.fold_parts
+    if len(fold_parts[0]) > 1:
+        return [add_up(sums, parts) for parts in fold_parts]
+    return run_all(partial(add_up, sums), fold_parts)
+
+
+def _hold_sums(pool: Pool, local: Expansion, hold: Hold, weight: Array) -> tuple[Array, Array]:
+    """The prior's information and scores, as those of one more observation."""
+    margin, level = hold.margin, hold.level
+    means = local.unit * _term_sums(pool, margin, weight / weight.sum())
+    precision = min(hold.precision, _PIN_STRENGTH * np.square(local.roots).sum())
+    return precision * np.outer(means, means), precision * (level - pool.intercepts[margin]) * means
+
+
+@summed
+def _term_sums(pool: Pool, margin: int, per_row: Array) -> Array:
+    """The products of one margin's terms with ``per_row``; zero for the other margins' terms."""
+    lines = np.zeros((len(pool.priors), len(per_row)), np.float32)
+    lines[margin] = per_row
+    parts = pool.basis.parts
+    return add_up(lambda rows: (pool.products(pool.values(rows), lines[:, rows]),), parts)[0]

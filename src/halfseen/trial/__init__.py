@@ -1,1 +1,0 @@
-"""A trial or campaign: arms, outcomes, assignment probabilities, and checks of its design."""
