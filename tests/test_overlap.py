@@ -182,3 +182,46 @@ class TestPublishedStudies:
             effect(*data)
         assert abs(effect(*data, estimand="att").estimate - 1594) < 714
         assert abs(effect(*data, estimand="overlap").estimate - 1096) < 700
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["end", "level"])
+def test_a_small_group_that_is_never_treated_is_found(kind, seed):
+    random = np.random.default_rng(seed)
+    x, z, noise = random.normal(size=(3, 4000))
+    is_barred = x < -1.8
+    t, weight = ~is_barred & (random.random(4000) < 0.5), np.where(is_barred, 30, 1)
+    X = {"z": z, "x": x if kind == "end" else np.where(is_barred, "abroad", "home")}
+    study = {"X": X, "propensity": "estimate", "sample_weight": weight}
+    with pytest.raises(InputError, match="by weight, had next to no chance"):
+        effects.average_effect(z + t + noise, t, **study)
+    inside = effects.balance(X, t, propensity="estimate").in_overlap
+    assert not inside[is_barred].any() and inside[~is_barred].mean() > 0.97
+
+
+def test_balance_is_that_of_the_estimands_weights():
+    random = np.random.default_rng(0)
+    x = random.normal(size=3000)
+    chance = 1 / (1 + np.exp(2 - 1.5 * x))
+    t = random.random(3000) < chance
+    found = effects.balance({"x": x}, t, propensity=chance, estimand="att")
+    odds = (chance / (1 - chance))[~t]
+    gap = (x[t].mean() - np.average(x[~t], weights=odds)) / x.std()
+    assert found.table[0]["weighted"] == pytest.approx(gap)
+    sizes = [odds.sum() ** 2 / (odds @ odds), t.sum()]
+    assert [each.n_effective for each in found.overlap] == pytest.approx(sizes)
+
+
+def test_cross_fitted_scores_remember_that_the_data_are_confounded():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 2))
+    chance = 1 / (1 + np.exp(-X[:, 0]))
+    t, y = random.random(1000) < chance, X[:, 0] + random.normal(size=1000)
+    scores = uplift.cross_fit(uplift.TwoModel(), X, y, t, propensity=chance, n_repeats=1)
+    with pytest.raises(InputError, match="Give propensity= here too"):
+        metrics.uplift_at_k(y, scores, t, k=0.3)
+    kept = X[:, 1] > -1
+    with pytest.raises(InputError, match="Give propensity= here too"):
+        policy.target(scores[kept], value=1, y=y[kept], treatment=t[kept])
+    found = metrics.uplift_at_k(y[kept], scores[kept], t[kept], k=0.3, propensity=chance[kept])
+    assert found.low < 0 < found.high

@@ -166,6 +166,7 @@ def _finding(trial: Trial, estimand: str) -> str:
     share, people = _thin_share(trial, estimand), _PEOPLE[estimand][1]
     entries = overlap_of(trial)
     sizes = ", ".join(f"{e.n_effective:,.0f} of {e.rows:,} rows in {e.arm!r}" for e in entries)
+    people += ", by weight," * bool(trial.weight.min() < trial.weight.max())
     finding = f"{share:.1%} of {people} had next to no chance of being in one of the arms."
     return f"{finding} The effective sample sizes are {sizes}." if estimand == "ate" else finding
 

@@ -16,10 +16,16 @@ from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen._data.tables.vectors import read_probabilities
 from halfseen._engines.objectives import Logistic
-from halfseen._parallel.blocks import aligned
+from halfseen._parallel.blocks import Blocked, aligned
 from halfseen.errors import InputError, listed, row_name
 from halfseen.learners import Learner
 
+# Minus the logarithm of the chance that a random deal leaves a group with none of an arm. It is 72
+# rows between equal arms.
+_EVIDENCE_OF_NONE = 50.0
+# The tail of ordinary confounding has none either. But there the model expects fewer rows of the
+# arm than this, and the group is a smaller share of all people.
+_MISSED_ROWS, _LARGE_SHARE = 4.0, 0.1
 _SURPRISING_Z = 5.0
 # The shares of the rows, at either end, whose log-odds may be flattened.
 _TAILS = np.array([0, 0.005, 0.01, 0.02, 0.04, 0.08])
@@ -64,8 +70,43 @@ def estimate_propensity(
     """Cross-fitted chances, from a model of each arm's odds against the control."""
     logits = [_log_odds(design, trial, arm, learner, folds, seed) for arm in trial.treated_arms]
     margins = np.column_stack([np.zeros_like(trial.weight), *(each.values for each in logits)])
+    if not isinstance(design.dense, Blocked):  # among so many rows the models find such a group
+        for arm, chance in enumerate(_chances(margins).T):
+            margins[_lacking(design, trial, arm, chance), arm] = -np.inf
+        margins[np.isneginf(margins).all(axis=1)] = 0
+    return Mix(_chances(margins), max(each.freedom for each in logits))
+
+
+def _chances(margins: Array) -> Array:
     odds = np.exp((margins - margins.max(axis=1, keepdims=True)).clip(-30))
-    return Mix(odds / odds.sum(axis=1, keepdims=True), max(each.freedom for each in logits))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _lacking(design: Design, trial: Trial, arm: int, chance: Array) -> Array:
+    """The rows of any level, or end of a number's range, that is sizeable and never has this arm.
+
+    A penalised model gives such people a fair chance of it, and their effect would be made up.
+    """
+    is_used = trial.weight > 0
+    has_arm, found = is_used & (trial.arm == arm), np.zeros(len(trial), bool)
+    fewest = _EVIDENCE_OF_NONE / -np.log1p(-has_arm.sum() / is_used.sum())
+    if trial.groups is not None:  # the arms are dealt to whole clusters
+        fewest *= len(trial) / np.count_nonzero(np.bincount(trial.groups))
+    per_row = np.column_stack([is_used, is_used * chance, trial.weight / trial.weight.sum()])
+
+    def is_clear(sums: Array) -> Array:
+        count, expected, share = sums.T
+        return (count >= fewest) & ((expected >= _MISSED_ROWS) | (share > _LARGE_SHARE))
+
+    for numbers in design.numbers().T if design.dense.shape[1] else ():
+        own = numbers[has_arm]
+        for beyond in (numbers < own.min(), numbers > own.max()):
+            found |= beyond & is_clear(per_row[beyond].sum(axis=0))
+    if design.sparse is not None:
+        marks = design.sparse != 0
+        is_lacking = (marks.T @ (1.0 * has_arm) == 0) & is_clear(marks.T @ per_row)
+        found |= marks @ (1.0 * is_lacking) > 0
+    return found
 
 
 def _log_odds(

@@ -192,7 +192,14 @@ def read_study(
     trial = replace(trial, propensity=nuisances.propensity.values)
     inside = rows_in_overlap(trial)
     if is_checked and trial.propensity is not None:
-        check_overlap(trial, inside, estimand)
+        try:
+            check_overlap(trial, inside, estimand)
+        except InputError as error:
+            if nuisances.classifier is None:
+                raise
+            cause = "The classifier's probabilities may be too extreme."
+            way_out = 'Try propensity="estimate", or calibrate the classifier. By its account:'
+            raise InputError(cause, f"{way_out} {error}") from None
     if is_checked and design is not None and not nuisances.is_observational:
         vouched = positions_of(options.get("baseline"), names, "baseline")
         require_randomised(design, trial, names, vouched)

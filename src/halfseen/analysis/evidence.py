@@ -9,12 +9,12 @@ import numpy as np
 
 from halfseen._base.arrays import State
 from halfseen._base.results import ResultTable
-from halfseen._causal.overlap import Overlap, overlap_of
+from halfseen._causal.overlap import Overlap
 from halfseen._causal.study import Study
 from halfseen._data.tables.text import level_text
 from halfseen.effects.average import effect_of
+from halfseen.effects.diagnostics import overlap_for
 from halfseen.inference import Estimate
-from halfseen.metrics import CrossFitted
 from halfseen.metrics.bins import slope_of, table_of
 from halfseen.metrics.curves import UpliftCurve, curve_of, top_effect
 from halfseen.metrics.rank_effects import difference, rank_effect
@@ -62,7 +62,7 @@ class ArmEvidence:
 class UpliftEvidence:
     """``benefits`` are for the ``estimand``'s people, and ``arms`` for the rows in the overlap.
 
-    Those are the ``overlap_share`` of all rows that could have been in every arm.
+    Those are the ``overlap_share`` of all people, by weight, who could have been in every arm.
     """
 
     goal: Goal
@@ -101,8 +101,8 @@ class UpliftEvidence:
             else effect_of(whole.trial, code, whole.expected, estimand=estimand)
             for code, (name, arm) in enumerate(arms.items(), start=1)
         }
-        share = len(trial) / len(whole.trial)
-        return cls(goal, estimand, benefits, arms, overlap_of(whole.trial), share)
+        share = 1.0 if study is whole else float(trial.sizes.sum() / whole.trial.sizes.sum())
+        return cls(goal, estimand, benefits, arms, overlap_for(whole.trial, estimand), share)
 
     def summary(self) -> State:
         arms = self.arms.items()
@@ -136,9 +136,6 @@ def within_overlap(study: Study, *scores: Any) -> tuple[Any, ...]:
     def taken(score: Any) -> Any:
         if isinstance(score, dict):
             return {arm: taken(each) for arm, each in score.items()}
-        if isinstance(score, CrossFitted):
-            first, *repeats = [(taken(each), folds[rows]) for each, folds in score.splits]
-            return CrossFitted(*first, tuple(repeats), score.instability)
         return None if score is None else score[rows]
 
     return study.take(rows), *map(taken, scores)

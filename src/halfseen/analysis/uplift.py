@@ -140,7 +140,7 @@ def run_uplift(
             Drivers.of(model, judged.sample, evidence, _by_arm(sampled(own)))
             if is_identified
             else None,
-            balance_of(sample),
+            balance_of(sample, trial.estimand),
             model.describe().splitlines() if isinstance(model, AutoUplift) else [],
             Recording.of(model, as_read) if trial.recording.is_given else None,
             FollowUp.of(inputs["y"], study.trial) if trial.follow_up.is_given else None,

@@ -17,6 +17,8 @@ from halfseen._data.design import Design
 from halfseen._data.tables.columns import read_column
 from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
+from halfseen.effects.estimands import for_estimand
+from halfseen.inference import effective_size
 
 _LEAST_VARIANCE = 1e-6
 
@@ -49,31 +51,53 @@ class Balance(Result):
 
 
 @use_threads(-1)
-def balance(X: Any, treatment: Any, **options: Any) -> Balance:
+def balance(X: Any, treatment: Any, *, estimand: str = "ate", **options: Any) -> Balance:
     """Compare the arms' features. Unlike the estimators, it reports a flawed design, not refuses.
 
-    The options are those of :class:`halfseen.effects.StudyOptions`.
+    The arms are weighted to stand for the people of the ``estimand``, as in
+    :func:`average_effect`. The options are those of :class:`halfseen.effects.StudyOptions`.
     """
     no_outcome = np.zeros(len(read_column(treatment, "treatment")))
     given: Any = options | {"X": X}
-    return balance_of(read_study(no_outcome, treatment, given, is_checked=False))
+    return balance_of(read_study(no_outcome, treatment, given, False, estimand), estimand)
 
 
-def balance_of(study: Study) -> Balance:
-    trial = study.for_everyone()
-    rows = [row for arm in trial.treated_arms for row in _gaps(study, trial, arm)]
+def balance_of(study: Study, estimand: str = "ate") -> Balance:
+    trial = study.for_everyone() if estimand == "ate" else study.trial
+    rows = [row for arm in trial.treated_arms for row in _gaps(study, trial, arm, estimand)]
     rows.sort(key=lambda row: -max(abs(row["observed"]), abs(row["weighted"])))
     chances = np.column_stack([trial.chance(arm) for arm in range(len(trial.arms))])
     inside = np.ones(len(trial), bool) if study.in_overlap is None else study.in_overlap
-    return Balance(ResultTable(rows), overlap_of(trial), trial.arm, chances, inside)
+    return Balance(ResultTable(rows), overlap_for(trial, estimand), trial.arm, chances, inside)
 
 
-def _gaps(study: Study, trial: Trial, arm: int) -> list[dict[str, Any]]:
+def overlap_for(trial: Trial, estimand: str) -> list[Overlap]:
+    """Each arm's overlap, with the effective size that it has under the estimand's weights."""
+    entries = overlap_of(trial)
+    if estimand == "ate":
+        return entries
+    sizes: list[Any] = [np.inf]
+    for arm in trial.treated_arms:
+        people = _weighted_pair(trial, arm, estimand)
+        control, treated = (effective_size(people.share[people.arm == code]) for code in (0, 1))
+        sizes = [min(sizes[0], control), *sizes[1:], treated]
+    return [replace(entry, n_effective=size) for entry, size in zip(entries, sizes, strict=True)]
+
+
+def _weighted_pair(trial: Trial, arm: int, estimand: str) -> Trial:
+    pair = replace(trial.pair(arm), weight=trial.weight[trial.pair_rows(arm)])
+    return for_estimand(pair, estimand)[0]
+
+
+def _gaps(study: Study, trial: Trial, arm: int, estimand: str) -> list[dict[str, Any]]:
     if (design := study.design) is None or study.encoder is None:
         return []
     columns = np.flatnonzero(design.layout.spread > 0)
     weighted = observed = _compared(design, replace(trial, propensity=None), arm, columns)
-    if trial.propensity is not None:
+    if estimand != "ate":
+        rows = design.take(trial.pair_rows(arm))
+        weighted = _compared(rows, _weighted_pair(trial, arm, estimand), 1, columns)
+    elif trial.propensity is not None:
         weighted = _compared(design, trial, arm, columns)
     found = {"observed": observed, "weighted": weighted}
     names = study.encoder.column_names()

@@ -59,8 +59,13 @@ def tilted(trial: Trial, contrast: Contrast, estimand: str) -> tuple[Trial, Tria
         return contrast.pair, contrast.pair, None
     # These people are defined by the two arms alone, so the pair need not stand for the others.
     pair = replace(contrast.pair, weight=trial.weight[contrast.rows])
+    return pair, *for_estimand(pair, estimand)
+
+
+def for_estimand(pair: Trial, estimand: str) -> tuple[Trial, Any]:
+    """Two arms, weighted to stand for the people of an estimand other than "ate"; and ``a``."""
     tilt, a = _TILTS[estimand](pair.chance(1), pair.arm)
-    return pair, replace(pair, weight=pair.weight * tilt), a
+    return replace(pair, weight=pair.weight * tilt), a
 
 
 def arm_mean(pair: Trial, people: Trial, a: Any, expected: Array | None, arm: int) -> Score:

@@ -38,7 +38,7 @@ def qini_by_convention(
             f"The {name} convention has no place for censored or under-recorded outcomes.",
             "Leave the convention out.",
         )
-    scores = read_scores(score, len(trial), trial.arms[1:])
+    scores = read_scores(score, len(trial), trial.arms[1:], trial)
 
     def for_arm(code: int) -> Estimate:
         pair, values = trial.pair(code), scores[code - 1].order[trial.pair_rows(code)]

@@ -207,7 +207,7 @@ def tie_blocks(score: Array) -> tuple[Array, Array, Array]:
 
 def rank_arms(study: Study, score: Any) -> Callable[[int], Ranking]:
     """Check the scores, and give a function from a treated arm to its ranking."""
-    scores = read_scores(score, len(study.trial), study.trial.arms[1:])
+    scores = read_scores(score, len(study.trial), study.trial.arms[1:], study.trial)
     return lambda code: Ranking.of(study.contrast(code), scores[code - 1])
 
 

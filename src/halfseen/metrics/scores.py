@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,6 +11,7 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.folds import spread_rows
+from halfseen._causal.trial import Trial
 from halfseen._data.tables.labels import label_key
 from halfseen._data.tables.vectors import read_groups, read_numbers, require_same_index
 from halfseen._parallel.blocks import Blocked, WholeRows, look_up, rowwise
@@ -37,12 +38,14 @@ class CrossFitted(WholeRows):
     instability : a number from 0 to 1, or one for each treated arm
         The share of the scores' variance that is due to the training sample. The variance of
         an estimate is multiplied by 1 plus this; tests against zero always take it to be 1.
+    is_confounded : whether the rows' chances of each arm differ, so that a metric needs them too
     """
 
     score: Any
     folds: Any
     repeats: tuple[tuple[Any, Any], ...] = ()
     instability: Any = 1.0
+    is_confounded: bool = False
 
     @property
     def mean(self) -> Array:
@@ -58,9 +61,16 @@ class CrossFitted(WholeRows):
     def __len__(self) -> int:
         return len(self.folds)
 
+    def __getitem__(self, rows: Any) -> Any:
+        return (
+            self.mean[rows]
+            if np.ndim(rows) == 0 and not isinstance(rows, slice)
+            else self.take(rows)
+        )
+
     def take(self, rows: Any) -> CrossFitted:
         first, *repeats = [(score[rows], folds[rows]) for score, folds in self.splits]
-        return CrossFitted(*first, tuple(repeats), self.instability)
+        return replace(self, score=first[0], folds=first[1], repeats=tuple(repeats))
 
     @property
     def splits(self) -> list[tuple[Any, Any]]:
@@ -81,7 +91,7 @@ def indexed_parts(score: Any) -> Any:
     return score.score if isinstance(score, CrossFitted) else score
 
 
-def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
+def read_scores(score: Any, n_rows: int, treated: list[Any], trial: Trial | None) -> list[Scores]:
     """The scores of each treated arm, from one column for all or one column each."""
 
     def read(values: Any) -> list[Array]:
@@ -89,6 +99,11 @@ def read_scores(score: Any, n_rows: int, treated: list[Any]) -> list[Scores]:
 
     if not isinstance(score, CrossFitted):
         return [Scores(size, size) for size in read(score)]
+    if score.is_confounded and trial is not None and trial.propensity is None:
+        raise InputError(
+            "These scores were cross-fitted with propensities, so the arms are not alike.",
+            'Give propensity= here too, and X= with it if it is "estimate" or a classifier.',
+        )
     sizes, ranks = [], []
     for values, labels in score.splits:
         require_same_index(score=values, folds=labels)

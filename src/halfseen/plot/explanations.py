@@ -84,7 +84,7 @@ def effect_by_feature(curve: Any, ax: Axes | None = None) -> Axes:
         )
         names = ("value", "observed", "observed_low", "observed_high", "predicted")
         x, observed, low, high, predicted = (table[name][:joined] for name in names)
-        if joined > 2:
+        if _is_line(each):
             ax.plot(x, observed, color=colour, label=f"{arm}, observed" if arm else "Observed")
             ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             ax.plot(x, predicted, ":", color=colour)
@@ -109,7 +109,12 @@ def effect_by_feature(curve: Any, ax: Axes | None = None) -> Axes:
         ax.plot(table["predicted"], lines, "x", color="black")
         name_lines(ax, [f"{v:g}" if isinstance(v, float) else v for v in shown])
         ax.set(xlabel=first.quantity, ylabel=literal(first.feature))
-    is_line = first.n_joined > 2
+    is_line = _is_line(first)
     (ax.axhline if is_line else ax.axvline)(0, color="#666666", linewidth=1)
     ax.plot([], [], ":" if is_line else "x", color="black", label="Predicted")
     return with_legend(ax)
+
+
+def _is_line(curve: Any) -> bool:
+    """Two knots are the ends of a fitted line, unless they are a flag's 0 and 1."""
+    return curve.n_joined > 1 and curve["value"][: curve.n_joined] != [0, 1]

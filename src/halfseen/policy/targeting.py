@@ -152,7 +152,7 @@ def _plan(
     level: float = 0.95,
 ) -> Targeting:
     n_rows = len(weight)
-    scores = read_scores(uplift, n_rows, names[1:])
+    scores = read_scores(uplift, n_rows, names[1:], None if study is None else study.trial)
     values, costs = read_money(value, 0.0 if cost is None else cost, n_rows, names[1:])
     net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
     is_money = may_be_money and any(each.any() for each in costs)

@@ -167,7 +167,7 @@ def decide_and_value(
     money = read_money(value, cost, len(trial), trial.arms[1:])
     values, costs = ([aligned(each, trial.arm) for each in kind] for kind in money)
     if isinstance(policy, CrossFitted):
-        scores = read_scores(policy, len(trial), trial.arms[1:])
+        scores = read_scores(policy, len(trial), trial.arms[1:], trial)
         net = [v * each.size - c for each, v, c in zip(scores, values, costs, strict=True)]
         decided = np.stack([np.zeros_like(net[0]), *net]).argmax(axis=0)
         instability = max(each.instability or 0 for each in scores)

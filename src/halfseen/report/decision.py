@@ -26,7 +26,7 @@ def decision_text(decision: Decision) -> str:
     if (share := decision.evidence.overlap_share) == 1:
         return _advice(decision)
     return (
-        f"There is no advice for the {percent(1 - share)} who could not have been in every arm; "
+        f"There is no advice for the {percent(1 - share)} who had too little chance of an arm; "
         f"their advised_arm is empty. For the others only: {_advice(decision)}"
     )
 

@@ -64,8 +64,8 @@ def evidence_report(evidence: UpliftEvidence, basis: str) -> Report:
         answers[0] += f" Scores are changes in {evidence.goal.outcome}, so the lowest rank best."
     if evidence.overlap_share < 1:
         answers[0] += (
-            f" {percent(evidence.overlap_share)} of the rows are of people who could have been "
-            "in every arm. What is said of the ranking holds for them alone."
+            f" {percent(evidence.overlap_share)} of these people had a fair chance of "
+            "every arm. What is said of the ranking holds for them alone."
         )
     answers += [_answer(evidence, name, arm) for name, arm in evidence.arms.items()]
     curves = {name: arm.curve for name, arm in evidence.arms.items()}
@@ -74,7 +74,8 @@ def evidence_report(evidence: UpliftEvidence, basis: str) -> Report:
         Section(
             "Gain from treating by score",
             "Treating the best-ranked first gains this much per person in the whole "
-            f"population. A curve clearly above its dashed line beats chance. {basis}",
+            f"{'population' if evidence.overlap_share == 1 else 'overlap'}. "
+            f"A curve clearly above its dashed line beats chance. {basis}",
             partial(plot.uplift_curve, curves),
         ),
         Section(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,12 @@ def cross_fit(
     per_row = {"sample_weight": sample_weight, "groups": groups, "propensity": propensity}
     with use_threads(last.n_jobs):
         if last is not model and len(model) > 1:
-            return _cross_fit_pipeline(model, X, y, treatment, per_row, (n_folds, n_repeats, cv))
-        study = last._read_study(X, y, treatment, **per_row)
-        return cross_fit_study(last, study, n_folds, n_repeats, cv)
+            found = _cross_fit_pipeline(model, X, y, treatment, per_row, (n_folds, n_repeats, cv))
+        else:
+            study = last._read_study(X, y, treatment, **per_row)
+            found = cross_fit_study(last, study, n_folds, n_repeats, cv)
+    chances = propensity.values() if isinstance(propensity, Mapping) else [propensity]
+    return replace(found, is_confounded=not all(isinstance(each, Real | None) for each in chances))
 
 
 def cross_fit_study(
