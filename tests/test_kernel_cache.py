@@ -40,5 +40,12 @@ def test_a_change_two_files_away_is_compiled_and_no_change_is_not(tmp_path, monk
 def test_the_tree_kernels_depend_on_their_constants_and_instructions():
     from halfseen._engines.trees.kernels import team
 
-    needed = "task_queue", "workspace", "kernels", "kernels.machine", "kernels.rows", "kernels.splits"
+    needed = (
+        "task_queue",
+        "workspace",
+        "kernels",
+        "kernels.machine",
+        "kernels.rows",
+        "kernels.splits",
+    )
     assert {f"halfseen._engines.trees.{name}" for name in needed} <= set(sources(team))
