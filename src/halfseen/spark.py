@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import pyarrow
-from sklearn.utils.validation import check_is_fitted
 
 from halfseen._base.estimator import Estimator
-from halfseen._base.loading import load_model
+from halfseen._base.loading import fitted_model
 from halfseen._parallel.dispatch.scoring import blank_row, on_one_thread
 from halfseen.errors import InputError, listed
 
@@ -38,13 +36,9 @@ def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
     """
     from pyspark.sql import types
 
-    model = load_model(model) if isinstance(model, str | os.PathLike) else model
+    model = fitted_model(model)
     if not hasattr(frame, "mapInArrow"):
         raise InputError("The frame is not a Spark DataFrame.", "Give one, or use model.predict.")
-    if not isinstance(model, Estimator):
-        raise InputError(
-            f"{type(model).__name__} is not a halfseen model.", "Give one, or its file."
-        )
     names = frame.columns
     needed = _needed(model, names)
     added = list(model._score_columns(blank_row(model, needed)))
@@ -68,7 +62,6 @@ def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
 
 def _needed(model: Estimator, names: list[str]) -> dict[str, int]:
     """The columns to hand to the model, and the place of each."""
-    check_is_fitted(model)
     schema = model._encoder.schema
     if not schema.has_names:
         return {_alias(place): place for place in range(len(names))}

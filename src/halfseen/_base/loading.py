@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from halfseen import pu, underreported, uplift
 from halfseen._base.archive import read_archive
@@ -13,7 +14,7 @@ from halfseen._base.arrays import State
 from halfseen._base.estimator import Estimator
 from halfseen._base.migrations import migrated
 from halfseen._parallel.partitions import use_threads
-from halfseen.errors import ModelFileError
+from halfseen.errors import InputError, ModelFileError
 
 KINDS: dict[str, type[Estimator]] = {
     kind.__name__: kind
@@ -63,6 +64,18 @@ def load_model(path: str | os.PathLike[str]) -> Estimator:
             return model
 
     return read_archive(path, build)
+
+
+def fitted_model(given: Any) -> Estimator:
+    """From a fitted model, or the path of its file."""
+    if isinstance(given, str | os.PathLike):
+        return load_model(given)
+    if not isinstance(given, Estimator):
+        raise InputError(
+            f"{type(given).__name__} is not a halfseen model.", "Give one, or its file."
+        )
+    check_is_fitted(given)
+    return given
 
 
 def _require_moderate(part: Any) -> None:

@@ -60,10 +60,6 @@ def read_propensity(propensity: Any, trial: Trial) -> Array:
     return chances
 
 
-def is_learner(propensity: Any) -> bool:
-    return hasattr(propensity, "get_params")
-
-
 def estimate_propensity(
     design: Design, trial: Trial, learner: Learner | None, folds: Array, seed: int
 ) -> Mix:

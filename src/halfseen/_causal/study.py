@@ -14,7 +14,7 @@ from halfseen._causal.nuisances import Nuisances
 from halfseen._causal.outcomes import read_outcome_predictions
 from halfseen._causal.overlap import ESTIMANDS, Purpose, check_overlap, floored, rows_in_overlap
 from halfseen._causal.partly_seen import PartlySeen
-from halfseen._causal.propensity import is_learner, read_propensity
+from halfseen._causal.propensity import read_propensity
 from halfseen._causal.randomisation import require_randomised
 from halfseen._causal.trial import Contrast, Trial
 from halfseen._data.design import Design
@@ -30,6 +30,7 @@ from halfseen._data.tables.vectors import (
 from halfseen._parallel.blocks import aligned
 from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
+from halfseen.learners.base import is_learner
 
 Result = TypeVar("Result")
 _PER_ROW = ("X", "sample_weight", "groups", "propensity", "outcome_predictions")

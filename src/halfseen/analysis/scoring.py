@@ -11,10 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
-from halfseen._base.estimator import Estimator
-from halfseen._base.loading import load_model
+from halfseen._base.loading import fitted_model
 from halfseen._data.drift import FAR_VALUES
 from halfseen._data.files.datafile import DataFile
 from halfseen._data.tables.columns import Column
@@ -50,16 +47,8 @@ def run_score(run: Run, given: Any, choice: ColumnChoice, allow_drift: bool) -> 
 
 def model_for(run: Run, given: Any) -> Any:
     """A model of our own to work with, from a file or an estimator, once the output is checked."""
-    if isinstance(given, str | os.PathLike):
-        check_outputs(run, other_inputs=[Path(given)])
-        return load_model(given)
-    if not isinstance(given, Estimator):
-        raise InputError(
-            f"{type(given).__name__} is not a halfseen model.", "Give one, or its file."
-        )
-    check_is_fitted(given)
-    check_outputs(run)
-    return copy.copy(given)
+    check_outputs(run, other_inputs=[Path(given)] if isinstance(given, str | os.PathLike) else [])
+    return copy.copy(fitted_model(given))
 
 
 @contextmanager

@@ -30,3 +30,8 @@ class Learner(Protocol):
         ``previous`` is this learner's model of a similar objective on the same design. A
         learner may start from it, and keeps any settings that it chose for it.
         """
+
+
+def is_learner(value: Any) -> bool:
+    """Whether the user gave a learner, ours or another library's, rather than values."""
+    return hasattr(value, "get_params")

@@ -18,6 +18,7 @@ from halfseen._parallel.dispatch.inputs import (
     parts_of,
 )
 from halfseen._parallel.dispatch.lazy import with_scalars_computed
+from halfseen.learners.base import is_learner
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,7 +48,7 @@ def scalable(function: Function) -> Function:
         given = dict(zip(names, args, strict=False)) | keywords
         given = with_scalars_computed(given)
         inputs = {name: given[name] for name in PER_ROW if given.get(name) is not None}
-        if hasattr(inputs.get("propensity"), "get_params"):  # a learner, Boosting included
+        if is_learner(inputs.get("propensity")):
             del inputs["propensity"]
         is_remote, blocked = any(map(is_dask, parts_of(inputs))), first_blocked(inputs)
         is_whole = not is_remote and blocked is None
@@ -91,12 +92,12 @@ def _needing_memory(function: Any, given: dict[str, Any]) -> str | None:
     for name, value in given.items():
         if sparse.issparse(value):
             return "A sparse matrix"
-        if isinstance(value, WholeRows) or (name != "self" and _is_learner(value)):
+        if isinstance(value, WholeRows) or (name != "self" and _is_foreign_learner(value)):
             return type(value).__name__
     return None
 
 
-def _is_learner(value: Any) -> bool:
+def _is_foreign_learner(value: Any) -> bool:
     return hasattr(type(value), "fit")
 
 
