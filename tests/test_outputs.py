@@ -146,11 +146,26 @@ def test_the_report_ignores_the_users_matplotlib_settings(run, file):
 
 def test_progress_is_erased_on_a_terminal_and_absent_in_a_pipe(run, file, monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_DRAWS", 0.001)
+    monkeypatch.setenv("TERM", "xterm")
     assert "\r" not in run("uplift", file, *FIT)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     printed = run("uplift", file, *FIT)
-    assert "Working > Cross-fitting" in printed and printed.endswith(" \r")
+    up_and_erase = "\x1b[1A\x1b[2K"
+    assert "s  Working" in printed and printed.endswith(up_and_erase)
+
+
+def test_progress_names_nested_stages_after_a_quiet_spell(monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with progress.stage("Quick"):
+        pass
+    assert "Quick" not in capsys.readouterr().err
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with progress.stage("Reading [red]\x07a.csv"):
+        for _ in progress.with_progress("ab", "Folds"):
+            with progress.line_cleared():
+                pass
+    assert "Reading [red]a.csv > Folds: 50%" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

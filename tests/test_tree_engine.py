@@ -266,11 +266,12 @@ def test_an_interrupt_stops_the_fit_and_its_threads(model):
 
 def test_progress_shows_on_a_terminal_only(trial, monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
     uplift.UpliftForest(4).fit(*trial)
     assert "%" not in capsys.readouterr().err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     uplift.UpliftForest(4).fit(*trial)
-    assert "Growing the forest: 0%" in capsys.readouterr().err
+    assert "Growing the forest: 50%" in capsys.readouterr().err
 
 
 def test_later_processes_compile_nothing_and_linear_models_need_no_numba(trial):

@@ -2,75 +2,56 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import TypeVar
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 Item = TypeVar("Item")
+# For shorter work the line would only flicker.
 QUIET_SECONDS = 2.0
-_SECONDS_BETWEEN_DRAWS = 0.2
 
 
 @dataclass(eq=False)
 class _Stage:
     text: str
+    start: float = field(default_factory=time.monotonic)
 
 
-class _Line:
-    """The stages under way, outermost first. A thread keeps the clock going between steps."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self._stages: list[_Stage] = []
-        self._finished = threading.Event()
-        self._start = self._due = 0.0
-        self._width = 0
-
-    def add(self, stage: _Stage) -> None:
-        with self.lock:
-            self._stages.append(stage)
-            if len(self._stages) == 1:
-                self._start = time.monotonic()
-                self._due = self._start + QUIET_SECONDS
-                self._finished = threading.Event()
-                threading.Thread(target=self._tick, args=[self._finished], daemon=True).start()
-
-    def remove(self, stage: _Stage) -> None:
-        with self.lock:
-            self._stages.remove(stage)
-            if not self._stages:
-                self._finished.set()
-                self.erase()
-
-    def erase(self) -> None:
-        if self._width:
-            print("\r" + " " * self._width + "\r", end="", file=sys.stderr, flush=True)
-            self._width = 0
-
-    def refresh(self) -> None:
-        if not self._stages or (now := time.monotonic()) < self._due:
-            return
-        with self.lock:
-            self._due = now + _SECONDS_BETWEEN_DRAWS
-            names = "".join(filter(str.isprintable, " > ".join(s.text for s in self._stages)))
-            # A line that wrapped could not be drawn over.
-            text = f"{now - self._start:.0f} s  {names}"[: shutil.get_terminal_size().columns - 1]
-            if self._stages:
-                print("\r" + text.ljust(self._width), end="", file=sys.stderr, flush=True)
-                self._width = len(text)
-
-    def _tick(self, finished: threading.Event) -> None:
-        with suppress(OSError, MemoryError):  # the work itself reports these, if it meets them
-            while not finished.wait(_SECONDS_BETWEEN_DRAWS):
-                self.refresh()
+_stages: list[_Stage] = []  # outermost first
+_shown: list[Live] = []
+_lock = threading.RLock()
 
 
-_line = _Line()
+def _words() -> str:
+    stages = _stages.copy()
+    if not stages or (seconds := time.monotonic() - stages[0].start) < QUIET_SECONDS:
+        return ""
+    names = " > ".join(each.text for each in stages)
+    return f"{seconds:.0f} s  " + "".join(filter(str.isprintable, names))
+
+
+def _show() -> None:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    line = Live(
+        console=Console(stderr=True),
+        get_renderable=lambda: Text(_words(), no_wrap=True, overflow="ellipsis"),
+        transient=True,
+        redirect_stdout=False,  # which may be a file
+        redirect_stderr=False,
+    )
+    line.start()
+    line.console.show_cursor()  # a killed process could not bring it back
+    _shown.append(line)
 
 
 @contextmanager
@@ -80,11 +61,17 @@ def stage(what: str) -> Iterator[_Stage]:
     if sys.stderr is None or not sys.stderr.isatty():
         yield current
         return
-    _line.add(current)
+    with _lock:
+        if not _shown:
+            _show()
+        _stages.append(current)
     try:
         yield current
     finally:
-        _line.remove(current)
+        with _lock:
+            if _stages == [current] and _shown:
+                _shown.pop().stop()
+            _stages.remove(current)
 
 
 def with_progress(items: Sequence[Item], what: str) -> Iterator[Item]:
@@ -92,13 +79,15 @@ def with_progress(items: Sequence[Item], what: str) -> Iterator[Item]:
     with stage(what) as current:
         for done, item in enumerate(items):
             current.text = f"{what}: {done / len(items):.0%}"
-            _line.refresh()
             yield item
 
 
 @contextmanager
 def line_cleared() -> Iterator[None]:
     """Keep the progress line out of the way of what the block prints."""
-    with _line.lock:
-        _line.erase()
+    with _lock:
+        if _shown:
+            _shown.pop().stop()
         yield
+        if _stages:
+            _show()
