@@ -195,7 +195,7 @@ def test_rows_that_are_never_labelled_widen_the_prior(kind):
     f, e = expit(2 * X[:, 0] - 1), 0.6 * (X[:, 1] > 0)
     with pytest.warns(DataWarning, match="at or near 0"):
         prior = kind().fit(X, labelled_at(X, f, e)[1], propensity=e).prior_estimate_
-    assert prior.low < f.mean() < prior.high
+    assert f.mean() / 3 < prior.low < f.mean() < prior.high < 0.8
 
 
 @pytest.mark.parametrize("seed", [2, 3])

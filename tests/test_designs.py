@@ -135,7 +135,7 @@ def test_follow_up_may_end_earlier_in_later_waves():
     end = np.where(wave, random.exponential(0.7, n), 9)
     y = Censored(np.minimum(time, end), time < end, 1, "risk", competing=[])
     found = effects.average_effect(y, t, strata=wave)
-    assert found.low < (np.exp(-1 / 3) - np.exp(-1 / 0.3)) / 2 < found.high
+    assert found.low < (np.exp(-1 / 3) - np.exp(-1 / 0.3)) / 2 < found.high < found.low + 0.15
 
 
 def test_blocks_give_the_same(tmp_path, request):

@@ -15,10 +15,12 @@ import halfseen
 
 def assert_same(subject, found, expected, is_exact=None):
     """Where a fit draws rows or features at random, another order amounts to another seed."""
-    if subject.name not in DRAWN if is_exact is None else is_exact:
+    if is_exact is None:
+        is_exact = subject.name not in DRAWN - {"UpliftTree"}  # which draws only rows
+    if is_exact:
         assert_allclose(found, expected, atol=2e-5)
     elif subject in MODELS:
-        share = 0.8 if subject.name == "UpliftTree" else 0.3  # one tree averages nothing away
+        share = 0.3 if subject.name in ("UpliftBoost", "CoTraining") else 0.15
         assert np.abs(found - expected).mean() < share * expected.std()
     else:
         assert found[0] == pytest.approx(expected[0], abs=2 * expected[1])
@@ -30,7 +32,18 @@ def test_the_data_are_strong_enough_to_tell(subject):
     assert np.corrcoef(subject.usual, subject.score)[0, 1] > 0.6
 
 
-@every(SUBJECTS)
+def test_row_order_leaves_a_tree_its_leaves():
+    """The order decides which half finds the splits, so both halves must be able to."""
+    random, n = np.random.default_rng(0), 4000
+    X, treatment = random.integers(0, 4, (n, 3)), random.integers(0, 2, n)
+    effect = (X[:, 0] > 1) * (1 + (X[:, 1] > 1))
+    y = treatment * effect + 0.1 * random.standard_normal(n)
+    for order in (np.arange(n), np.lexsort((y, treatment)), random.permutation(n)):
+        tree = halfseen.uplift.UpliftTree().fit(X[order], y[order], treatment[order])
+        assert_allclose(tree.predict(X), effect, atol=0.03)
+
+
+@every(SUBJECTS, but={"UpliftTree"})
 def test_row_order(subject):
     by_arm_and_outcome = np.lexsort((subject.y, getattr(subject, "treatment", subject.y)))
     # Co-training's rehearsal holds rows out by their place.

@@ -52,6 +52,13 @@ def error(model, data):
     return np.sqrt(np.mean((model.predict(data.X) - data.uplift) ** 2))
 
 
+def assert_cover_zero(found, least_share, most_width):
+    """The width is a multiple of what the estimates' real spread calls for."""
+    low, estimate, high = np.array([(each.low, each.estimate, each.high) for each in found]).T
+    assert np.mean((low < 0) & (high > 0)) > least_share
+    assert np.mean(high - low) < most_width * 2 * 1.96 * estimate.std()
+
+
 @pytest.fixture(scope="module")
 def data():
     return simulate()
@@ -92,7 +99,7 @@ def test_each_footing_finds_the_truth(data, footing, tmp_path):
         assert error(each, data) < error(plain, data) / 4
         assert_allclose(each.predict_recording(data.X), data.recording, atol=0.06)
         assert_allclose(list(each.recording_rates_.values()), [0.5, 0.75], atol=0.05)
-        assert each.effect_.low < data.uplift.mean() < each.effect_.high
+        assert 0.02 < each.effect_.low < data.uplift.mean() < each.effect_.high < 0.1
     assert_allclose(np.diff(model.predict_outcome(data.X))[:, 0], model.predict(data.X))
     wanted = metrics.qini(data.y, model.predict(data.X), data.treatment).estimate
     assert_allclose(model.score(data.X, data.s, data.treatment), wanted, atol=0.006)
@@ -147,13 +154,15 @@ def test_a_bend_in_complete_records_is_not_taken_for_missing_ones():
     with pytest.warns(DataWarning, match="cannot tell the level"):
         model = UnderreportedUplift()
         model.fit(X, s, t, recording_ratio=1)
-    assert model.effect_.low < np.mean(expit(margin + 0.4) - expit(margin)) < model.effect_.high
+    truth = np.mean(expit(margin + 0.4) - expit(margin))
+    assert model.effect_.low < truth < model.effect_.high < 0.4
     assert_allclose(model.effect_.low, effects.average_effect(s, t).low)
 
 
 def test_an_arm_may_have_no_records_or_all(data):
     full = UnderreportedUplift().fit(data.X, np.maximum(data.s, data.treatment), data.treatment)
-    assert full.effect_.low < 1 - data.y[data.treatment == 0].mean() < full.effect_.high
+    truth = 1 - data.y[data.treatment == 0].mean()
+    assert truth - 0.2 < full.effect_.low < truth < full.effect_.high < truth + 0.2
     s = (data.s * data.treatment)[:3000]
     assert effects.average_effect(Underreported(s), data.treatment[:3000], X=data.X[:3000]).low < 0
 
@@ -186,22 +195,23 @@ def test_a_full_audit_gives_the_true_outcome(data):
 
 @pytest.mark.parametrize("settings", [{}, WEAK], ids=["common", "rare"])
 def test_audit_intervals_cover(settings):
-    covers = []
+    found = []
     for seed in range(300):
         data = simulate(1500, 2, random_state=seed, **NULL, **settings)
-        found = effects.average_effect(Underreported(data.s, audited=data.audited), data.treatment)
-        covers.append(found.low < 0 < found.high)
-    assert 0.92 < np.mean(covers) <= (1 if settings else 0.98)
+        y = Underreported(data.s, audited=data.audited)
+        found.append(effects.average_effect(y, data.treatment))
+    assert_cover_zero(found, 0.92, most_width=1.6 if settings else 1.1)
+    assert settings or np.mean([each.low < 0 < each.high for each in found]) <= 0.98
 
 
 def test_intervals_cover_by_form_alone():
-    covers = []
+    found = []
     for seed in range(40):
         data = simulate(4000, 2, random_state=seed, **NULL)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            found = UnderreportedUplift().fit(data.X, records(data, "form"), data.treatment).effect_
-        covers.append(found.low < 0 < found.high)
-    assert np.mean(covers) >= 0.9
+            model = UnderreportedUplift().fit(data.X, records(data, "form"), data.treatment)
+        found.append(model.effect_)
+    assert_cover_zero(found, 0.89, most_width=2.2)
 
 
 def test_doubts_add_like_independent_errors():
@@ -357,5 +367,5 @@ def test_confirmed_tests_in_a_real_trial(real_file):
     s, treated = table.anytest, table.group != "Control"
     reference = effects.average_effect(np.maximum(s, table.anytest_sr), treated).estimate
     found = effects.average_effect(Underreported(s, recording_rate={0: 0.46, 1: 0.71}), treated)
-    assert found.low < reference < found.high
+    assert reference - 0.1 < found.low < reference < found.high < reference + 0.1
     assert 71 / 46 < recording_sensitivity(s, treated).positive_below < 2.1
