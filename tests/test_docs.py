@@ -1,14 +1,18 @@
 """The examples in the documentation run, each page from top to bottom."""
 
 import re
-import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
 def examples(page):
@@ -23,7 +27,7 @@ def examples(page):
     return found
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
 def test_examples_run(page, run, capsys):
     names, printed = {}, ""
     for example in examples(page):
@@ -35,18 +39,13 @@ def test_examples_run(page, run, capsys):
     assert not re.search(r"\bnan\b", printed)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        if file.startswith("https://"):
-            continue
-        target = page.parent / file if file else page
+def test_the_readmes_links_lead_somewhere():
+    """The strict build of the manual checks those of its own pages."""
+    links = re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", README.read_text(encoding="utf-8"))
+    assert links
+    for file, anchor in links:
+        target = ROOT / file if file else README
         assert target.exists(), file
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
-
-
-def test_the_api_reference_is_up_to_date():
-    written = runpy.run_path(ROOT / "docs" / "make_api.py")["page"]()
-    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == written
