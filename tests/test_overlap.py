@@ -224,4 +224,4 @@ def test_cross_fitted_scores_remember_that_the_data_are_confounded():
     with pytest.raises(InputError, match="Give propensity= here too"):
         policy.target(scores[kept], value=1, y=y[kept], treatment=t[kept])
     found = metrics.uplift_at_k(y[kept], scores[kept], t[kept], k=0.3, propensity=chance[kept])
-    assert -0.7 < found.low < 0 < found.high < 0.7
+    assert found.low < 0 < found.high < found.low + 1.2
