@@ -349,9 +349,9 @@ def histogram_loop():
 
 
 def compilation():
-    header("Importing the kernels", "time", "says so")
-    code = "from halfseen._engines.trees.kernels import bins, team, walks\n"
-    code += "from halfseen._engines.terms import kernels, sampler"
+    header("A new process that fits AutoUplift to 2,000 rows", "time", "says so")
+    code = "from halfseen import datasets, uplift; d = datasets.make_uplift(2000)\n"
+    code += "uplift.AutoUplift().fit(d.X, d.y, d.treatment).predict(d.X)"
     with tempfile.TemporaryDirectory() as cache:
         for name in ("first use", "later"):
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}

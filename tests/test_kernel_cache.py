@@ -30,9 +30,10 @@ def test_a_change_two_files_away_is_compiled_and_no_change_is_not(tmp_path, monk
                 (tmp_path / "toy" / f"{name}.py").write_text(text)
         importlib.invalidate_caches()
         run = importlib.import_module("toy.top").run
+        found = run(0), bool(run.dispatcher.stats.cache_hits)
         for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
             del sys.modules[name]
-        return run(0), bool(run.stats.cache_hits)
+        return found
 
     assert [installed(1), installed(1), installed(20)] == [(1, False), (1, True), (20, False)]
 

@@ -275,11 +275,13 @@ def test_progress_shows_on_a_terminal_only(trial, monkeypatch, capsys):
 
 
 def test_later_processes_compile_nothing_and_linear_models_need_no_numba(trial):
-    uplift.UpliftForest(2).fit(*trial)
+    uplift.UpliftBoost(early_stopping=False).fit(*trial).predict(trial[0])
+    uplift.UpliftBoost().fit(*trial)
     code = (
         "import sys; from halfseen import datasets, uplift; d = datasets.make_uplift(300)\n"
         "uplift.TwoModel().fit(d.X, d.y, d.treatment); assert 'numba' not in sys.modules\n"
-        "uplift.UpliftBoost().fit(d.X.astype('float32', order='F'), d.y, d.treatment).predict(d.X)"
+        "uplift.UpliftBoost().fit(d.X.astype('float32', order='F'), d.y, d.treatment).predict(d.X)\n"
+        "assert 'numba.np.linalg' not in sys.modules or sys.modules['numba'].__version__ > '0.69'"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

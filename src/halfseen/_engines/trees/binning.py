@@ -67,7 +67,7 @@ class Binner:
         def fill(rows: slice) -> None:
             part = design.take(rows)
             numbers, flags = part.numbers(), part.marks()
-            bin_numbers(numbers[:, picked], edges, bins[rows])
+            bin_numbers[numbers.dtype](numbers[:, picked], edges, bins[rows])
             if flags is not None:
                 starts, columns = (each.astype(np.int64) for each in (flags.indptr, flags.indices))
                 bin_flags(starts, columns, feature, self.bin_of, bins[rows])

@@ -12,14 +12,7 @@ from halfseen._engines.trees.kernels.machine import count_below
 _ROWS_AT_ONCE = 64
 
 
-@kernel(
-    *(
-        types.void(types.Array(kind, 2, "A", readonly=True), fitted("f8", 2), types.u1[:, ::1])
-        for kind in (types.f4, types.f8)
-    ),
-    allocates=True,
-)
-def bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
+def _bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
     """Each number's bin: 1 plus the count of its column's edges below it.
 
     A line of ``edges`` is up to 16 runs of 16, and ends in a number above any. One comparison
@@ -36,6 +29,20 @@ def bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
                 value = np.float64(numbers[row, column])
                 start = uint64(16) * count_below(ends, 0, min(value, ends[15]))
                 bins[row, column] = start + count_below(line, start, value) + uint64(1)
+
+
+bin_numbers = {
+    np.dtype(kind): kernel(
+        types.void(
+            types.Array(getattr(types, kind), 2, "A", readonly=True),
+            fitted("f8", 2),
+            types.u1[:, ::1],
+        ),
+        allocates=True,
+    )(_bin_numbers)
+    for kind in ("f4", "f8")
+}
+"""By the numbers' type."""
 
 
 @kernel(types.void(*[types.i8[::1]] * 2, fitted("i8", 1), fitted("u1", 1), types.u1[:, ::1]))
