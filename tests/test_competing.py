@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 
 import halfseen
 from halfseen import effects, metrics, policy, uplift
-from halfseen.errors import DataWarning, InputError
+from halfseen.errors import InputError
 from halfseen.plot import survival as plots
-from halfseen.survival import Censored, CompetingRiskWarning, survival_curves
+from halfseen.survival import Censored, survival_curves
 
 TRIAL = "--treatment t --time time --horizon 1 --good high"
 FIT = f"uplift in.csv {TRIAL} --features x --method two-model --out out --overwrite"
@@ -98,7 +98,7 @@ def test_published_incidences(real_file):
         assert [round(1e4 * e[-1]) for c in curves for e in (c.risk, c.std_error)] == wanted
         effect = effects.average_effect(y, arm, control=control).estimate
         assert_allclose(1e4 * effect, wanted[2] - wanted[0], atol=1)
-    with pytest.warns(DataWarning, match="9 row.*If some died"):
+    with pytest.raises(InputError, match="9 row.*Mark those who died"):
         effects.average_effect(Censored(bmt.cgvhtime, bmt.cgvh, 1, "risk"), bmt.tx == "PB")
 
 
@@ -121,9 +121,11 @@ def test_every_code_needs_a_meaning():
     wanted = effects.average_effect(Censored(time, end == 1, 1), t).estimate
     for given in ({"censored": [0, 2]}, {"censored": np.array([2, 0]), "event_label": 1}):
         assert effects.average_effect(Censored(time, end, 1, **given), t).estimate == wanted
-    with pytest.warns(CompetingRiskWarning, match="competing_event="):
-        effects.average_effect(Censored(time, end == 1, 1, "risk"), t)
+    stated = effects.average_effect(Censored(time, end == 1, 1, "risk", competing=[]), t)
+    assert_allclose(stated.estimate, -wanted)
     for event, given, message in (
+        (end == 1, {}, r"competing_event=.*competing=\[\]"),
+        (np.where(end == 1, "home", "died"), {"event_label": "home"}, r"competing=\['died'\]"),
         (end, {"event_label": 1}, r"is 2\?.*competing=\[2\].*censored=\[0, 2\]"),
         (end, {"event_label": 1, "censored": [0]}, r"is 2\?"),
         (end.replace(0, 3), {"event_label": 1, "competing": 2}, r"is 3\?"),
@@ -138,6 +140,17 @@ def test_every_code_needs_a_meaning():
             effects.average_effect(Censored(time, event, 1, "risk", **given), t)
     with pytest.raises(InputError, match="time_lost"):
         Censored(time, end, 1, competing=[2])
+
+
+def test_a_risk_that_no_death_could_move_needs_no_statement():
+    frame = drawn()
+    frame = frame[(frame.end == 1) | (frame.time >= 1) | (frame.index < 10)]
+    event = np.where(frame.end == 1, "dead", "not dead")
+    unsaid, stated = (
+        effects.average_effect(Censored(frame.time, event, 1, "risk", **given), frame.t)
+        for given in ({"event_label": "dead"}, {"censored": ["not dead"]})
+    )
+    assert unsaid == stated and ((frame.end != 1) & (frame.time < 1)).any()
 
 
 def test_models_metrics_and_policies(tmp_path):
@@ -171,7 +184,9 @@ def test_the_command_asks_and_its_advice_is_right(run):
         return run(*shlex.split(f"{JUDGE} {options}"), status=status)
 
     assert "--competing 2" in judge("--event end=1", 2)
-    assert "--competing died=1@last" in judge("--event relapse")
+    assert "--competing died=1@last" in judge("--event relapse", 2)
+    assert "if the event could still have come, --censored 0" in judge("--event relapse", 2)
+    assert "--competing died=1@last" in judge("--event relapse --censored 0")
     assert "--competing died=1@last" in judge("--event relapse --competing died", 2)
     for options in ("--event end --competing 2", "--event relapse --competing died=1@last"):
         assert "had a competing event" in judge(options)

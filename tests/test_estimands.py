@@ -119,7 +119,7 @@ def test_partly_seen_outcomes_have_ratios():
     time, left = np.where(y, random.random(len(y)), 2), random.uniform(0, 3, len(y))
     rates = np.where(t, 0.9, 0.5)
     for outcome in (
-        Censored(np.minimum(time, left), time < left, 1, "risk"),
+        Censored(np.minimum(time, left), time < left, 1, "risk", competing=[]),
         Underreported(y * (random.random(len(y)) < rates), recording_rate={0: 0.5, 1: 0.9}),
     ):
         found = average_effect(outcome, t, propensity=p, estimand="att", scale="ratio")

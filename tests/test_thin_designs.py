@@ -55,6 +55,18 @@ def test_an_extrapolated_hazard_counts_in_the_error():
     assert found.std_error > 0.9 * pooled.std_error
 
 
+def test_an_extrapolated_hazard_counts_in_the_error_of_a_slope():
+    random, arm = np.random.default_rng(0), np.arange(1000) % 2
+    entry = random.uniform(0, 5, 1000)
+    time = random.exponential(size=1000) / (0.15 * np.exp(0.15 * entry))
+    time = np.where(arm * (time < 4), 2 * np.sqrt(time), time)
+    y = Censored(np.minimum(time, 6 - entry), time < 6 - entry, 4)
+    with pytest.warns(DataWarning, match="extrapolated"):
+        slope = effects.best_linear_projection(y, arm, X=entry[:, None], baseline=[0])[1]
+    # Over many such trials the slope's spread is 0.031; the rows' own spread gives 0.025.
+    assert slope["coefficient"].std_error == pytest.approx(0.031, rel=0.12)
+
+
 def test_a_subgroup_that_ends_early_is_left_out():
     time, event, arm, wave = late_wave()
     with pytest.warns(DataWarning, match="not followed to the horizon: 'subgroup: 1'"):

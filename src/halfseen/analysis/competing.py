@@ -28,15 +28,16 @@ from halfseen.metrics.ranking import rank_arms
 from halfseen.survival import Censored
 from halfseen.survival.censored import CompetingTrial
 from halfseen.survival.curves import curves_of, rise_from_exposure
-from halfseen.survival.endings import CENSORED, EVENT, Endings, read_times
+from halfseen.survival.endings import CENSORED, DEATH, EVENT, Endings, death_among, read_times
 
 _GOOD = ":good"
-_DEATH = re.compile(r"death|dead|died|deceas|mortal|(?<![a-z])dth", re.IGNORECASE)
 STATUS = re.compile(r"vital|(?<![a-z])stat(us)?(?![a-z])", re.IGNORECASE)
 # A wide file is searched for hints only so far, besides the columns with a telling name.
 _MOST_SEARCHED = 40
 # In standard errors, how much commoner a mark must be among the rows that end early.
 _TELLING_GAP = 3.5
+# A column with more values is no status.
+_MOST_STATES = 10
 # The share of the rows without the event in which the times of two endpoints agree.
 _SAME_END = 0.5
 
@@ -153,7 +154,7 @@ def _require_no_later_time(
         if (time := _numbers(data, name)) is None or not (time > endings.time)[counted].any():
             continue
         has_time = is_used & ~np.isnan(time)
-        is_named = _DEATH.search(name) or cause.column.lower() in name.lower()
+        is_named = DEATH.search(name) or cause.column.lower() in name.lower()
         ends_together = (time == endings.time)[has_time & (endings.kind == CENSORED)].any()
         is_clock = (time >= endings.time)[has_time].all() and np.ptp(time[has_time]) > 0
         if is_clock and (is_named or ends_together):
@@ -167,13 +168,23 @@ def _require_no_later_time(
             )
 
 
-def hinted_cause(
-    selection: Selection, known: Collection[str], clock: str, endings: Endings, horizon: float
-) -> tuple[Cause, int] | None:
-    """A column that may mark a competing event, and in how many of the rows that end early.
+@dataclass(frozen=True)
+class Hint:
+    """What may be an undeclared competing event, and the rows whose follow-up it would end early.
 
-    ``endings`` are those of the used rows, and ``known`` the columns known beforehand.
+    ``is_likely`` needs the name of a death, or two lesser signs: a mark for leaving a trial, say,
+    is also commoner in those rows.
     """
+
+    cause: Cause
+    rows: Array
+    is_likely: bool
+
+
+def hinted_cause(
+    selection: Selection, known: Collection[str], endings: Endings, horizon: float
+) -> Hint | None:
+    """``endings`` are those of the used rows, and ``known`` the columns known beforehand."""
     data, rows, is_early = selection.data, selection.rows, endings.left_before(horizon)
     if not is_early.any():
         return None
@@ -183,30 +194,28 @@ def hinted_cause(
             labels = read_labels(data.column(name))
         except InputError:
             continue
-        value = death_among(labels.values) or (len(labels.values) == 2 and _mark(labels))
-        if not value:
+        value = len(labels.values) <= _MOST_STATES and death_among(labels.values)
+        if not (value := value or (len(labels.values) == 2 and _mark(labels))):
             continue
         is_marked = labels.codes[rows] == labels.find(value)
-        is_named = bool(_DEATH.search(f"{name} {value}") or STATUS.search(name))
+        signs = 2 * bool(DEATH.search(f"{name} {value}")) + bool(STATUS.search(name))
         gap = _gap(is_marked, is_early, endings.time >= horizon)
-        if (count := int((is_marked & is_early).sum())) and (is_named or gap > _TELLING_GAP):
-            found.append(((is_named, gap), Cause(name, value), count))
+        if (signs := signs + (gap > _TELLING_GAP)) and (is_marked & is_early).any():
+            found.append(((signs, gap), Cause(name, value), is_marked & is_early))
     if not found:
         return None
-    _, cause, count = max(found, key=lambda each: each[0])
+    (signs, _), cause, is_marked = max(found, key=lambda each: each[0])
     # Follow-up that goes on after the event, and otherwise ends with it, is that of a death.
     clocks = {}
     for name in names:
         if (time := _numbers(data, name)) is None or not (time[rows] >= endings.time).all():
             continue
         if np.mean((time[rows] == endings.time)[endings.kind == CENSORED]) >= _SAME_END:
-            clocks[name] = time[rows].sum()
-    return replace(cause, clock=max(clocks, key=clocks.__getitem__, default=None)), count
-
-
-def death_among(values: Collection[object]) -> str | None:
-    texts = map(level_text, values if len(values) <= 10 else [])
-    return next((text for text in texts if _DEATH.search(text)), None)
+            clocks[name] = time[rows]
+    if clock := max(clocks, key=lambda name: clocks[name].sum(), default=None):
+        is_marked &= clocks[clock] == endings.time
+    is_likely = signs + (clock is not None) > 1
+    return Hint(replace(cause, clock=clock), is_marked, is_likely) if is_marked.any() else None
 
 
 def _searched(data: DataFile, skipped: Collection[str]) -> list[str]:
@@ -214,7 +223,7 @@ def _searched(data: DataFile, skipped: Collection[str]) -> list[str]:
     return [
         name
         for place, name in enumerate(names)
-        if place < _MOST_SEARCHED or _DEATH.search(name) or STATUS.search(name)
+        if place < _MOST_SEARCHED or DEATH.search(name) or STATUS.search(name)
     ]
 
 
@@ -267,7 +276,7 @@ def competing_effects(
         design, strata = study.design, study.strata
         known = design if strata is None else strata.beside(design, study.trial.weight)
         outcome = other.filled_in(study.for_everyone(), known)[0].outcome
-    rival = study.with_outcome(replace(study.trial, outcome=outcome))
+    rival = study.with_outcome(replace(study.trial, outcome=outcome, scenarios=None))
     curves = list(curves_of(other, study.trial).values())
     are_both_bad = evidence.goal.sign < 0 and not is_good
     ranking, found = rank_arms(*within_overlap(rival, basis.benefit)), {}
@@ -283,7 +292,7 @@ def competing_effects(
 
 
 def _on_either(study: Study, rival: Study, arm: int, estimand: str) -> Estimate:
-    trial = replace(study.trial, outcome=study.trial.outcome + rival.trial.outcome)
+    trial = replace(rival.trial, outcome=study.trial.outcome + rival.trial.outcome)
     own, other = study.expected, rival.expected
     expected = None if own is None or other is None else own + other
     return effect_of(trial, arm, expected, estimand=estimand)

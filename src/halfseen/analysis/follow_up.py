@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,8 +21,8 @@ from halfseen.analysis.competing import (
     STATUS,
     Cause,
     CompetingEffect,
+    Hint,
     competing_effects,
-    death_among,
     hinted_cause,
     read_causes,
     with_cause,
@@ -193,7 +194,7 @@ class FollowUp(Supplement):
     Attributes
     ----------
     is_stated : whether the user said which values are competing or censored
-    hint : what may be a competing event that was not declared, and its rows that end early
+    hint : what may be a competing event that was not declared
     judged, effects : the competing events whose effects are given, and those effects by arm
     """
 
@@ -203,7 +204,7 @@ class FollowUp(Supplement):
     curves: dict[str, SurvivalCurve]
     endpoint: Endpoint
     is_stated: bool
-    hint: tuple[Cause, int] | None
+    hint: Hint | None
     judged: list[Cause]
     effects: dict[str, CompetingEffect]
 
@@ -219,12 +220,17 @@ class FollowUp(Supplement):
         if endpoint.causes:
             counted = y.event.values == (COMPETING if bad else _GOOD_COMPETING)
             effects = competing_effects(basis, y, counted, is_good=not bad)
-        elif (value := death_among(endpoint.censored)) and choice.censored is None:
-            hint = Cause(endpoint.column, value), sum(each.n_lost for each in curves.values())
         else:
             known = [] if study.encoder is None else study.encoder.schema.names
-            hint = hinted_cause(columns.selection, known, endpoint.clock, y.endings(), y.horizon)
+            hint = hinted_cause(columns.selection, known, y.endings(), y.horizon)
         is_stated = bool(endpoint.causes) or choice.censored is not None
+        if (
+            hint
+            and hint.is_likely
+            and not is_stated
+            and y.hinges_on(hint.rows, study.for_everyone())
+        ):
+            raise _undeclared(hint, endpoint)
         other_events = is_stated, hint, bad or endpoint.causes, effects
         return cls(y.measure, y.horizon, len(trial), curves, endpoint, *other_events)
 
@@ -234,7 +240,7 @@ class FollowUp(Supplement):
         own["other_events"] = {
             "censored": self.endpoint.censored,
             "competing": [cause.typed for cause in self.endpoint.causes],
-            "may_compete": self.hint and self.hint[0].typed,
+            "may_compete": self.hint and self.hint.cause.typed,
         }
         if self.effects:
             own["competing_effects"] = {
@@ -254,6 +260,16 @@ class FollowUp(Supplement):
 
     def objections(self, wording: Wording) -> dict[str, str]:
         return competing_objections(self, wording)
+
+
+def _undeclared(hint: Hint, endpoint: Endpoint) -> InputError:
+    return InputError(
+        f"Does {hint.cause} rule out {endpoint.name}, as a death does? It is in "
+        f"{hint.rows.sum():,} row(s) that end early without it, and counting such rows as censored "
+        "overstates the risk and can hide or invent an effect.",
+        f"If so, add --competing {shlex.quote(hint.cause.typed)} or, if the event could still "
+        f"have come, --censored {shlex.quote(','.join(endpoint.censored))}",
+    )
 
 
 def _figures(curve: SurvivalCurve) -> State:

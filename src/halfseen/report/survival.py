@@ -55,7 +55,7 @@ def _counting(found: FollowUp, wording: Wording) -> str:
         "features who stayed."
     )
     if found.hint is not None:
-        cause, rows = found.hint
+        cause, rows = found.hint.cause, int(found.hint.rows.sum())
         parts.append(
             f"But {count(rows)} of those {count(lost)} have {_named([cause], wording)}. If that "
             f"rules out {event}, as a death does, these figures overstate its risk and the effect "

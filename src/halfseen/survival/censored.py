@@ -13,6 +13,7 @@ from halfseen._base.arrays import Array
 from halfseen._base.checks import require_choice
 from halfseen._causal.partly_seen import PartlySeen
 from halfseen._causal.reach import Reach
+from halfseen._causal.scenarios import SCENARIO_LEVEL
 from halfseen._causal.strata import Strata
 from halfseen._causal.trial import Measure, Trial
 from halfseen._data.design import Design
@@ -20,6 +21,7 @@ from halfseen._data.tables.columns import read_column
 from halfseen._data.tables.labels import Outcome, read_labels, read_outcome
 from halfseen._data.tables.vectors import require_finite, require_length
 from halfseen.errors import InputError, warn
+from halfseen.inference import critical_value
 from halfseen.survival.endings import EVENT, Endings, gap_among, kinds_of, read_times
 from halfseen.survival.horizon import (
     FEW_FOLLOWED,
@@ -29,10 +31,8 @@ from halfseen.survival.horizon import (
 from halfseen.survival.pseudo_outcomes import pseudo_outcomes
 
 _MEASURES = ("survival", "risk", "restricted_mean", "time_lost")
-
-
-class CompetingRiskWarning(UserWarning):
-    """Rows left follow-up early, and nothing says whether the event could still have come."""
+# In standard errors of an arm's risk. With less bias, an interval of an effect still covers 93%.
+_HARMLESS_BIAS = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Censored(PartlySeen):
 
     It assumes that, within an arm and given the features ``X`` where there are some, those who
     leave follow-up are no more or less likely to have the event than those who stay. That is false
-    of those who died first: mark them as competing, or the risk is overstated.
+    of those who died first: mark them as competing, or the risk is overstated. Where that could
+    matter, "risk" and "time_lost" ask for them, and ``competing=[]`` says that there are none.
 
     Parameters
     ----------
@@ -151,7 +152,37 @@ class Censored(PartlySeen):
         require_within_follow_up(endings, horizon, trial)
         if strata is not None:
             require_strata_followed(endings, horizon, trial, strata)
-        self._warn_of_losses(endings, trial)
+        is_early = (trial.weight > 0) & endings.left_before(horizon)
+        is_unsaid = self.competing is None and self.censored is None and not self.has_competing
+        # A risk is read as the share who really had the event, which survival seldom is.
+        if is_unsaid and self.counts_events and self.hinges_on(is_early, trial):
+            raise InputError(
+                f"Could the {is_early.sum():,} row(s) that end early without the event still have "
+                "had it? Counting a death as censoring overstates the risk, and can hide or invent "
+                "an effect.",
+                "Mark those who died, or had another competing event, with competing_event= or "
+                "competing=. If none did, say so with competing=[].",
+            )
+        lost = trial.arm_totals(1.0 * is_early)
+        followed = trial.arm_totals(1.0 * ((trial.weight > 0) & (endings.time >= horizon)))
+        for arm in np.flatnonzero(followed < np.minimum(FEW_FOLLOWED, lost)):
+            warn(
+                f"Only {followed[arm]:.0f} row(s) of the arm {trial.arms[arm]!r} were followed to "
+                "the horizon, so its intervals may be too narrow. An earlier horizon is safer."
+            )
+
+    def hinges_on(self, may_compete: Array, trial: Trial) -> bool:
+        """Whether an arm's risk would be materially lower if these rows had a competing event."""
+        endings = self.endings()
+        given = endings.time, endings.kind == EVENT, self.horizon, "risk"
+        censoring, competing = (
+            Censored(*given, competing_event=marks).filled_in(trial, None)[0].outcome
+            for marks in (None, may_compete)
+        )
+        risk = trial.arm_totals(trial.share * censoring)
+        variance = trial.arm_totals(np.square(trial.share * (censoring - risk[trial.arm])))
+        bias = risk - trial.arm_totals(trial.share * competing)
+        return bool(((bias > _HARMLESS_BIAS * np.sqrt(variance)) & ~np.isclose(bias, 0)).any())
 
     def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
         trial, share = self.filled_in(trial, design)
@@ -159,8 +190,8 @@ class Censored(PartlySeen):
             warn(
                 f"For about {share:.0%} of the rows, a feature or stratum, such as a late entry, "
                 "all but rules out being followed to the horizon. Their later hazard is "
-                "extrapolated from the other rows, so do not rely on a difference in effect "
-                "between them. An earlier horizon avoids that."
+                "extrapolated from the other rows, as if hazards stayed proportional, and the "
+                "intervals allow for that fit's error. An earlier horizon needs no such assumption."
             )
         return trial
 
@@ -168,11 +199,11 @@ class Censored(PartlySeen):
         """:meth:`completed`, and the share of the rows that are extrapolated."""
         endings, horizon, both = self.endings(), float(self.horizon), np.zeros((2, len(trial)))
         is_time = self.measure in ("restricted_mean", "time_lost")
-        share = 0.0
+        share, shifts = 0.0, []
         for arm in range(len(trial.arms)):
             rows = np.flatnonzero(trial.arm == arm)
             rows = rows[np.argsort(endings.time[rows], kind="stable")]
-            found, extrapolated = pseudo_outcomes(
+            found, extrapolated, shift = pseudo_outcomes(
                 endings.take(rows),
                 horizon,
                 is_time,
@@ -182,38 +213,20 @@ class Censored(PartlySeen):
             )
             both[: len(found), rows] = found
             share += extrapolated * len(rows) / len(trial)
+            if shift is not None:
+                shifts.append(np.bincount(rows, shift, len(trial)))
         outcome = both[0] if self.counts_events else (horizon if is_time else 1) - both[0]
         # The time lost is a restricted mean too, and model files know its range by that name.
         measure = Measure("restricted_mean" if is_time else self.measure, horizon)
         reach = Reach(endings.time, endings.left_before(horizon), horizon)
         trial = replace(trial, outcome=outcome, positive=None, measure=measure, reach=reach)
+        if shifts:
+            moves = critical_value(SCENARIO_LEVEL) * np.array(shifts)
+            trial = replace(trial, scenarios=outcome + np.stack([-moves, moves], axis=1))
         if not self.has_competing:
             return trial, share
         facts = {each.name: getattr(trial, each.name) for each in fields(Trial)}
         return CompetingTrial(**facts, competing=both[1]), share
-
-    def _warn_of_losses(self, endings: Endings, trial: Trial) -> None:
-        is_used = trial.weight > 0
-        lost = trial.arm_totals(1.0 * (is_used & endings.left_before(self.horizon)))
-        followed = trial.arm_totals(1.0 * (is_used & (endings.time >= self.horizon)))
-        is_unsaid = self.competing is None and self.censored is None and not self.has_competing
-        doubt = is_unsaid * (
-            f" The {lost.sum():,.0f} row(s) that end early without the event are taken to be still "
-            "at risk of it. If some died or had another competing event, that overstates the risk "
-            "and can hide or invent an effect: mark them with competing_event= or competing=. "
-            "If none did, say so with competing=[]."
-        )
-        thin = np.flatnonzero(followed < np.minimum(FEW_FOLLOWED, lost))
-        for arm in thin:
-            warn(
-                f"Only {followed[arm]:.0f} row(s) of the arm {trial.arms[arm]!r} were followed to "
-                "the horizon, so its intervals may be too narrow. An earlier horizon is safer."
-                + doubt
-                * int(arm == thin[-1])
-            )
-        # A risk is read as the share who really had the event, which survival seldom is.
-        if doubt and self.counts_events and lost.any() and not len(thin):
-            warn(doubt.strip(), CompetingRiskWarning)
 
 
 def _values(given: Any, name: str) -> list[Any]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +16,17 @@ from halfseen._data.tables.labels import Labels, label_key, read_labels
 from halfseen._data.tables.parsing import holds_dates
 from halfseen._data.tables.text import is_missing, level_text
 from halfseen._data.tables.vectors import read_numbers
-from halfseen.errors import InputError, listed, nearest, row_name, warn
+from halfseen.errors import DataWarning, InputError, listed, nearest, row_name, warn
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
 _YES, _NO = {"1", "yes", "y"}, {"0", "-1", "no", "n"}
 _NOTHING_HAPPENED = _NO | {"censored", "censor", "alive", "none"}
+DEATH = re.compile(r"death|dead|died|deceas|mortal|(?<![a-z])dth", re.IGNORECASE)
+_DENIAL = re.compile(r"(?<![a-z])no[nt]?(?![a-z])", re.IGNORECASE)
+
+
+class CompetingRiskWarning(DataWarning):
+    """Competing events were declared, but no row has one."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,8 @@ def kinds_of(
     elif label_key(event) not in keys and len(keys) > 1 and set(rest) - _NOTHING_HAPPENED:
         raise InputError(f"No row has {name} = {event!r}.", nearest(event, labels.values))
     rest = [key for key in keys if key not in kinds]
-    is_plain = len(rest) == 1 and (rest[0] in _NOTHING_HAPPENED or not competing)
+    may_compete = bool(competing or death_among(rest))
+    is_plain = len(rest) == 1 and (rest[0] in _NOTHING_HAPPENED or not may_compete)
     if rest and not (is_plain and censored is None):
         unclear = [key for key in rest if key not in _NOTHING_HAPPENED] or rest
         spelled = dict(zip(keys, labels.values, strict=True))
@@ -105,8 +113,15 @@ def kinds_of(
             name, [spelled[k] for k in unclear], competing, [*ended, *(censored or [])]
         )
     if competing and not {*map(label_key, competing)} & {*keys}:
-        warn(f"No row has {name} = {listed(competing)}, so nothing competes with the event.")
+        message = f"No row has {name} = {listed(competing)}, so nothing competes with the event."
+        warn(message, CompetingRiskWarning)
     return np.array([kinds.get(key, CENSORED) for key in keys], np.int8)
+
+
+def death_among(values: Collection[object]) -> str | None:
+    """The first of these values that reads as a death."""
+    texts = map(level_text, values)
+    return next((text for text in texts if DEATH.search(text) and not _DENIAL.search(text)), None)
 
 
 def _clear_event(rest: list[str], is_by_elimination: bool, labels: Labels, name: str) -> list[str]:

@@ -28,11 +28,12 @@ def pseudo_outcomes(
     weight: Array,
     design: Design | None,
     groups: Array | None,
-) -> tuple[Array, float]:
+) -> tuple[Array, float, Array | None]:
     """For one arm's rows, sorted by time: of having the event, or of the time lost to it.
 
     The result has a second row, for the competing events, where there are any. With it comes the
-    share of the rows that had next to no chance to be followed to the horizon, if that is unusual.
+    share of the rows that had next to no chance to be followed to the horizon, if that is unusual,
+    and then how far one standard error of the extrapolated hazard moves each row against the rest.
 
     Each starts from a forecast of the outcome and adds every later correction that was seen,
     divided by the chance of still being followed then. That is unbiased if the model of
@@ -45,7 +46,7 @@ def pseudo_outcomes(
     had_each = np.array([had_event, had_other] if had_other.any() else [had_event])
     outcome = had_each * (horizon - endings.time if is_time else 1.0)
     if is_known.all():
-        return outcome, 0.0
+        return outcome, 0.0, None
     times, slot = np.unique(endings.time, return_inverse=True)
     # At one time, events come first, then competing ones, and then losses.
     shared = len(times), weight, design, groups
@@ -64,7 +65,7 @@ def pseudo_outcomes(
         _MOST_RELATIVE_WEIGHT
     )
     share = float(np.average(is_out, weights=weight))
-    stand_ins = _StandIns(np.log(losses.risk)) if share > _ORDINARY_SHARE else None
+    stand_ins = _StandIns.of(np.log(losses.risk), weight) if share > _ORDINARY_SHARE else None
     edges = np.unique(np.linspace(0, len(times), _UPDATES + 1).astype(int))
     result, later = np.zeros((2, *outcome.shape))
     for start, stop in reversed(list(pairwise(edges))):
@@ -80,13 +81,13 @@ def pseudo_outcomes(
         inverse[beyond] = inverse_chance(stop, beyond)
         inverse[within] = is_known[within] * inverse_chance(slot[within], within)
         if stand_ins is not None:
-            stake = weight * (1 - through) * (if_event - later[0]).clip(0)
+            stake = (1 - through) * (if_event - later[0]).clip(0)
             inverse += stand_ins.top_up(stake, causes.spared(start), inverse, change)
         result += change * inverse
         later = forecast
     if stand_ins is None:
-        return result + later, 0.0
-    return result + later + stand_ins.along_trend(), share
+        return result + later, 0.0, None
+    return result + later + stand_ins.along_trend(), share, stand_ins.shift()
 
 
 @dataclass
@@ -95,27 +96,61 @@ class _StandIns:
 
     The forecasts of the latter rest on the fitted hazard, whose error would show in no row. With
     these weights the mean depends neither on its baseline at any time, nor on its slope in the
-    log risk of ``leaving``, and so the rows' spread gives the whole error.
+    log risk of ``leaving``, and so the rows' spread gives the mean's whole error. But that puts the
+    error in the rows followed, so a comparison between rows needs ``shift`` as well.
     """
 
     leaving: Array
+    weight: Array
     gap: float = 0.0
     information: float = 0.0
     scores: Any = 0.0
+    by_trend: Any = 0.0
+    """The slope of each row's extrapolated part in that of the hazard on ``leaving``."""
+    covariance: Any = 0.0
+    """Of each row's extrapolated part with the rows' total of it times ``leaving``."""
+
+    @classmethod
+    def of(cls, leaving: Array, weight: Array) -> _StandIns:
+        return cls(leaving - np.average(leaving, weights=weight), weight)
 
     def top_up(self, stake: Array, due: Array, inverse: Array, change: Array) -> float:
         """What each weight gains at one time. A ``stake`` is a forecast's slope in the hazard."""
-        seen, lacking = stake * (inverse > 0), stake * (due - inverse)
+        seen, lacking = self.weight * stake * (inverse > 0), stake * (due - inverse)
         if not seen.sum() > 0:
             return 0.0
         centred = self.leaving - np.average(self.leaving, weights=seen)
-        self.gap += lacking @ centred
+        self.gap += self.weight * lacking @ centred
         self.information += seen @ centred**2
         self.scores += change * centred
-        return float(lacking.sum() / seen.sum())
+        self.by_trend += lacking * centred
+        self.covariance += self._covariance(lacking, change[0] / seen.sum())
+        return float(self.weight @ lacking / seen.sum())
 
     def along_trend(self) -> Any:
-        return self.scores * self.gap / self.information if self.information > 1e-9 else 0.0
+        return self.scores * self.gap * self._inverse_information
+
+    def shift(self) -> Array | None:
+        """The hazard's error that most affects a slope in ``leaving``, less its mean over rows."""
+        if not self._inverse_information:
+            return None
+        influence = self.scores[0] * self._inverse_information
+        covariance = self.covariance + self._covariance(self.by_trend, influence)
+        if not (variance := self.weight * covariance @ self.leaving) > 0:
+            return None
+        return (covariance - np.average(covariance, weights=self.weight)) / np.sqrt(variance)
+
+    @property
+    def _inverse_information(self) -> float:
+        return 1 / self.information if self.information > 1e-9 else 0.0
+
+    def _covariance(self, slopes: Array, influence: Array) -> Array:
+        """From one parameter of the hazard: the rows' slopes in it, and their influence on it."""
+        return (
+            slopes
+            * np.square(self.weight * influence).sum()
+            * (self.weight * slopes @ self.leaving)
+        )
 
 
 @dataclass(frozen=True)
