@@ -191,7 +191,7 @@ def test_a_group_with_no_clear_harm_is_spared_but_can_be_explored():
     gap = frame[is_marked].groupby("t").y.mean().diff()[1]
     frame.loc[is_marked & (frame.t == 1), "y"] -= gap + 0.1
     decision, advised, result = decide(frame, subgroups="marker")
-    assert "no benefit, and may be harmed" in decision["headline"]
+    assert decision["headline"].endswith("Those people show no benefit.")
     assert set(advised[is_marked]) == {"0"} and not decision["harms"][0]["is_clear"]
     plan = halfseen.target(result.model, frame, explore=0.4, seed=0)
     listed = plan.to_frame()[is_marked]

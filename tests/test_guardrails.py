@@ -1,10 +1,13 @@
 """Outcomes that the advice must not worsen."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from test_decision import decide, trial
 
+import halfseen
 from halfseen import effects
 from halfseen.errors import InputError
 from halfseen.report.decision import decision_section
@@ -35,6 +38,23 @@ def test_a_policy_that_worsens_one_is_not_advised_though_its_arm_does_not():
     decision, advised, _ = decide(frame, guardrail="complaint=low")
     assert (decision["treat"], decision["objections"], set(advised)) == ("no one", {}, {"0"})
     assert "rules out choosing people by score" in decision["text"]
+
+
+def test_a_later_list_is_checked(tmp_path):
+    frame = trial(lambda f: 1 + 0.8 * np.tanh(f.x), 2000)
+    rise = 0.19 * np.sign(frame.x)  # nothing on average
+    frame = with_complaints(frame, frame.t * rise)
+    decision, _, result = decide(frame, guardrail="complaint=low")
+    result.model.save(path := tmp_path / "model")
+    assert decision["treat"] == "everyone"
+    assert halfseen.target(path, frame).plan.n_treated == len(frame)
+    with pytest.raises(InputError, match="guardrail rules out this list") as caught:
+        halfseen.target(path, frame, max_treated="30%")
+    assert float(re.findall(r"complaint by (\S+)", str(caught.value))[0]) == pytest.approx(
+        19, abs=4
+    )
+    text = " ".join(halfseen.target(path, frame, max_treated="98%").paragraphs)
+    assert abs(float(re.findall(r"complaint changes by (\S+)", text)[0])) < 2
 
 
 def test_lost_values_and_the_good_direction():

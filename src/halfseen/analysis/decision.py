@@ -15,7 +15,7 @@ from halfseen._parallel.blocks import constant_like, look_up
 from halfseen.analysis.choices import Money
 from halfseen.analysis.confounding import Confounding
 from halfseen.analysis.evidence import UpliftEvidence, within_overlap
-from halfseen.analysis.guardrails import Guardrails, Reading
+from halfseen.analysis.guardrails import Guardrail, Guardrails, Reading
 from halfseen.analysis.harms import Harm, HarmFinder
 from halfseen.analysis.later_rows import LaterRows, Validator
 from halfseen.analysis.money import Prices
@@ -23,6 +23,7 @@ from halfseen.analysis.policies import Policies, Policy
 from halfseen.analysis.policy_rules import PolicyRules
 from halfseen.analysis.risk_strata import Variation
 from halfseen.analysis.saved_advice import SavedAdvice
+from halfseen.analysis.saved_guardrails import SavedGuardrail
 from halfseen.analysis.subgroups import Subgroups
 from halfseen.analysis.supplement import Basis, Supplement
 from halfseen.analysis.trial_columns import TrialColumns
@@ -98,6 +99,7 @@ class Decision:
     harms: list[Harm]
     objections: dict[str, str]
     breach: str
+    guardrails: list[SavedGuardrail]
     later: LaterRows | None
     failure: str
     shortfall: Shortfall | None
@@ -142,7 +144,8 @@ class Decision:
         finder = HarmFinder(basis, columns.selection, plain.study, plain.benefit)
         policies = Policies.of(plain, arms, finder, _among(supplements, Subgroups), bool(failure))
         guardrails = _among(supplements, Guardrails)
-        policy, readings, breach = _first_safe(policies, guardrails, wording)
+        rails = guardrails.each if guardrails else []
+        policy, readings, breach = _first_safe(policies, rails, wording)
         is_identified = getattr(basis.model, "is_identified_", True)
         if policy is not None:
             choice = policy.choice
@@ -170,10 +173,11 @@ class Decision:
             harms=[each.harm for each in policies.marked],
             objections=objections,
             breach=breach,
+            guardrails=[SavedGuardrail.of(rail, plain.benefit.mean) for rail in rails],
             later=later,
             failure=failure,
             shortfall=_shortfall(policies, *counts, has_groups) if needs_people else None,
-            rules=_rules(policies, choice, prices, guardrails),
+            rules=_rules(policies, choice, prices, rails),
             follows_risk=[arm for arm, each in risks.items() if each.follows_risk],
             sensitivity=confounding.arms if confounding else None,
             is_identified=is_identified,
@@ -217,7 +221,8 @@ class Decision:
         """For the model's ``notes_``."""
         spared = [(harm.arm, harm.group) for harm in self.harms if harm.group]
         harmed = [(harm.arm, harm.group) for harm in self.harms if harm.group and harm.is_clear]
-        return SavedAdvice(
+        rails = [each.state() for each in self.guardrails]
+        return ({"guardrail_effects": rails} if rails else {}) | SavedAdvice(
             words.cautions(self),
             list(self.objections),
             spared,
@@ -271,12 +276,11 @@ def _joined(raised: list[dict[str, str]], arms: list[str]) -> dict[str, str]:
 
 
 def _first_safe(
-    policies: Policies, guardrails: Guardrails | None, wording: Wording
+    policies: Policies, rails: list[Guardrail], wording: Wording
 ) -> tuple[Policy | None, list[Reading], str]:
     """The best policy that worsens no guardrail, its readings, and why a better one was dropped."""
     breach = ""
     for policy in policies.advisable():
-        rails = guardrails.each if guardrails else []
         readings = [
             rail.under(policy.chances, 1.0) if policy.is_learned else rail.arms[policies.winner.arm]
             for rail in rails
@@ -310,7 +314,7 @@ def _advice(policies: Policies, policy: Policy, readings: list[Reading], prices:
 
 
 def _rules(
-    policies: Policies, choice: str, prices: Prices, guardrails: Guardrails | None
+    policies: Policies, choice: str, prices: Prices, rails: list[Guardrail]
 ) -> PolicyRules | None:
     """Rules over the features could not spare a named group, which need not be among them."""
     if choice != "by score" or any(each.harm.source == "named" for each in policies.marked):
@@ -319,7 +323,6 @@ def _rules(
 
     def is_safe(arms: Array) -> bool:
         chances = [1.0 * (arms == code) for code in found.study.trial.treated_arms]
-        rails = guardrails.each if guardrails else []
         return all(rail.under(chances, 1.0).finding != "worse" for rail in rails)
 
     return PolicyRules.of(found, prices.value is not None, is_safe)

@@ -20,6 +20,7 @@ from halfseen.analysis.new_trial import NewTrial, arm_names, as_trained, with_ou
 from halfseen.analysis.notes import collected_notes
 from halfseen.analysis.results import Targets
 from halfseen.analysis.saved_advice import SavedAdvice
+from halfseen.analysis.saved_guardrails import SavedGuardrail
 from halfseen.analysis.saving import write_rows
 from halfseen.analysis.scoring import features_for, file_for, id_for, model_for, require_no_drift
 from halfseen.analysis.selection import Selection
@@ -35,6 +36,7 @@ from halfseen.policy.targeting import targeting_of
 from halfseen.policy.terms import ORDER_ONLY, Limits, Terms, flattened
 from halfseen.policy.valuation import PolicyScores
 from halfseen.report import targeting as words
+from halfseen.report.guardrails import under_advice, worsening
 from halfseen.report.wording import Wording
 
 _SLOPE_SPREAD = 0.5
@@ -193,9 +195,26 @@ class Job:
         advised = self.planner.advised
         is_followed = advised is not None and np.array_equal(planned, advised)
         text = words.advice_in_words(self.saved, is_followed, self.is_repriced, self.wording)
-        return text * bool(
-            planned.any() or self.saved.arms
-        ), self.saved.trusts_scores and not is_followed
+        text *= bool(planned.any() or self.saved.arms)
+        if planned.any() and not is_followed:
+            text += self._require_guardrails(planned)
+        return text, self.saved.trusts_scores and not is_followed
+
+    def _require_guardrails(self, planned: Array) -> list[str]:
+        """The fit checked only its own advice. Returns what the trial says of this list."""
+        notes = self.model.notes_
+        if not (rails := SavedGuardrail.all_in(notes, len(self.model.arms_))):
+            unchecked = "Fit this model again to have lists checked against its guardrails."
+            return [unchecked] * ("guardrail" in notes)
+        scores = self.wording.goal.sign * self.effects.reshape(len(planned), -1)
+        readings = [rail.among(planned, scores) for rail in rails]
+        if worse := [each for each in readings if each.finding == "worse"]:
+            raise InputError(
+                worsening("this list, by the trial's people with like scores", worse, self.wording),
+                "Another --budget or --max-treated, or other prices, may give a list that passes. "
+                "If that much is acceptable, fit the model again without that guardrail.",
+            )
+        return [f"For those chosen, by the trial: {under_advice(readings, self.wording)}"]
 
     def forecast(self, plan: Plan, stance: Stance | None = None) -> Targets:
         """The gain by what the training trial showed. A draw has the ``stance`` of its plan."""

@@ -200,19 +200,19 @@ def _to_whom(decision: Decision, advice: Advice) -> str:
 
 
 def _harms(harms: list[Harm]) -> str:
+    """A group on which an arm does nothing has a harmful estimate half the time."""
     is_clear = all(harm.is_clear for harm in harms)
-    return "is likely to harm" if is_clear else "shows no benefit for, and may harm,"
+    return "is likely to harm" if is_clear else "shows no benefit for"
 
 
 def _warnings(decision: Decision) -> list[str]:
     wording, harms = decision.wording, _relevant(decision)
     if decision.choice == "by group":
         is_clear = all(harm.is_clear for harm in harms)
-        finding = "are likely to be" if is_clear else "show no benefit, and may be"
-        return [f"Those people {finding} harmed."]
+        return [f"Those people {'are likely to be harmed' if is_clear else 'show no benefit'}."]
     arms = list(dict.fromkeys(harm.arm for harm in harms))
     if len(arms) > _MOST_NAMED:
-        return [f"Each of {len(arms)} arms shows no benefit for some people, and may harm them."]
+        return [f"Each of {len(arms)} arms shows no benefit for some people."]
     spared = ", so they are not advised it" * (decision.advice is not None)
     return [
         f"{capitalised(wording.arm(arm))} {_harms([harm for harm in harms if harm.arm == arm])} "
