@@ -280,7 +280,7 @@ def test_later_processes_compile_nothing_and_linear_models_need_no_numba(trial):
     code = (
         "import sys; from halfseen import datasets, uplift; d = datasets.make_uplift(300)\n"
         "uplift.TwoModel().fit(d.X, d.y, d.treatment); assert 'numba' not in sys.modules\n"
-        "uplift.UpliftBoost().fit(d.X.astype('float32', order='F'), d.y, d.treatment).predict(d.X)\n"
+        "uplift.UpliftBoost().fit(d.X.astype('f4', order='F'), d.y, d.treatment).predict(d.X)\n"
         "assert 'numba.np.linalg' not in sys.modules or sys.modules['numba'].__version__ > '0.69'"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
