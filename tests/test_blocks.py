@@ -143,7 +143,7 @@ def test_where_nothing_is_random_blocks_give_the_whole_result(request):
 def test_ranking_by_narrow_classes_is_far_within_the_sampling_error(
     metric, low_limits, monkeypatch
 ):
-    monkeypatch.setattr("halfseen.metrics.scores._CLASS_BOUNDS", 1000)
+    monkeypatch.setattr("halfseen._base.ranks._CLASS_BOUNDS", 1000)
     trial, store = datasets.make_uplift(6000, 3), Store([3000, 3000])
     score = np.where(trial.X[:, 1] > 0.5, 0, trial.X[:, 0])
     found = metric(*(split(each, store) for each in (trial.y, score, trial.treatment)))

@@ -13,6 +13,8 @@ from halfseen._base.checks import require_choice
 from halfseen._base.folds import folds_for_scores, sampled
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
+from halfseen._engines.trees.binning import can_bin
+from halfseen._parallel.forks import may_fork
 from halfseen._parallel.partitions import use_threads
 from halfseen.analysis import later_rows
 from halfseen.analysis.choices import ColumnChoice, Run, TrialChoice
@@ -34,6 +36,7 @@ from halfseen.effects.diagnostics import Balance, balance_of
 from halfseen.inference import Estimate, critical_value
 from halfseen.learners import Boosting
 from halfseen.metrics import CrossFitted
+from halfseen.report import prepare_drawing
 from halfseen.report.uplift import uplift_report
 from halfseen.underreported import UnderreportedUplift
 from halfseen.uplift import (
@@ -178,8 +181,21 @@ def _fit_and_score(model: Any, study: Study) -> tuple[Any, Study, CrossFitted]:
     """The fitted model, the study on which to judge it, and the rows' scores out of sample."""
     if isinstance(model, UnderreportedUplift):
         return model, model._fit_and_correct(study), cross_fit_study(model, study)
-    n_folds, whole = folds_for_scores(len(study.trial)), partial(model._fit_study, study)
-    return model, study, cross_fit_study(model, study, n_folds, also=[whole])
+
+    def fit_whole() -> None:
+        model._fit_study(study)
+        # What the evidence and the report will need keeps this core as busy as the others.
+        _ = study.expected
+        if is_forked:
+            prepare_drawing()
+
+    n_folds, is_forked, ahead = folds_for_scores(len(study.trial)), may_fork(), []
+    if is_forked and isinstance(model, AutoUplift) and can_bin(study.features[1]):
+        from halfseen._engines.trees.kernels.team import grow_tree
+
+        # It is the slowest kernel to compile, and a fit needs it last.
+        ahead = [lambda: grow_tree.dispatcher is None]
+    return model, study, cross_fit_study(model, study, n_folds, also=fit_whole, ahead=ahead)
 
 
 def _model_notes(

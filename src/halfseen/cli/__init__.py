@@ -32,6 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with signals:
             if is_our_process:
+                from halfseen._parallel import forks
+
+                forks.is_our_process.set(True)
                 temporary = own_temporary_folder()
                 gc.set_threshold(100_000)  # collecting the libraries' objects is slow
                 atexit.register(gc.freeze)

@@ -13,6 +13,7 @@ from typer import Argument, Context, Exit, Option, Typer
 import halfseen
 from halfseen.cli import options as o
 from halfseen.cli.file_options import with_file_options
+from halfseen.cli.imports import import_sklearn
 from halfseen.cli.options import text
 from halfseen.cli.printing import say
 from halfseen.errors import DataWarning
@@ -448,6 +449,7 @@ def _joined(value: Any) -> Any:
 def _call(context: Context, job: str) -> Any:
     """The result of the library's call of this name, whose keywords are the command's options."""
     given = {name.rstrip("_"): _joined(value) for name, value in context.params.items()}
+    import_sklearn()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # the result holds them as notes
         typed = shlex.join(["halfseen", *context.obj])

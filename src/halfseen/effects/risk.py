@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from halfseen._base.arrays import Array
+from halfseen._base.ranks import ranks_within
 from halfseen._base.results import ResultTable
 from halfseen._causal.nuisances import Nuisances
 from halfseen._causal.score import Score
@@ -90,12 +91,8 @@ class Risk:
     @cached_property
     def ranks(self) -> Array:
         """From 0 to 1 within each fold: a fold's level of risk falls as its own outcomes rise."""
-        ranks = np.empty(len(self.values))
-        folds = np.zeros(len(ranks)) if self.folds is None else self.folds
-        for fold in np.unique(folds):
-            inside = folds == fold
-            ranks[inside] = (stats.rankdata(self.values[inside]) - 0.5) / inside.sum()
-        return ranks
+        folds = np.zeros(len(self.values)) if self.folds is None else self.folds
+        return ranks_within(self.values, folds)
 
 
 @use_threads(-1)

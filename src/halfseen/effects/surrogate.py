@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from halfseen._base.arrays import Array
 from halfseen._data.design import NUMBER, RAMP, Design
@@ -74,7 +74,7 @@ def _columns(design: Design) -> Array:
     role, parts = design.layout.role, []
     if NUMBER in role:
         numbers = design.numbers()[:, 0].astype(float)
-        ranks = stats.rankdata(numbers) / len(numbers)
+        ranks = scipy.stats.rankdata(numbers) / len(numbers)
         parts += [numbers - numbers.mean(), ranks, *np.maximum(ranks - _BENDS[:, None], 0)]
     if not np.isin(role, [NUMBER, RAMP]).all():
         marks = (design.marks() != 0).tocsc()

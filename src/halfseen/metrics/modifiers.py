@@ -17,11 +17,11 @@ import numpy as np
 from scipy import sparse, special
 
 from halfseen._base.arrays import Array
+from halfseen._base.ranks import ranks_within
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Contrast
 from halfseen._data.design import Design
 from halfseen._engines.trees.binning import can_bin
-from halfseen.metrics.scores import ranks_within
 
 _N_FLIPS = 1999
 # More units than this are pooled, which leaves the sums as they are and the flips as good.

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from halfseen._base.arrays import Array
+from halfseen._base.ranks import narrow_classes
 from halfseen._causal.scenarios import allowing_for
 from halfseen._causal.score import Corrections, Score
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -18,7 +19,7 @@ from halfseen._causal.trial import Contrast, Trial
 from halfseen._causal.units import Support
 from halfseen._parallel.blocks import Blocked, look_up, summed
 from halfseen.inference import Estimate, cross_fitting_factor
-from halfseen.metrics.scores import Scores, indexed_parts, narrow_classes, read_scores
+from halfseen.metrics.scores import Scores, indexed_parts, read_scores
 
 Result = TypeVar("Result")
 

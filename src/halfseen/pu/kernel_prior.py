@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn.kernel_approximation import Nystroem
-from sklearn.metrics.pairwise import euclidean_distances
 
 from halfseen._base.arrays import Array
 from halfseen._causal.labelled import Labelled
@@ -46,6 +44,10 @@ def kernel_frequency(design: Design, rows: Labelled, random: np.random.Generator
 
 def _embed(table: Array, n_labelled: int, seed: int) -> tuple[Array, Array, Array]:
     """The rows' features and each side's mean, under the kernel that parts those means most."""
+    # These are slow to import, and few fits need them.
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.metrics.pairwise import euclidean_distances
+
     typical = float(euclidean_distances(table, squared=True).mean()) or 1.0
     found = []
     for width in _WIDTHS:

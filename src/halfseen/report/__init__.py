@@ -7,15 +7,19 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from halfseen._base.arrays import State
+from halfseen._parallel.forks import run_forked
 from halfseen.plot.style import ELASTIC
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _WITH_INTERVAL = re.compile(r"([-+]?\d\S*(?: points)?) (\(.* to .*\))")
 
@@ -78,6 +82,9 @@ class Report:
         """``facts`` is the summary, which says what was used and how to repeat it."""
         left_out = facts.get("rows_left_out", 0)
         count = sum(left_out.values()) if isinstance(left_out, dict) else left_out
+        drawn = [each for each in (self.picture, *self.sections) if each and each.draw]
+        pictures = run_forked([partial(_svg, each) for each in drawn])
+        by_section = dict(zip(map(id, drawn), pictures, strict=True))
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
         return pages.get_template("page.html").render(
             report=self,
@@ -85,7 +92,7 @@ class Report:
             folded=[each for each in self.sections if each.is_diagnostic],
             facts=facts,
             left_out=count,
-            svg=_svg,
+            svg=lambda section: by_section[id(section)],
             apart=_apart,
         )
 
@@ -106,7 +113,14 @@ def _apart(cell: Any) -> tuple[str, ...]:
     return found.groups() if found else (str(cell), "")
 
 
+def prepare_drawing() -> None:
+    """Load Matplotlib's figures and fonts now, so that each forked process need not."""
+    _svg(Section("", draw=lambda ax: None))
+
+
 def figure_of(section: Section) -> Figure:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(6.2, section.height), layout="constrained", gid=ELASTIC)
     assert section.draw is not None
     section.draw(ax=figure.subplots())
@@ -115,6 +129,8 @@ def figure_of(section: Section) -> Figure:
 
 def _svg(section: Section) -> Markup:
     """The drawing, inline. Its text stays text, which the browser sets in its own fonts."""
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+
     text = io.StringIO()
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "halfseen", "font.size": 12}
     with matplotlib.rc_context(), warnings.catch_warnings():
@@ -122,9 +138,9 @@ def _svg(section: Section) -> Markup:
         matplotlib.rcParams.update(settings)
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         try:
-            figure_of(section).savefig(
-                text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            )
+            # savefig would go through the whole drawing once more, to set off the layout.
+            canvas = FigureCanvasSVG(figure_of(section))
+            canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         except (ValueError, OverflowError) as error:  # a picture must not cost the whole fit
             warnings.warn(f"{section.title!r} was not drawn: {error}", RuntimeWarning, stacklevel=1)
             return Markup("<p>These values cannot be drawn.</p>")

@@ -6,28 +6,33 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
+from operator import call
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from halfseen._base import folds as folding
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.ranks import ranks_within
 from halfseen._causal.partly_seen import PartlySeen
 from halfseen._causal.study import Study, read_study
 from halfseen._data.tables.labels import read_arms
 from halfseen._data.tables.vectors import read_groups, require_same_index
 from halfseen._parallel.blocks import is_large
-from halfseen._parallel.partitions import run_all, use_threads
+from halfseen._parallel.forks import Job, may_fork, run_forked
+from halfseen._parallel.partitions import run_all, thread_count, use_threads
 from halfseen.errors import InputError
-from halfseen.metrics.scores import CrossFitted, ranks_within
+from halfseen.metrics.scores import CrossFitted
 from halfseen.uplift.base import UpliftEstimator
 
+# More splits would hardly steady a conclusion further.
 _MOST_REPEATS = 10
-_CELLS_FOR_FITS_AT_ONCE = 5_000_000
+# Whole fits share the cores best, but each takes some 40 bytes a cell.
+_MOST_CELLS_AT_ONCE = 40_000_000
+# These rows are scored by every fold's model, to measure how far the models disagree.
 _PROBE_ROWS = 2000
 
 
@@ -59,6 +64,8 @@ def cross_fit(
         In place of ``n_folds`` and ``n_repeats``. A splitter is given the arms as its ``y``. Its
         splits must hold each row out once, or once in each repeat, and train on all the others.
     """
+    from sklearn.pipeline import Pipeline  # slow to import, and the command has no use for it
+
     last = model[-1] if isinstance(model, Pipeline) else model
     if not isinstance(last, UpliftEstimator):
         raise InputError(
@@ -86,9 +93,13 @@ def cross_fit_study(
     n_folds: int = 5,
     n_repeats: Any = "auto",
     cv: Any = None,
-    also: Sequence[Callable[[], Any]] = (),
+    also: Job = lambda: None,
+    ahead: Sequence[Job] = (),
 ) -> CrossFitted:
-    """``also`` holds other work to run beside the folds, such as the fit of all rows."""
+    """``also`` is other work to run beside the folds, such as the fit of all rows.
+
+    ``ahead`` holds what it will need later, for another core to start on.
+    """
     trial, (_, design) = study.trial, study.features
     dealt = _dealt(model, trial.arm, trial.fold_strata(), trial.groups, n_folds, n_repeats, cv)
     probe = design.take(_probe_rows(len(trial)))
@@ -97,15 +108,19 @@ def cross_fit_study(
         fitted = clone(model)._fit_study(study.take(np.flatnonzero(~is_held_out)), False)
         return fitted._outputs(design.take(np.flatnonzero(is_held_out))), fitted._predict(probe)
 
-    # Whole fits share the threads best, but each needs its own memory.
-    is_light = (
-        not is_large(len(design)) and len(design) * design.cells_per_row <= _CELLS_FOR_FITS_AT_ONCE
-    )
-    return _gathered(fit_predict, dealt, also, is_light and not model._foreign_learners())
+    def run(jobs: list[Job]) -> list[Any]:
+        cells = len(design) * design.cells_per_row * min(thread_count(), len(jobs) + 1)
+        if is_large(len(design)) or cells > _MOST_CELLS_AT_ONCE or model._foreign_learners():
+            return _in_turn([also, *jobs])[1:]
+        if may_fork():
+            return run_forked([*ahead, *jobs], also)[len(ahead) :]
+        return run_all(call, [also, *jobs])[1:]
+
+    return _gathered(fit_predict, dealt, run)
 
 
 def _cross_fit_pipeline(
-    pipeline: Pipeline, X: Any, y: Any, treatment: Any, per_row: dict[str, Any], splitting: Any
+    pipeline: Any, X: Any, y: Any, treatment: Any, per_row: dict[str, Any], splitting: Any
 ) -> CrossFitted:
     """The earlier steps are fitted in each fold too, since they may learn from the outcome."""
     require_same_index(X=X, y=y, treatment=treatment, **per_row)
@@ -128,7 +143,11 @@ def _cross_fit_pipeline(
         )
         return unseen, probe
 
-    return _gathered(fit_predict, dealt, (), may_overlap=False)
+    return _gathered(fit_predict, dealt, _in_turn)
+
+
+def _in_turn(jobs: list[Job]) -> list[Any]:
+    return list(map(call, jobs))
 
 
 def _rows_of(values: Any, rows: Array) -> Any:
@@ -172,15 +191,12 @@ def _dealt(
 def _gathered(
     fit_predict: Callable[[Array], tuple[Array, Array]],
     dealt: list[Array],
-    also: Sequence[Callable[[], Any]],
-    may_overlap: bool,
+    run: Callable[[list[Job]], list[Any]],
 ) -> CrossFitted:
     """``fit_predict`` gives the scores of the rows that are held out, and of the probe's."""
     n_folds = int(dealt[0].max()) + 1
     parts = [folds == fold for folds in dealt for fold in range(n_folds)]
-    jobs: list[Any] = [*also, *(partial(fit_predict, part) for part in parts)]
-    found = run_all(lambda job: job(), jobs) if may_overlap else [job() for job in jobs]
-    del found[: len(also)]
+    found = run([partial(fit_predict, part) for part in parts])
     probed = [each for _, each in found]
     scores = [folding.blank_rows(folds, probed[0].shape[1:]) for folds in dealt]
     for place, (is_held_out, (predicted, _)) in enumerate(zip(parts, found, strict=True)):

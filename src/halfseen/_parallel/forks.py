@@ -1,0 +1,105 @@
+"""Sharing out jobs that are mostly Python, which threads cannot speed up, among forked processes.
+
+A fork is safe only where no other thread may hold a lock, so only the command's own process does
+it, and only on Linux. A fork is just a help: whatever it leaves undone, for an error or any other
+reason, is done here.
+"""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import pickle
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
+from typing import IO, Any
+
+from halfseen._base.progress import line_cleared
+from halfseen._parallel.partitions import thread_count, use_threads
+
+Job = Callable[[], Any]
+is_our_process: ContextVar[bool] = ContextVar("is_our_process", default=False)
+# A job's ticket is one byte, which a process takes from a pipe that all share.
+_MOST_JOBS = 256
+
+
+def may_fork() -> bool:
+    is_alone = is_our_process.get() and "distributed" not in sys.modules  # Dask has busy threads
+    return is_alone and sys.platform == "linux" and thread_count() > 1
+
+
+def run_forked(jobs: Sequence[Job], first: Job | None = None) -> list[Any]:
+    """The jobs' results, which must pickle. Their warnings are given here, in the jobs' order.
+
+    Only ``first`` is sure to run in this process, so only it may change anything.
+    """
+    n_forks = min(thread_count(), len(jobs) + bool(first)) - 1
+    if not (may_fork() and n_forks > 0 and len(jobs) <= _MOST_JOBS):
+        return [job() for job in filter(None, [first, *jobs])][bool(first) :]
+    with use_threads(1), ExitStack() as stack:
+        tickets, inlet = os.pipe()
+        stack.callback(os.close, tickets)
+        with open(inlet, "wb") as pipe:
+            pipe.write(bytes(range(len(jobs))))
+        forks = []
+        with line_cleared(), suppress(OSError):  # at a limit on processes, fewer will do
+            for _ in range(n_forks):
+                forks.append(_fork(jobs, tickets, stack))
+        if first:
+            first()
+        done = dict(_work(jobs, tickets))
+        for outlet in forks:
+            with suppress(EOFError, pickle.UnpicklingError):
+                done |= pickle.load(outlet)
+    results = []
+    for place, job in enumerate(jobs):
+        result, caught = done.get(place) or (job(), [])
+        results.append(result)
+        for warning in caught:
+            warnings.warn_explicit(*warning)
+    return results
+
+
+def _fork(jobs: Sequence[Job], tickets: int, stack: ExitStack) -> IO[bytes]:
+    """Start a process that ends with the stack. Returns the pipe by which its results come."""
+    parent, (reading, writing) = os.getpid(), os.pipe()
+    outlet = stack.enter_context(open(reading, "rb"))  # noqa: SIM115
+    with open(writing, "wb") as inlet:
+        try:
+            if child := os.fork():
+                stack.callback(_end, child)
+                return outlet
+            gc.freeze()  # the parent's garbage may have finalizers, which would remove its files
+            outlet.close()
+            sys.stdout = sys.stderr = io.StringIO()
+            done = {}
+            for place, outcome in _work(jobs, tickets):
+                if os.getppid() != parent:
+                    break
+                done[place] = outcome
+            pickle.dump(done, inlet)
+            inlet.flush()
+        finally:
+            if os.getpid() != parent:
+                os._exit(0)
+    raise AssertionError
+
+
+def _work(jobs: Sequence[Job], tickets: int) -> Iterator[tuple[int, Any]]:
+    """Each job that this process gets: its place, and its result and warnings."""
+    while ticket := os.read(tickets, 1):
+        with warnings.catch_warnings(record=True) as caught:
+            result = jobs[ticket[0]]()
+        yield ticket[0], (result, [(w.message, w.category, w.filename, w.lineno) for w in caught])
+
+
+def _end(child: int) -> None:
+    with suppress(ProcessLookupError, ChildProcessError):  # where SIGCHLD is ignored
+        if not os.waitpid(child, os.WNOHANG)[0]:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
