@@ -179,7 +179,7 @@ def test_gradient_and_mean_information_of_the_other_losses(name):
     objective = {
         "Poisson": Poisson(1.0 * random.poisson(np.exp(a)), weight),
         "joint": JointOutcome(joint, weight, contrast, Logistic),
-        "known": KnownLabelling(s, weight, Labelling(s, weight), b),
+        "known": KnownLabelling.of(Labelling(s, weight), b),
         "audited": AuditedLabelling(s, weight, audit),
     }[name]
     margins = np.array([a, b][: len(objective.intercepts())])

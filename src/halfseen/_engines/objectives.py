@@ -19,14 +19,19 @@ _LARGEST_MARGIN = 300.0
 
 def sigmoid(margin: Array) -> Array:
     """The logistic function; several times faster than ``scipy.special.expit``."""
-    odds_against = np.exp(np.minimum(-margin, _LARGEST_MARGIN))
-    odds_against += 1
-    return np.reciprocal(odds_against, out=odds_against)
+    inverse = np.exp(np.minimum(-margin, _LARGEST_MARGIN))
+    inverse += 1
+    return np.reciprocal(inverse, out=inverse)
 
 
 def exponential(margin: Array) -> Array:
     """exp(), kept finite."""
     return np.exp(np.minimum(margin, _LARGEST_MARGIN))
+
+
+def odds_against(margin: Array) -> Array:
+    """(1 - p) / p for the probability of this margin, kept finite and above 0."""
+    return np.exp(-margin.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN))
 
 
 def logit(probability: float) -> float:
@@ -213,16 +218,14 @@ class Labelling(Objective):
     intercept_penalties = (1e-3, 0.1)
 
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
-        not_f, not_e, odds = self._odds(margins)
-        unlabelled = 1 - self.target
-        loss = np.log1p(odds) - unlabelled * np.log(odds)
-        slope = self.weight * (unlabelled / odds - self.target)
-        return float(self.weight @ loss), [slope * not_f, slope * not_e]
+        a, b = map(odds_against, margins)
+        loss, slope = _label_terms(self, a, b)
+        return loss, [slope * (a / (1 + a)), slope * (b / (1 + b))]
 
     def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
-        not_f, not_e, odds = self._odds(margins)
-        root = np.sqrt(np.abs(self.weight) / odds)
-        return [root * not_f, root * not_e]
+        a, b = map(odds_against, margins)
+        root = _label_root(self, a, b)
+        return [root * (a / (1 + a)), root * (b / (1 + b))]
 
     def intercepts(self) -> list[float]:
         labelled = self.mean_target()
@@ -234,11 +237,16 @@ class Labelling(Objective):
         information = self.weight * (np.square(self.target - self.mean_target()) + 1e-12)
         return float(self.weight @ information / information.sum())
 
-    @staticmethod
-    def _odds(margins: Sequence[Array]) -> tuple[Array, Array, Array]:
-        """1 - f, 1 - e, and the odds against a label."""
-        a, b = (np.exp(-margin.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)) for margin in margins)
-        return a / (1 + a), b / (1 + b), a + b + a * b
+
+def _label_terms(labels: Objective, a: Array, b: Array) -> tuple[float, Array]:
+    """The loss and its derivative by log(f e), from the odds against f and e."""
+    odds, unlabelled = a + b + a * b, 1 - labels.target
+    loss = np.log(1 + odds) - unlabelled * np.log(odds)
+    return float(labels.weight @ loss), labels.weight * (unlabelled / odds - labels.target)
+
+
+def _label_root(labels: Objective, a: Array, b: Array) -> Array:
+    return np.sqrt(np.abs(labels.weight) / (a + b + a * b))
 
 
 @dataclass(frozen=True)
@@ -286,29 +294,44 @@ class AuditedLabelling(Labelling):
 
 @dataclass(frozen=True)
 class KnownLabelling(Objective):
-    """The loss ``labels``, with the propensity's margin given: only the class's is left."""
+    """The loss ``labels``, with the odds ``against`` each propensity given: the class is left."""
 
     labels: Labelling
-    known: Array
+    against: Array
 
     intercept_penalties = (1e-3,)
 
+    @classmethod
+    def of(cls, labels: Labelling, logits: Array) -> Self:
+        return cls(labels.target, labels.weight, labels, odds_against(logits))
+
+    @property
+    def propensity(self) -> Array:
+        return 1 / (1 + self.against)
+
     def terms(self, margins: Sequence[Array]) -> tuple[float, Sequence[Array]]:
-        loss, slopes = self._weighted.terms([margins[0], self.known])
-        return loss, slopes[:1]
+        if isinstance(self.labels, AuditedLabelling):
+            loss, slopes = self._weighted.terms([margins[0], -np.log(self.against)])
+            return loss, slopes[:1]
+        loss, slope = _label_terms(self, a := odds_against(margins[0]), self.against)
+        return loss, [slope * (a / (1 + a))]
 
     def information_roots(self, margins: Sequence[Array]) -> Sequence[Array]:
-        return self._weighted.information_roots([margins[0], self.known])[:1]
+        if isinstance(self.labels, AuditedLabelling):
+            return self._weighted.information_roots([margins[0], -np.log(self.against)])[:1]
+        a = odds_against(margins[0])
+        return [_label_root(self, a, self.against) * (a / (1 + a))]
 
     def intercepts(self) -> list[float]:
-        chance = np.average(sigmoid(self.known), weights=self.weight)
+        chance = np.average(self.propensity, weights=self.weight)
         return [logit(min(self.mean_target() / chance, 0.9))]
 
     def weight_noise(self) -> float:
         return self._weighted.label_noise()
 
     def take(self, rows: Rows) -> Self:
-        return replace(super().take(rows), labels=self.labels.take(rows), known=self.known[rows])
+        labels, against = self.labels.take(rows), self.against[rows]
+        return type(self)(self.target[rows], self.weight[rows], labels, against)
 
     @property
     def _weighted(self) -> Labelling:

@@ -15,7 +15,7 @@ from halfseen._data.design import Design
 from halfseen._data.tables.levels import FEWEST_PEOPLE
 from halfseen._engines.linear.fitting import fit_linear, sparse_fit
 from halfseen._engines.linear.problem import Problem
-from halfseen._engines.objectives import AuditedLabelling, KnownLabelling, Link, Objective, sigmoid
+from halfseen._engines.objectives import AuditedLabelling, KnownLabelling, Link, Objective
 from halfseen._engines.prototypes.fitting import Prototypes
 from halfseen._engines.prototypes.space import MOST_COORDINATES, Space, count_coordinates
 from halfseen._engines.terms.basis import Basis
@@ -71,7 +71,7 @@ class Candidates:
         The naive first turn leaves out the checked rows, whose positives it could not explain.
         """
         labels = (self.rows if turn != FIRST else replace(self.rows, audit=None)).objective()
-        objective = KnownLabelling(labels.target, labels.weight, labels, known)
+        objective = KnownLabelling.of(labels, known)
         suited = [name for name in names if self._suits(name)] or [LINEAR]
         fits: dict[str, Any] = {
             LINEAR: self._linear,
@@ -139,7 +139,7 @@ class Candidates:
 
     def _forest(self, objective: Any, growth: Growth) -> Candidate:
         """A leaf counts its known positives, over the number that it would if all were positive."""
-        rows, chance = self.rows, sigmoid(objective.known)
+        rows, chance = self.rows, objective.propensity
         found = rows.labelled
         if isinstance(
             labels := objective.labels, AuditedLabelling

@@ -196,7 +196,7 @@ class SmallModel:
         varying = variation.propensity * shapes if variation.propensity else shapes[:, :0]
         designs = [plain_design(columns), plain_design(varying)]
         if self.is_known:
-            labels = KnownLabelling(labels.target, labels.weight, labels, shapes[:, -1])
+            labels = KnownLabelling.of(labels, shapes[:, -1])
         count = len(labels.intercepts())
         offsets = [offset, np.zeros_like(offset)][:count]
         return Problem(designs[:count], Offset(labels.target, labels.weight, labels, offsets))
