@@ -15,7 +15,7 @@ scikit_learns_checks\[(?!TwoModel|LinearSAR|UnderreportedUplift)
 test_cluster.*(memory\[(?!two-model|linear-sar)|effects_and_metrics|hidden_positives|other_partitions)
 test_cluster.*(scheduler\[4000|the one that steers)
 test_large_files.*(whole_rows|several_arms|other_methods|of_memory\[(?!two-model|auto\]))
-test_examples_run\[tutorial-
+test_examples_run\[tutorial
 wrong_value_or_array_is_refused_or_harmless\[format-[12]
 random_spellings_give_the_true_score_or_a_refusal\[(?![0-3]\])
 test_real_files.*(without_evidence|adult_with|nhanes)

@@ -1,4 +1,4 @@
-"""Sizes at and past the limits in docs/input.md."""
+"""Sizes at and past the limits in docs/reference/input.md."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from halfseen.errors import InputError
 
 
 def test_the_docs_state_the_limits():
-    docs = Path(__file__).parents[1] / "docs"
+    docs = Path(__file__).parents[1] / "docs" / "reference"
     text = (docs / "input.md").read_text(encoding="utf-8")
     for limit in (labels.MOST_ARMS, table.MOST_COLUMNS, hashing.MOST_LEVELS, basis.MOST_FEATURES):
         assert f"| {limit:,} |" in text
