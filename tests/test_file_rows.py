@@ -152,6 +152,8 @@ FOOTERS = {
     "padded count": "N = 60,,,,",
     "mean": f"Moyenne,,{SPEND.mean():.2f},{AGE.mean():.1f},",
     "full mean": f"平均,all,{SPEND.mean():.2f},{AGE.mean():.0f},{Y.mean():.2f}",
+    "full median": f"Médiane,all,{SPEND.median():.2f},{AGE.median():g},{Y.median():g}",
+    "median": f"Median,,{SPEND.median():.2f},,",
     "total": f"Итого,,{SPEND.sum():.2f},,{Y.sum()}",
     "total with a rate": f'Summe,alle,"${SPEND.sum():,.2f}",{AGE.sum()},{Y.mean():.0%}',
     "total of other rows too": "Total,all,812.5,49,1",
@@ -185,7 +187,7 @@ def test_totals_with_decimal_commas_in_a_sheet_and_among_numbers_alone():
         ("(75 rows)", "'.75 rows.', but 60 rows are above it"),
         ("Source: CRM", "Line 62 .* fewer cells.* remove it if it is a note"),
         ("Source: CRM,,,,", "Row 61 .*'Source: CRM'.*Remove it"),
-        (f"Median,,{SPEND.median():.2f},,", "Row 61 .*'Median'.*Remove it"),
+        (f"SD,,{SPEND.std():.2f},,", "Row 61 .*'SD'.*Remove it"),
         (f"{FOOTERS['total']}\nSD,,812.5,,", "Row 62 .*'SD'.*Remove it"),
     ],
 )

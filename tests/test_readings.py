@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -347,3 +348,22 @@ def test_a_column_of_mostly_rare_values_is_left_out(campaign):
     emails = [f"p{n}@example.org" for n in np.random.default_rng(0).integers(0, 900, 600)]
     with pytest.warns(DataWarning, match="identifiers: 'email'"):
         uplift.TwoModel().fit(campaign[["rate"]].assign(email=emails), campaign.y, campaign.t)
+
+
+@pytest.mark.parametrize(
+    "never", ["9999-12-31", "9999-12-31 23:59:59", "9999-12-31 23:59:59.999999", "0001-01-01"]
+)
+def test_a_placeholder_date_is_a_gap(never):
+    random, t = np.random.default_rng(0), np.arange(600) % 2
+    day, is_open = random.integers(0, 1000, 600), random.random(600) < 0.7
+    y = t * np.where(is_open, 0, day / 500 - 1) + random.normal(0, 0.1, 600)
+    dates = np.datetime64("2021-01-01", "us") + day.astype("m8[D]")
+    blank, filled = (np.where(is_open, np.datetime64(each, "us"), dates) for each in ("NaT", never))
+    wanted = uplift.TwoModel().fit({"ends": blank}, y, t).predict({"ends": blank})
+    assert np.ptp(wanted) > 1.8
+    for ends in (filled, filled.astype(str)):
+        model = uplift.TwoModel().fit({"ends": ends}, y, t)
+        assert_allclose(model.predict({"ends": filled}), wanted, atol=1e-9)
+    query = model.to_sql("rows", dialect="duckdb")
+    scored = duckdb.from_df(pd.DataFrame({"ends": filled})).query("rows", query).df()
+    assert_allclose(np.sort(scored.uplift), np.sort(wanted), atol=1e-6)

@@ -63,12 +63,12 @@ def test_durations_in_a_sheet(epoch):
     book = openpyxl.Workbook()
     book.epoch, formats = epoch, ["h:mm", "[h]:mm:ss", "mm:ss"]
     book.active.append(formats)
-    for row, days in enumerate([0.25, 1, 1.5, 100], 2):
+    for row, days in enumerate([0.25, 1, 1.5, 100, -0.25, -1.5], 2):
         for column, each in enumerate(formats, 1):
             book.active.cell(row, column, days).number_format = each
     book.save("a.xlsx")
     for each in formats:
-        expected = ["6:00:00", "24:00:00", "36:00:00", "2400:00:00"]
+        expected = ["6:00:00", "24:00:00", "36:00:00", "2400:00:00", "-6:00:00", "-36:00:00"]
         assert opened("a.xlsx").text(each).tolist() == expected
 
 

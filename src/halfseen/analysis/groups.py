@@ -9,6 +9,7 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._data.tables.columns import Column
+from halfseen._data.tables.dates import date_text
 from halfseen._data.tables.labels import read_labels
 from halfseen._data.tables.parsing import parsed
 from halfseen._data.tables.reading import DATE, PLAIN, Reading
@@ -67,8 +68,7 @@ class Group:
 
     def in_words(self, wording: Wording) -> str:
         def shown(value: float) -> str:
-            is_date = self.reading.kind == DATE
-            return str(np.datetime64(int(value // 1), "D")) if is_date else f"{value:,.12g}"
+            return date_text(value // 1) if self.reading.kind == DATE else f"{value:,.12g}"
 
         ends = {"over": self.low, "up to": self.high}
         text = " and ".join(

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from halfseen._base.arrays import Array, State
 from halfseen._causal.trial import Trial
 from halfseen._data.tables.columns import Column
-from halfseen._data.tables.dates import read_option_date
+from halfseen._data.tables.dates import date_text, read_option_date
 from halfseen._data.tables.reading import DATE
 from halfseen._data.tables.text import level_text
 from halfseen.analysis.evidence import within_overlap
@@ -206,6 +206,4 @@ def _share_a_cluster(trial: Trial, is_later: Array) -> Array:
 
 
 def _written(value: float, times: Column) -> str:
-    if times.reading.kind != DATE:
-        return level_text(value)
-    return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
+    return date_text(value) if times.reading.kind == DATE else level_text(value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from halfseen._causal.units import Units
 from halfseen._data.design import FLAG, LEVEL, Design
 from halfseen._data.encoder import Encoder
 from halfseen._data.knots import FEWEST_OUTLIERS
+from halfseen._data.tables.dates import moment_of
 from halfseen._data.tables.schema import positions_of
 from halfseen._data.tables.vectors import require_length
 from halfseen.errors import InputError
@@ -239,8 +239,4 @@ def _knots(
 
 
 def _shown(value: float, is_date: bool) -> Any:
-    if is_date:
-        # Past the years 1 to 9999, where rounding can take it, NumPy would give a number.
-        moment = np.asarray(86_400 * value).astype("datetime64[s]")
-        return np.clip(moment, *np.array([datetime.min, datetime.max], "datetime64[s]")).item()
-    return float(f"{value:.12g}")
+    return moment_of(value).replace(microsecond=0) if is_date else float(f"{value:.12g}")

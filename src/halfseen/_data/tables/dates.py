@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -41,6 +41,8 @@ _MONTHS = {
 _USUAL_YEARS = (1960, 2039)
 # A century is clear if the other lies so many years farther from the years that are expected.
 _YEARS_TO_BE_CLEAR = 20
+# Databases write "never" or "not yet" as a date far outside these years, such as 9999-12-31.
+REAL_DAYS = tuple((datetime(year, 1, 1) - datetime(1970, 1, 1)).days for year in (1000, 2900))
 
 
 def may_start_date(text: str) -> bool:
@@ -83,6 +85,20 @@ def read_date(text: str, order: str, years: tuple[int, ...] = ()) -> float | Non
 def read_option_date(text: str) -> float | None:
     """A date typed as an option. It must start with its year in full, which settles the order."""
     return read_date(text, "ymd") if text[:4].isdigit() else None
+
+
+def moment_of(days: float, digits: int = 0) -> datetime:
+    """The moment so many days after 1970, rounded to decimals of a second, within the calendar."""
+    try:
+        return datetime(1970, 1, 1) + timedelta(seconds=round(86_400 * float(days), digits))
+    except OverflowError:
+        return datetime.max if days > 0 else datetime.min
+
+
+def date_text(days: float) -> str:
+    """As 2024-12-31, with as much of the time as is not zero."""
+    text = moment_of(days).isoformat(" ", "seconds")
+    return text.removesuffix(" 00:00:00").removesuffix(":00")
 
 
 def read_duration(text: str) -> float | None:

@@ -16,7 +16,7 @@ from halfseen._base.arrays import Array, State
 from halfseen._base.folds import sampled
 from halfseen._data.tables import hashing
 from halfseen._data.tables.columns import Column
-from halfseen._data.tables.dates import decades
+from halfseen._data.tables.dates import REAL_DAYS, decades, moment_of
 from halfseen._data.tables.identifiers import levels_identify, may_be_identifiers, numbers_identify
 from halfseen._data.tables.levels import Coded, Levels, learn_levels
 from halfseen._data.tables.parsing import parsed
@@ -248,7 +248,7 @@ def learn_schema(
                 raise hashing.too_many_levels(column.name)
             dropped.append(position)
         elif holds_numbers(column):
-            column = _with_years(parsed(column, is_new_feature=True))
+            column = _with_span(parsed(column, is_new_feature=True))
             if is_free and _numbers_rows(column):
                 dropped.append(position)
             else:
@@ -331,11 +331,20 @@ def _numbers_rows(column: Column) -> bool:
     return numbers_identify(column.name, sampled(values))
 
 
-def _with_years(column: Column) -> Column:
-    """They will tell the century of a later year that has two digits."""
+def _with_span(column: Column) -> Column:
+    """Dates with their years, which will tell the century of a later year that has two digits.
+
+    A placeholder beside real dates becomes a code for no value, or it would flatten them.
+    """
     if column.reading.kind != DATE:
         return column
-    ends = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+    values, (first, last) = column.values, REAL_DAYS
+    ends = np.fmin.reduce(values), np.fmax.reduce(values)
+    codes = [str(moment_of(end, 3)) for end in ends if end < first or end > last]
+    if codes and ((values >= first) & (values <= last)).any():
+        reading = replace(column.reading, missing=(*column.reading.missing, *codes))
+        column = parsed(replace(column, reading=reading))
+        ends = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
     years = decades(*ends) if np.isfinite(ends).all() else ()
     return replace(column, reading=replace(column.reading, years=years))
 

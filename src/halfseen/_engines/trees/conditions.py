@@ -14,6 +14,7 @@ from halfseen._base.arrays import Array
 from halfseen._base.folds import spread_rows
 from halfseen._data.design import FLAG, Design
 from halfseen._data.encoder import Encoder
+from halfseen._data.tables.dates import date_text
 from halfseen._engines.trees.binning import Binner
 from halfseen._parallel.blocks import rowwise
 
@@ -69,7 +70,7 @@ class _Range:
         if self.is_date:
             ends = {"on or after": self.low, "before": self.high}
             return " but ".join(
-                f"{word} {_date(x)}" for word, x in ends.items() if math.isfinite(x)
+                f"{word} {date_text(x)}" for word, x in ends.items() if math.isfinite(x)
             )
         if self.is_pair:
             return _number(self.ends[has_low])
@@ -214,11 +215,6 @@ def _number(value: float) -> str:
     text = np.format_float_positional(value + 0.0, 14, fractional=False, trim="-")
     whole, point, rest = text.partition(".")
     return f"{int(whole):,}{point}{rest}" if abs(value) >= 10_000 else text
-
-
-def _date(days: float) -> str:
-    moment = str(np.datetime64(round(days * _DAY), "s"))
-    return moment.removesuffix("T00:00:00").removesuffix(":00").replace("T", " ")
 
 
 def _either(levels: Sequence[str]) -> str:

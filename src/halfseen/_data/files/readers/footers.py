@@ -14,7 +14,7 @@ from halfseen._data.files.readers.headers import Row, is_figure, shown
 from halfseen.errors import InputError, warn
 
 _MOST_FOOTERS, _MOST_COMPARED, _NEIGHBOURS = 5, 6, 20
-_TOTALS = {"total", "totals", "grand total", "sum"}
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
 _MOST_CHANCE = 1e-4  # that a row of data would agree as well with the sums or means above it
 _AMOUNT = re.compile(r"[^\w.,-]*-?[^\w.,-]*\d[\d.,'\s]*[^\w.,-]*")
 _NOTE_MARKS = "[:=(*]"
@@ -60,9 +60,9 @@ def _stands_out(cells: Row, usual: Sequence[Row]) -> bool:
     for place in _compared(cells):
         mark = _decimal_marks(cells[place])[0]
         above = [_amount(row[place], mark) for row in usual]
-        if (value := _amount(cells[place], mark)) is not None and (
-            known := [each for each in above if each is not None]
-        ):
+        value, known = _amount(cells[place], mark), [each for each in above if each is not None]
+        # A flag's median is one of its two values, and so shows nothing.
+        if value is not None and known and len({value, *known}) != 2:
             is_central = abs(value - fmean(known)) <= 4 * pstdev(known) / sqrt(len(known))
             is_likely.append(is_central or abs(value) > 1.1 * max(map(abs, known)))
     return 3 * sum(is_likely) > 2 * len(is_likely)
@@ -82,7 +82,7 @@ class _LastRow:
 
     @cached_property
     def sums_up(self) -> bool:
-        """Whether it holds the count, the sums or the means of the rows above."""
+        """Whether it holds the count, the sums, the means or the medians of the rows above."""
         place, label = _label(self.cells)
         chances = [self._chance(each) for each in _compared(self.cells)]
         matches = [chance for chance in chances if chance is not None]
@@ -144,15 +144,15 @@ class _LastRow:
         return not is_known and n_forms <= max(1, self.n_above / 4)
 
     def _chance(self, place: int) -> float | None:
-        """That a cell of data would be as near its column's sum or mean; None if this is not."""
+        """That a cell of data would be as near its sum, mean or median; None if it is not."""
         cell = self.cells[place]
         for mark in _decimal_marks(cell):
             if (value := _amount(cell, mark)) is None:
                 continue
             x = _amounts(place, mark)
-            ((count, total, spread, low, high, n_nonzero, n_equal),) = self.grid.rows(
+            ((count, total, spread, low, high, n_nonzero, n_equal, median),) = self.grid.rows(
                 f"count({x}), sum({x}), avg({x} * {x}), min({x}), max({x}), "
-                f"count(nullif({x}, 0)), count(*) FILTER ({x} = $value)",
+                f"count(nullif({x}, 0)), count(*) FILTER ({x} = $value), median({x})",
                 f"WHERE line < {self.end}",
                 value=value,
             )
@@ -166,7 +166,7 @@ class _LastRow:
             is_sum = abs(value - total) <= unit * (sqrt(count) if decimals else 0.5)
             if is_sum and n_nonzero >= 5 and not low <= value <= high:
                 return 0
-            if is_sum or abs(value - mean) <= 0.51 * unit:
+            if is_sum or min(abs(value - mean), abs(value - median)) <= 0.51 * unit:
                 return max(n_equal / count, unit / max(spread, unit))
         return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ _ISO_DURATION = re.compile(r"(-?)PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S")
 def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
     is_ods = path.suffix.lower() == ".ods"
     try:
-        source = _with_errors_shown(path, grid.scratch) if is_ods else path
+        source = _edited(path, grid.scratch, _with_errors_shown) if is_ods else path
         with calamine.CalamineWorkbook.from_path(source) as book:
             name = _only_sheet(book, grid.title) if form.sheet is None else _named(book, form.sheet)
             has_merges = not is_ods  # the reader cannot list them there
@@ -47,6 +47,8 @@ def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     if is_ods:
         rows = [list(map(_with_long_duration, row)) for row in rows]
+    elif zipfile.is_zipfile(path) and any(time in map(type, row) for row in rows):
+        _restore_negative_times(rows, _edited(path, grid.scratch, _unstyled), name)
     # A cell merged downwards shows its value for every row, but stores it in the first.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
@@ -57,12 +59,33 @@ def load_sheet(grid: Grid, path: Path, form: FileForm) -> None:
     grid.note_storage(column[grid.header_line + 1 : end] for column in columns)
 
 
-def _with_errors_shown(path: Path, folder: Path) -> Path:
-    """A copy of an .ods file, whose error cells would otherwise be read as their empty value."""
-    with zipfile.ZipFile(path) as book, zipfile.ZipFile(folder / "shown.ods", "w") as copy:
+def _edited(path: Path, folder: Path, edit: Callable[[str, bytes], bytes | None]) -> Path:
+    """A copy of a zipped workbook, with each part edited or, for None, left out."""
+    edited = folder / f"edited{path.suffix}"
+    with zipfile.ZipFile(path) as book, zipfile.ZipFile(edited, "w") as copy:
         for name in book.namelist():
-            copy.writestr(name, _HIDDEN_ERROR.sub(b"", book.read(name)))
-    return folder / "shown.ods"
+            if (part := edit(name, book.read(name))) is not None:
+                copy.writestr(name, part)
+    return edited
+
+
+def _with_errors_shown(_: str, part: bytes) -> bytes:
+    """The error cells of an .ods file would otherwise be read as their empty value."""
+    return _HIDDEN_ERROR.sub(b"", part)
+
+
+def _unstyled(name: str, part: bytes) -> bytes | None:
+    return None if name.startswith("xl/styles.") else part
+
+
+def _restore_negative_times(rows: list[list[Any]], unstyled: Path, sheet: str) -> None:
+    """Formatted as h:mm, they come as times of day. With no formats, they are numbers of days."""
+    with calamine.CalamineWorkbook.from_path(unstyled) as book:
+        stored = book.get_sheet_by_name(sheet, load_merged_cells=False)
+    for row, numbers in zip(rows, stored.to_python(skip_empty_area=False), strict=True):
+        for place, days in enumerate(numbers):
+            if isinstance(row[place], time) and isinstance(days, int | float) and days < 0:
+                row[place] = timedelta(milliseconds=round(days * 86_400_000))
 
 
 def _with_long_duration(cell: Any) -> Any:
