@@ -1,4 +1,4 @@
-"""Lost outcomes and heavy tails: the figures in docs/lost-outcomes.md.
+"""Lost outcomes and heavy tails: the figures in docs/benchmarks/inference.md.
 
 python benchmarks/lost.py coverage ROWS DRAWS IS_BINARY | rule DRAWS | tails DRAWS
 """
