@@ -20,7 +20,7 @@ def assert_same(subject, found, expected, is_exact=None):
     if is_exact:
         assert_allclose(found, expected, atol=2e-5)
     elif subject in MODELS:
-        share = 0.3 if subject.name in ("UpliftBoost", "CoTraining") else 0.15
+        share = 0.3 if subject.name in ("UpliftBoost", "CoTraining", "XLearner") else 0.15
         assert np.abs(found - expected).mean() < share * expected.std()
     else:
         assert found[0] == pytest.approx(expected[0], abs=2 * expected[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from sklearn.base import is_regressor
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
-from halfseen._base.folds import N_FOLDS, random_folds
+from halfseen._base.folds import N_FOLDS, generator, random_folds
+from halfseen._causal.flexible import can_bend
 from halfseen._causal.outcomes import learned_outcomes
+from halfseen._causal.pair_outcomes import pair_outcomes
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
@@ -20,6 +23,9 @@ from halfseen.learners import Boosting, Learner, flexible_learner
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.terms import EFFECT_PRIOR
 from halfseen.uplift.base import ModelPerArm
+
+_OutcomesOfPair = Callable[[int, Design, Trial], Array]
+"""From a treated arm and its rows with the control's, their (n, 2) cross-fitted outcomes."""
 
 
 class TwoStageLearner(ModelPerArm):
@@ -60,28 +66,37 @@ class TwoStageLearner(ModelPerArm):
         self.n_folds = n_folds
         self._keep_shared(control, pos_label, adjust_for, baseline, as_of, random_state, n_jobs)
 
-    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+    def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         """A target whose mean is the effect, and its weight, from (n, 2) expected outcomes."""
         raise NotImplementedError
 
     def _learn(self, study: Study, design: Design, trial: Trial) -> None:
         require_count("n_folds", self.n_folds, 2)
-        first = flexible_learner(self.estimator, self.random_state)
         second, self._models = self._effect_learner(design), []
+        outcomes_of = self._first_stage(study, design, trial)
+        for arm in trial.treated_arms:
+            own, pair = design.take(trial.pair_rows(arm)), trial.pair(arm)
+            expected = outcomes_of(arm, own, pair)
+            target, weight = self._pseudo_outcome(pair, expected)
+            objective = Squared(target, weight / weight.mean())
+            # Another library's model may not cope with levels that it never saw.
+            if not isinstance(second, ForeignLearner):
+                own = self._effect_design(own, pair, expected)
+            self._models.append(second.fit(own, objective, pair.groups))
+
+    def _first_stage(self, study: Study, design: Design, trial: Trial) -> _OutcomesOfPair:
         is_default = self.estimator is None and self.n_folds == N_FOLDS
         is_shared = is_default and study.nuisances.is_observational
         if (expected := study.expected_for_fitting() if is_shared else None) is None:
             folds = random_folds(trial.fold_strata(), trial.groups, self.n_folds, self.random_state)
-            expected = learned_outcomes(design, trial, first, folds)
-        for arm in trial.treated_arms:
-            rows, pair = trial.pair_rows(arm), trial.pair(arm)
-            target, weight = self._stand_in(pair, expected[rows][:, [0, arm]])
-            objective = Squared(target, weight / weight.mean())
-            own = design.take(rows)
-            # Another library's model may not cope with levels that it never saw.
-            if not isinstance(second, ForeignLearner):
-                own = self._effect_design(own, pair, expected[rows][:, [0, arm]])
-            self._models.append(second.fit(own, objective, pair.groups))
+            # Unequal propensities need a fit for each arm, weighted to stand for everyone.
+            if self.estimator is None and trial.propensity is None and can_bend(design):
+                random = generator(self.random_state)
+                return lambda arm, own, pair: pair_outcomes(
+                    own, pair, folds[trial.pair_rows(arm)], random
+                )
+            expected = learned_outcomes(design, trial, self._outcome_learner(), folds)
+        return lambda arm, *_: expected[trial.pair_rows(arm)][:, [0, arm]]
 
     def _effect_design(self, design: Design, pair: Trial, expected: Array) -> Design:
         return design
@@ -123,7 +138,7 @@ class XLearner(TwoStageLearner):
     smaller arm's counts for more. Here one regression takes both, with those shares as weights.
     """
 
-    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+    def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         is_treated, chance = pair.arm == 1, pair.chance(1)
         target = np.where(is_treated, pair.outcome - expected[:, 0], expected[:, 1] - pair.outcome)
         # Both arms are weighted to the same people, those with a real chance of either.
@@ -139,7 +154,7 @@ class XLearner(TwoStageLearner):
         weight = pair.weight * pair.chance(0) * pair.chance(1)
         real, apparent = (
             weight * (each - np.average(each, weights=weight))
-            for each in (scores, self._stand_in(pair, expected)[0])
+            for each in (scores, self._pseudo_outcome(pair, expected)[0])
         )
         keeps = np.ones(layout.source.max(initial=0) + 1, bool)
         for position in np.unique(layout.source[layout.family > 0]).tolist():
@@ -154,7 +169,7 @@ class XLearner(TwoStageLearner):
 class RLearner(TwoStageLearner):
     """Regresses the outcome's residual on the treatment's (Nie and Wager 2021)."""
 
-    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+    def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         chance = pair.chance(1)
         baseline = (1 - chance) * expected[:, 0] + chance * expected[:, 1]
         arm_residual = pair.arm - chance
@@ -167,7 +182,7 @@ class DRLearner(TwoStageLearner):
     It is unbiased if either the propensities or the outcome models are right.
     """
 
-    def _stand_in(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
+    def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         return pair.effects_for_all(1, expected), pair.weight
 
 
