@@ -2,7 +2,7 @@
 
 python benchmarks/sweep.py [--results FILE] [--subjects PATTERN] [--inputs NAME ...]
 
-A second run measures only the cells that the file lacks. docs/benchmarks-sweep.md has the method.
+A second run measures only the cells that the file lacks. docs/benchmarks/sweep.md has the method.
 """
 
 import argparse
@@ -32,8 +32,8 @@ def read_arguments():
     parser.add_argument("--results", type=Path, default=Path("sweep.jsonl"))
     parser.add_argument("--subjects", default="", help="a pattern for their names or their table's")
     parser.add_argument("--inputs", nargs="*", choices=INPUTS, default=INPUTS, metavar="NAME")
-    parser.add_argument("--cap", type=float, default=8, help="seconds for a cell")
-    parser.add_argument("--large-cap", type=float, default=40, help="from 300,000 rows on")
+    parser.add_argument("--cap", type=float, default=30, help="seconds for a cell")
+    parser.add_argument("--large-cap", type=float, default=300, help="from 300,000 rows on")
     parser.add_argument("--again", action="store_true", help="measure halfseen's cells anew")
     parser.add_argument("--no-peers", action="store_true")
     return parser.parse_args()
@@ -44,13 +44,14 @@ def read_results(path):
     return {(record["subject"], record["input"]): record for record in records}
 
 
-def measure_on(data, prepare, limit):
+def measure_on(data, prepare, limit, judge):
     # Growth is fair only between two first calls or two repeats, so "short" grows with the rows.
     short = {INPUTS[SMALLER]: 0.15, INPUTS[LARGER]: 1.5}.get(data.form, 0.5)
-    return measure(lambda: prepare(data.in_its_library()), limit, short)
+    rmse = judge and (lambda result: judge(result, data.in_its_library()))
+    return measure(lambda: prepare(data.in_its_library()), limit, short, rmse)
 
 
-def measure_peers(rivals, data, ours, known):
+def measure_peers(rivals, data, ours, known, judge):
     """Each peer gets no longer than the fastest so far took. Finished results are kept."""
     found = {name: each for name, each in known.items() if "bytes" in each}
     least = LOSS_TO_DROP if data.form == INPUTS[SMALLER] else LEAST_LOSS
@@ -58,7 +59,8 @@ def measure_peers(rivals, data, ours, known):
     for name, prepare in rivals.items():
         if name not in found:
             finished = [each["seconds"] for each in found.values() if "bytes" in each]
-            found[name] = measure_on(data, prepare, max(min([limit, *finished]), SHORTEST_LIMIT))
+            allowed = max(min([limit, *finished]), SHORTEST_LIMIT)
+            found[name] = measure_on(data, prepare, allowed, judge)
     return found
 
 
@@ -77,11 +79,12 @@ def sweep_input(name, subjects, results, arguments):
         cap = arguments.large_cap if name in (SMALLER, LARGER) else arguments.cap
         for subject in subjects:
             start = time.perf_counter()
-            ours = measure_on(data, subject.ours, cap)
+            ours = measure_on(data, subject.ours, cap, subject.judge)
             peers = results.get((subject.name, name), {}).get("peers", {})
             if "seconds" in ours and not arguments.no_peers:
                 smaller = results.get((subject.name, SMALLER)) if name == LARGER else None
-                peers = measure_peers(contenders(subject, smaller), data, ours["seconds"], peers)
+                rivals = contenders(subject, smaller)
+                peers = measure_peers(rivals, data, ours["seconds"], peers, subject.judge)
             record = {"subject": subject.name, "input": name, "ours": ours, "peers": peers}
             record["spent"] = time.perf_counter() - start
             results[subject.name, name] = record

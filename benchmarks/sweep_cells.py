@@ -13,16 +13,17 @@ SECONDS_TO_PREPARE = 120
 _SECONDS_TO_REPEAT = 0.04
 
 
-def measure(prepare, limit, short):
+def measure(prepare, limit, short, judge=None):
     """The ``seconds`` and ``bytes`` of the call that ``prepare()`` returns.
 
     If the limit stops it, ``seconds`` is the limit and ``stopped`` is set. If it fails, there is
     only ``error``. A call that takes less than ``short`` seconds is repeated, and its best counts.
+    ``judge`` gives the ``rmse`` of the call's result.
     """
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            _report(prepare, limit, short, writing)
+            _report(prepare, limit, short, judge, writing)
         finally:
             os._exit(0)
     os.close(writing)
@@ -35,7 +36,7 @@ def measure(prepare, limit, short):
     return result
 
 
-def _report(prepare, limit, short, pipe):
+def _report(prepare, limit, short, judge, pipe):
     """Each message holds for as long as no other follows, since a signal may end the process."""
 
     def say(**message):
@@ -51,14 +52,15 @@ def _report(prepare, limit, short, pipe):
         before = _reset_peak()
         say(seconds=limit, stopped=True)
         signal.setitimer(signal.ITIMER_REAL, limit)
-        times = [_time(call)]
+        results = []
+        times = [_time(lambda: results.append(call()))]
         signal.setitimer(signal.ITIMER_REAL, 0)
         peak = _memory("VmHWM") - before
         # A first call also pays for the fork's page faults, which matters only in a short one.
         enough = _SECONDS_TO_REPEAT if times[0] < short else 0
         while sum(times[1:]) < enough:
             times.append(_time(call))
-        say(seconds=min(times), bytes=peak)
+        say(seconds=min(times), bytes=peak, rmse=judge and judge(results[0]))
     except (Exception, SystemExit) as error:
         say(error=f"{type(error).__name__}: {error}"[:300])
 

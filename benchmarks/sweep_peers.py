@@ -16,9 +16,11 @@ from causalml.metrics import plot_gain, rate_score
 from common import ROOT  # noqa: F401  (it puts plain on the path)
 from econml.dml import CausalForestDML  # noqa: F401  (causal_forest imports it late)
 from econml.grf import CausalForest
+from econml.policy import DRPolicyTree
 from lifelines import KaplanMeierFitter
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
@@ -242,6 +244,13 @@ def _kaplan_meier(data):
     return [KaplanMeierFitter().fit(time[t == a], event[t == a]) for a in range(data.form.arms)]
 
 
+def _policy_tree(X, data):
+    tree = DRPolicyTree(
+        model_regression=LGBMRegressor(**_LIGHT), model_propensity=DummyClassifier(), max_depth=2
+    )
+    return tree.fit(np.asarray(data.y, float), np.asarray(data.t), X=X).predict
+
+
 def gain_plot(data, ax):
     for pair in _scored_pairs(data):
         plot_gain(pair, ax=ax)
@@ -261,6 +270,7 @@ FUNCTIONS = {
     "pu_recall": _pu_metric("pu_recall_score", takes_prior=False),
     "pu_f1": _pu_metric("pu_f1_score"),
     "pu_risk": _pu_metric("pu_unbiased_risk"),
+    "policy_tree": {"econml": on_table(_policy_tree, takes_gaps=False)},
     "balance": {"causalml": _balance},
     "survival_curves": {"lifelines": _kaplan_meier},
     **{

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
 import sweep_peers as peers
 from matplotlib.figure import Figure
 from sweep_inputs import INPUTS, LARGER, SMALLER, named
@@ -18,7 +19,7 @@ from halfseen.cli import main
 ROWS = {"300", "30,000", SMALLER, LARGER}
 FEATURES, FRAMES, ARMS = {"wide", "levels", "missing"}, {"pandas", "Polars"}, {"arms"}
 ONE_ROW = {name for name, form in INPUTS.items() if form.predicts}
-_MODEL_ROWS = 10_000
+_MODEL_ROWS, _JUDGED_ROWS = 10_000, 5000
 _MONEY = {"value": 10, "cost": 0.5, "control": 0}
 
 
@@ -31,6 +32,26 @@ class Subject:
     inputs: set[str]
     ours: Callable
     peers: dict[str, Callable] = field(default_factory=dict)
+    judge: Callable | None = None
+    """From the call's result and the data, its root mean squared error."""
+
+
+def _error_of_model(predict, data, kind):
+    """Against the truth on the first rows: the last arm's effect, or the chance of a positive."""
+    if not callable(predict):
+        return None
+    head = data.head(_JUDGED_ROWS)
+    found = np.asarray(predict(head.X), float).reshape(len(head.effects), -1)
+    if kind == "pu":
+        return float(np.mean((found[:, -1] - np.asarray(head.probability)) ** 2) ** 0.5)
+    are_outcomes = found.shape[1] == data.form.arms
+    return float(
+        np.mean((found[:, -1] - are_outcomes * found[:, 0] - head.effects[:, -1]) ** 2) ** 0.5
+    )
+
+
+def _error_of_prior(found, data):
+    return abs(float(getattr(found, "pi", found)) - data.positive.mean())
 
 
 def _timed(function):
@@ -43,13 +64,15 @@ def _fit_or_predict(fit):
 
 def _estimator(name, fit, inputs):
     rivals = {key: _fit_or_predict(each) for key, each in peers.MODELS.get(name, {}).items()}
+    judge = partial(_error_of_model, kind="uplift" if inputs else "pu") if rivals else None
     inputs = ROWS | FEATURES | FRAMES | ONE_ROW | inputs
-    return Subject("Estimators", name, inputs, _fit_or_predict(fit), rivals)
+    return Subject("Estimators", name, inputs, _fit_or_predict(fit), rivals, judge)
 
 
 def _function(name, call, inputs):
     rivals = {key: _timed(each) for key, each in peers.FUNCTIONS.get(name, {}).items()}
-    return Subject("Functions", name, ROWS | inputs, call, rivals)
+    judge = _error_of_prior if name.startswith("estimate_prior") else None
+    return Subject("Functions", name, ROWS | inputs, call, rivals, judge)
 
 
 def _censored(data):
@@ -112,6 +135,10 @@ def _subgroups(data):
     return named(data.X)[["x0"]] if data.form.library == "numpy" else data.X[["x0", "home"]]
 
 
+def _some_lost(data):
+    return np.where(np.arange(len(data.effects)) % 10, data.y, np.nan)
+
+
 def _explaining(function):
     return lambda d: partial(function, uplift_model(d), d.X)
 
@@ -146,6 +173,11 @@ def functions():
         "recording_sensitivity": lambda d: partial(
             underreported.recording_sensitivity, d.recorded, d.t, control=0
         ),
+        "arm_means": lambda d: partial(effects.arm_means, d.y, d.t, control=0),
+        "arm_contrasts": lambda d: partial(effects.arm_contrasts, d.y, d.t, control=0),
+        "lost_outcome_bounds": lambda d: partial(
+            effects.lost_outcome_bounds, _some_lost(d), d.t, control=0
+        ),
         "rows_to_audit": lambda d: partial(
             underreported.rows_to_audit, d.recorded, d.t, 5 / len(d.t) ** 0.5, control=0
         ),
@@ -154,6 +186,11 @@ def functions():
         yield _function(name, call, ARMS | FRAMES)
     of_table = {
         "average_effect": lambda d: partial(effects.average_effect, d.y, d.t, X=d.X, control=0),
+        "best_linear_projection": lambda d: partial(
+            effects.best_linear_projection, d.y, d.t, [1, 2], X=d.X, control=0, arm=1
+        ),
+        "risk_strata": lambda d: partial(effects.risk_strata, d.y, d.t, X=d.X, control=0),
+        "policy_tree": lambda d: partial(policy.policy_tree, d.y, d.t, X=d.X, **_MONEY),
         "balance": lambda d: partial(effects.balance, d.X, d.t, control=0),
         "cross_fit(TwoModel)": lambda d: partial(
             uplift.cross_fit, uplift.TwoModel(control=0), d.X, d.y, d.t
@@ -194,6 +231,7 @@ def plots():
     )
     renamed = {
         "calibration": "uplift_calibration",
+        "list_precision": "hidden_positives",
         "overlap": "balance",
         "precision_recall_curve": "pu_curve",
         "roc_curve": "pu_curve",
@@ -230,7 +268,7 @@ def _run(words):
 def _command(words, inputs, name=None):
     def prepare(data):
         places = {"FILE": data.file(), "OUT": data.folder / words.split()[0]}
-        places["OUT.csv"] = data.folder / "out.csv"
+        places |= {f"OUT.{kind}": data.folder / f"out.{kind}" for kind in ("csv", "sql")}
         places["SCORES"] = ",".join(f"{arm}=score" for arm in range(1, data.form.arms))
         if "MODEL" in words:
             uplift_model(data).save(places.setdefault("MODEL", data.folder / "model.halfseen"))
@@ -249,6 +287,7 @@ def commands():
     yield _command("score MODEL FILE --out OUT.csv", every)
     yield _command("target MODEL FILE --budget 100 --value 1 --out OUT.csv", every)
     yield _command(f"evaluate FILE --score SCORES {trial} --out OUT", every)
+    yield _command("export MODEL --to sql --table rows --out OUT.sql", {"30,000", "levels"})
     labels = "evaluate FILE --score score --label s --propensity propensity --out OUT"
     yield _command(labels, ROWS, "evaluate --label")
     uplift_methods = "two-model class-transform co-training tree forest boost"

@@ -4,6 +4,7 @@ from common import header, row
 from sweep_inputs import INPUTS, LARGER, SMALLER
 
 MOST_TIME_GROWTH, MOST_MEMORY_GROWTH = 15, 11
+NOTICEABLE_SECONDS, SAME_ERROR = 0.1, 1.1
 
 
 def print_tables(subjects, results):
@@ -71,7 +72,11 @@ def _comparison(record):
         return "peer too"
     ratio = peer["seconds"] / ours["seconds"]
     bound = ">" * ("stopped" in peer) + "<" * ("stopped" in ours)
-    return _marked(f"{bound}{_figure(ratio)}x", ratio < 1 and bound != ">")
+    text, is_slower = f"{bound}{_figure(ratio)}x", ratio < 1 and bound != ">"
+    if is_slower and ours.get("rmse") and peer.get("rmse"):
+        worse = peer["rmse"] / ours["rmse"]
+        text, is_slower = f"{text} at {_figure(worse)}x the error", worse < SAME_ERROR
+    return _marked(text, is_slower and ours["seconds"] > NOTICEABLE_SECONDS)
 
 
 def _growth(cells):
