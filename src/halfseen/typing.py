@@ -14,16 +14,16 @@ from typing import Any, Protocol, TypeAlias, TypedDict
 import numpy as np
 
 
-class _Shaped(Protocol):
+class _HasShape(Protocol):
     @property
     def shape(self) -> object: ...
 
 
-class _Convertible(Protocol):
+class _HasArray(Protocol):
     def __array__(self) -> object: ...
 
 
-class _Listed(Protocol):
+class _NonTextSequence(Protocol):
     """A sequence other than text, whose ``in`` takes only text."""
 
     def __contains__(self, value: object, /) -> bool: ...
@@ -39,7 +39,11 @@ class _HasSettings(Protocol):
     def get_params(self) -> object: ...
 
 
-VectorLike: TypeAlias = _Shaped | _Convertible | _Listed
+class _Splits(Protocol):
+    def split(self, X: Any, y: Any, groups: Any, /) -> object: ...
+
+
+VectorLike: TypeAlias = _HasShape | _HasArray | _NonTextSequence
 """A value for each row: a list, a NumPy or PyArrow array, or a pandas, Polars or Dask series.
 
 ``Censored`` and ``Underreported`` outcomes and ``CrossFitted`` scores count too, as does an array
@@ -68,6 +72,9 @@ EstimatorLike: TypeAlias = _Fits | _HasSettings
 Propensity: TypeAlias = NumbersByArm | str | EstimatorLike
 """The known chance of each arm or, for observational data, ``"estimate"`` or a classifier."""
 
+Splitter: TypeAlias = _Splits
+"""A scikit-learn splitter, such as ``GroupKFold``."""
+
 Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | np.random.RandomState | None
 """A seed or a generator; None draws afresh each time."""
 
@@ -81,13 +88,16 @@ OneOrByArm: TypeAlias = Any
 """The result for the only or the chosen treated arm, or else a dict of results by arm.
 
 Which it is depends on the data, so type checkers accept any use of it. The same holds for the
-next two."""
+next three."""
 
 FittedModel: TypeAlias = Any
 """A fitted estimator, of whichever class the file or the ``method`` names."""
 
 Frame: TypeAlias = Any
 """A table or a column, in the form of whichever library was asked for or holds the data."""
+
+Findings: TypeAlias = Any
+"""What a report is drawn from, whose parts depend on the job."""
 
 
 class FileOptions(TypedDict, total=False):
@@ -183,6 +193,7 @@ __all__ = [
     "EstimatorLike",
     "FileOptions",
     "FilePath",
+    "Findings",
     "FittedModel",
     "Frame",
     "Label",
@@ -193,6 +204,7 @@ __all__ = [
     "RunOptions",
     "Seed",
     "Setting",
+    "Splitter",
     "TableLike",
     "VectorLike",
 ]

@@ -11,7 +11,9 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import sample_of
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.lost import without_gaps
 from halfseen._causal.nuisances import Nuisances
 from halfseen._causal.outcomes import read_outcome_predictions
@@ -39,52 +41,63 @@ from halfseen._parallel.blocks import aligned, look_up
 from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
 from halfseen.learners.base import is_learner
+from halfseen.typing import (
+    Columns,
+    EstimatorLike,
+    Label,
+    NumbersByArm,
+    Propensity,
+    Seed,
+    TableLike,
+    VectorLike,
+)
 
 Result = TypeVar("Result")
 _PER_ROW = ("X", "sample_weight", "groups", "propensity", "strata", "outcome_predictions")
 
 
+@documented(TRIAL)
 class StudyOptions(TypedDict, total=False):
-    """The keywords that every effect, metric and policy takes.
+    """The keywords that every effect, uplift metric and policy takes.
 
-    Attributes
+    Parameters
     ----------
-    control : the control arm; needed unless the arms are 0/1 or false/true
-    pos_label : the outcome that counts as 1; needed unless that is clear
-    sample_weight : (n,) sampling weights, whose scale does not matter
-    groups : (n,) clusters, or people who have several rows
-    propensity : None, a number, an array, a mapping by arm, "estimate", or a classifier
-        None means a randomised design with the observed shares. With two arms, a number or
-        (n,) array is the chance of treatment. Otherwise give each arm's chance.
-        The last two are for observational data, and cross-fit a model of the arm on ``X``.
-    strata : one column or a table, of the sites or waves within which the arms were dealt
-        Each has its own shares of the arms, and its own level of the outcome.
-    missing_outcome : what a missing outcome means, "lost" or "zero"; by default it is refused
-    X : features known beforehand
-        They tighten the interval, through a cross-fitted model of the outcome.
-    estimator : a scikit-learn learner for that model, in place of ours
-    outcome_predictions : an (n, arms) array, a mapping by arm, or (n,) for all arms
-        That model's predictions, ready made, each without the row's own outcome.
-    adjust_for : columns of ``X`` that only adjust: the verdict does not test the effect by them
-    baseline : columns of ``X`` vouched for as real features known beforehand
-    as_of : a column of ``X`` with dates; its other dates count days before that
-    random_state : seeds the cross-fitting; 0 by default
+    X
+        Features known before treatment. They tighten the interval and, for observational data,
+        remove confounding, through cross-fitted nuisance models.
+    estimator
+        A scikit-learn learner for the outcome regression, in place of halfseen's own.
+    outcome_predictions
+        That regression's predictions, ready made, each without the row's own outcome: an (n, arms)
+        array, a dict by arm, or (n,) for all arms.
+    adjust_for
+        Columns of ``X`` that only adjust, and by which no heterogeneity is tested.
+    random_state
+        Seeds the cross-fitting; 0 by default.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> design = effects.StudyOptions(control="placebo", pos_label="well")
+    >>> y, arm = ["ill", "well", "well", "well"] * 50, ["placebo", "placebo", "drug", "drug"] * 50
+    >>> round(effects.average_effect(y, arm, **design).estimate, 2)
+    0.5
     """
 
-    control: Any
-    pos_label: Any
-    sample_weight: Any
-    groups: Any
-    propensity: Any
-    strata: Any
+    control: Label | None
+    pos_label: Label | None
+    sample_weight: VectorLike | None
+    groups: VectorLike | None
+    propensity: Propensity | None
+    strata: TableLike | None
     missing_outcome: str | None
-    X: Any
-    estimator: Any
-    outcome_predictions: Any
-    adjust_for: Any
-    baseline: Any
-    as_of: Any
-    random_state: Any
+    X: TableLike | None
+    estimator: EstimatorLike | None
+    outcome_predictions: NumbersByArm | None
+    adjust_for: Columns | None
+    baseline: Columns | None
+    as_of: str | int | None
+    random_state: Seed
 
 
 @dataclass(frozen=True)
@@ -244,7 +257,7 @@ def read_study(
     trial = _read_trial(y, treatment, options)
     encoder = design = predictors = None
     if (X := options.get("X")) is not None:
-        reading = {"groups": trial.groups, "as_of": options.get("as_of")}
+        reading: dict[str, Any] = {"groups": trial.groups, "as_of": options.get("as_of")}
         encoder, design = learn_encoder(X, trial.weight, options.get("baseline"), **reading)
     names = [] if encoder is None else encoder.schema.names
     if adjusters := positions_of(options.get("adjust_for"), names, "adjust_for"):
@@ -304,13 +317,13 @@ def _read_assignment(
     trial: Trial, options: StudyOptions, is_counted: bool, is_seen: Array | None
 ) -> tuple[Trial, Strata | None]:
     """The trial with any chances that are given, or that follow from its strata."""
-    propensity, strata = options.get("propensity"), options.get("strata")
+    propensity, given = options.get("propensity"), options.get("strata")
     is_estimated = is_learner(propensity) or isinstance(propensity, str)
     if propensity is not None and not is_estimated:
         trial = replace(trial, propensity=(chances := read_propensity(propensity, trial)))
         if not is_counted:
             require_sample_ratio(trial, chances)
-    if strata is None:
+    if given is None:
         return trial, None
     if is_estimated:
         raise InputError(
@@ -319,7 +332,7 @@ def _read_assignment(
             "Leave out one of --strata and --observational. To adjust observational data for a "
             "site or a wave, halfseen uplift takes it with --adjust-for.",
         )
-    strata = read_strata(strata, trial.arm)
+    strata = read_strata(given, trial.arm)
     if is_seen is not None:
         is_kept = has_outcomes(strata, trial.arm, trial.weight > 0, aligned(is_seen, trial.arm))
         if not is_kept.all():

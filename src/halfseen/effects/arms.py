@@ -10,6 +10,8 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.score import Score
 from halfseen._causal.study import StudyOptions, read_study
@@ -23,6 +25,7 @@ from halfseen.effects.average import effect_of
 from halfseen.effects.estimands import SCALES, Effect, arm_mean, tilted
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, finite
+from halfseen.typing import VectorLike
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,49 @@ class Counts:
     crude: float
 
 
+@documented()
 @dataclass(frozen=True)
 class ArmMean(Counts, Estimate):
-    """An ``Estimate`` of the mean outcome had everyone been in this arm, with the arm's counts.
+    """The mean outcome had everyone been in one arm, from :func:`arm_means`.
 
     Attributes
     ----------
-    rows, seen : how many rows the arm has, and how many of them have an outcome
-    events : how many of those count as 1; None for an amount, or one censored or under-recorded
-    crude : their mean under any sampling weights, with no other adjustment
+    rows, seen
+        How many rows the arm has, and how many of them have an outcome.
+    events
+        How many of those count as 1; None for a continuous, censored or under-recorded outcome.
+    crude
+        Their mean under any sampling weights, with no other adjustment.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> means = effects.arm_means([0, 1, 0, 0, 1, 1, 1, 0] * 25, [0, 0, 0, 0, 1, 1, 1, 1] * 25)
+    >>> means[1].rows, means[1].events, round(means[1].estimate, 2)
+    (100, 75, 0.75)
     """
 
 
 @dataclass(frozen=True)
 class NumberNeeded(Figure):
-    """How many must be treated for one more event; a negative number is for one fewer.
+    """The number needed to treat (NNT) for one more event; a negative number is for one fewer.
 
     Attributes
     ----------
-    estimate : one over the difference in risk
-    low, high : one over the upper end of its interval, and one over the lower end
+    estimate
+        One over the difference in risk.
+    low, high
+        One over the upper end of its interval, and one over the lower end.
     passes_infinity : bool
-        Whether the difference may be zero. The interval then runs from ``low`` up to infinity,
-        and on from minus infinity to ``high``.
+        Whether the difference may be zero. The interval then runs from ``low`` up to infinity, and
+        on from minus infinity to ``high``.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> effect = effects.average_effect([0, 1, 1, 0] * 50, [0, 0, 1, 1] * 50)
+    >>> effects.number_needed(effect).passes_infinity  # the arms do equally well
+    True
     """
 
     estimate: float
@@ -66,7 +89,13 @@ class NumberNeeded(Figure):
     passes_infinity: bool
 
     def summary(self) -> State:
-        """The fields above, with None for infinity."""
+        """The fields as JSON can hold them.
+
+        Returns
+        -------
+        dict
+            Each field by name, with None for infinity.
+        """
         return {name: finite(value) for name, value in vars(self).items()}
 
     def __str__(self) -> str:
@@ -74,28 +103,39 @@ class NumberNeeded(Figure):
         return f"{self.estimate:.4g} ({self.low:.4g} {way} {self.high:.4g})"
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def arm_means(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
     estimand: str = "ate",
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> dict[Any, ArmMean]:
-    """Each arm's risk or mean outcome, had everyone been in it.
+    """Each arm's risk or mean outcome had everyone been in it, by AIPW.
 
-    The parameters are those of :func:`average_effect`, whose estimate is the difference of two of
-    these means. An ``estimand`` other than "ate" needs two arms.
+    The estimate of :func:`average_effect` is the difference of two of these means. An ``estimand``
+    other than "ate" needs two arms.
 
     Returns
     -------
-    dict of ArmMean by arm, the control first
+    dict
+        An :class:`ArmMean` for each arm, the control first.
 
     References
     ----------
-    Robins, Rotnitzky and Zhao (1994), for the doubly robust mean.
+    Robins, Rotnitzky and Zhao (1994). Estimation of regression coefficients when some regressors
+    are not always observed.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> means = effects.arm_means(trial.y, trial.treatment)
+    >>> {arm: round(mean.estimate, 2) for arm, mean in means.items()}
+    {0: 0.3, 1: 0.38}
     """
     study = read_study(y, treatment, options, estimand=estimand)
     trial, expected = study.trial, study.expected
@@ -109,24 +149,33 @@ def arm_means(
     return ByArm(zip(trial.arms, means, strict=True))
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def arm_contrasts(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
     scale: str = "difference",
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> ResultTable:
-    """The average effect of each arm against each other one.
-
-    The parameters are those of :func:`average_effect`.
+    """The average treatment effect of each arm against each other one.
 
     Returns
     -------
     ResultTable
         With ``arm``, ``versus`` and ``effect``. Each interval holds on its own.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [1, 2, 3, 4, 7, 8] * 20, ["a", "a", "b", "b", "c", "c"] * 20
+    >>> for row in effects.arm_contrasts(y, arm, control="a"):
+    ...     print(row["arm"], row["versus"], round(row["effect"].estimate, 1))
+    b a 2.0
+    c a 6.0
+    c b 4.0
     """
     require_choice("scale", scale, SCALES)
     study = read_study(y, treatment, options, estimand="ate")
@@ -137,11 +186,28 @@ def arm_contrasts(
 
 
 def number_needed(difference: Estimate) -> NumberNeeded:
-    """The number needed to treat, from an estimate of a difference in risk.
+    """The number needed to treat (NNT): one over a difference in risk.
+
+    Parameters
+    ----------
+    difference
+        An effect on a binary outcome, such as that of :func:`average_effect`.
+
+    Returns
+    -------
+    NumberNeeded
 
     References
     ----------
-    Altman (1998), Confidence intervals for the number needed to treat.
+    Altman (1998). Confidence intervals for the number needed to treat.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, 0] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> effect = effects.average_effect(y, arm)
+    >>> print(round(effects.number_needed(effect).estimate))  # the risk rises from 25% to 50%
+    4
     """
     if getattr(difference, "scale", "difference") != "difference":
         raise InputError("The number needed to treat rests on a difference.", "Leave scale out.")

@@ -10,6 +10,8 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.score import Score
 from halfseen._causal.stratum_levels import with_levels
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -36,56 +38,50 @@ from halfseen.effects.estimands import (
 )
 from halfseen.effects.matching import matched_score
 from halfseen.errors import InputError, listed
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
 _LIMITED = {"horvitz-thompson": ["ate"], "matching": ["ate", "att", "atc"]}
 _FEW_EVENTS = 5
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 @whole_rows_for("Matching", lambda given: given.get("method") == "matching")
 def average_effect(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
     estimand: str = "ate",
     scale: str = "difference",
     method: str = "aipw",
     caliper: float = 0.2,
-    arm: Any = None,
-    received: Any = None,
+    arm: Label | None = None,
+    received: VectorLike | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The mean outcome if everyone were treated, minus that if no one were.
+) -> OneOrByArm:
+    """The average treatment effect (ATE): the mean outcome with everyone treated, versus no one.
 
     Parameters
     ----------
-    y, treatment : (n,) outcomes and arms
-    estimand : {"ate", "att", "atc", "overlap"}
-        Whom the effect is for: everyone, those in the treated arm, those in the control arm, or
-        everyone weighted by p(1 - p), which stresses those who could have been in either.
-    scale : {"difference", "ratio", "odds"}
-        The two means' difference, their ratio, or the ratio of their odds. Ratios are marginal,
-        come back unlogged, and are tested against 1.
     method : {"aipw", "hajek", "horvitz-thompson", "matching"}
-        AIPW corrects a cross-fitted model of the outcome on ``X``; without ``X`` it equals
-        Hajek, the difference of the weighted means. Horvitz-Thompson divides by n instead of
-        by the summed weights: exactly unbiased with known propensities, but noisier.
-        Matching pairs each row with the nearest of the other arm by propensity.
-        These last two give differences only.
-    caliper : for matching, the farthest match in standard deviations of the propensity's logit
-    arm : the treated arm to compare, where there are several
-    received : (n,) who received the treatment, as yes or no or by the arms' labels
-        The result is then the effect of receiving it on compliers (CACE), as a difference.
-    level : the confidence level
-    **options : see :class:`halfseen.effects.StudyOptions`
+        AIPW (augmented inverse propensity weighting) is doubly robust, and cross-fits its nuisance
+        models on ``X``. Without ``X`` it equals Hajek, the difference of the weighted means.
+        Horvitz-Thompson divides by n instead of by the summed weights: exactly unbiased with known
+        propensities, but noisier. Matching pairs each row with the nearest of the other arm by
+        propensity. These last two give differences only.
+    caliper
+        For matching, the farthest match in standard deviations of the propensity's logit.
+    received
+        Who received the treatment, as yes or no or by the arms' labels. The result is then the
+        complier average causal effect (CACE), as a difference.
 
     Returns
     -------
-    Effect, or a dict of them by arm where there are several and none is chosen
-        With ``received`` it is a ComplierEffect, which has the effect of ``assignment`` too.
+    Effect, or a dict of them by arm
+        With ``received`` it is a :class:`ComplierEffect`.
 
     Notes
     -----
@@ -93,6 +89,24 @@ def average_effect(
     the treatment and the outcome. With ``received`` it assumes that the arm acts only through
     what is received, and that no one does the opposite of their assignment (Angrist, Imbens and
     Rubin 1996). The interval is Fieller's, which holds however few comply.
+
+    References
+    ----------
+    Robins, Rotnitzky and Zhao (1994). Estimation of regression coefficients when some regressors
+    are not always observed.
+
+    Li, Morgan and Zaslavsky (2018). Balancing covariates via propensity score weighting.
+
+    Angrist, Imbens and Rubin (1996). Identification of causal effects using instrumental variables.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(4000, 3, effect=0, variation=0, confounding=1)
+    >>> naive = effects.average_effect(trial.y, trial.treatment)
+    >>> aipw = effects.average_effect(trial.y, trial.treatment, X=trial.X, propensity="estimate")
+    >>> print(f"{naive.estimate:.2f} falls to {abs(aipw.estimate):.2f}")  # the true ATE is 0
+    0.16 falls to 0.00
     """
     require_choice("method", method, METHODS)
     require_choice("estimand", estimand, ESTIMANDS)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._causal.score import Score
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
@@ -25,12 +26,13 @@ _ANSWERS = {"0": 0, "no": 0, "n": 0, "1": 1, "yes": 1, "y": 1}
 _REVERSED_P_VALUE = 0.001
 
 
+@documented()
 @dataclass(frozen=True, kw_only=True)
 class ComplierEffect(Effect):
-    """The effect of receiving the treatment, on those who do so only when assigned to it.
+    """The complier average causal effect (CACE): the effect on those treated only when assigned.
 
-    Where ``uptake`` may be zero, the interval holds every effect that the outcome allows, which
-    for an amount is from minus to plus infinity. The ``p_value`` is that of ``assignment``.
+    Where ``uptake`` may be zero, the interval holds every effect that the outcome allows, which for
+    a continuous one is from minus to plus infinity. The ``p_value`` is that of ``assignment``.
 
     Attributes
     ----------
@@ -38,6 +40,18 @@ class ComplierEffect(Effect):
         That of being assigned, on everyone: the intention-to-treat effect.
     uptake : Effect
         How much assignment raises the chance of receiving it, which is the share of compliers.
+
+    References
+    ----------
+    Angrist, Imbens and Rubin (1996). Identification of causal effects using instrumental variables.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, assigned, received = [1, 2, 1, 8] * 50, [0, 0, 1, 1] * 50, [0, 0, 0, 1] * 50
+    >>> effect = effects.average_effect(y, assigned, received=received)
+    >>> [round(each.estimate, 1) for each in (effect.assignment, effect.uptake, effect)]
+    [3.0, 0.5, 6.0]
     """
 
     assignment: Effect

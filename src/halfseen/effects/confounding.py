@@ -10,7 +10,9 @@ import numpy as np
 from scipy import special
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import spread_rows
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._causal.trial import Contrast, in_own_arm
@@ -21,6 +23,7 @@ from halfseen.effects.average import effect_of, ratio_of
 from halfseen.effects.estimands import Effect, tilt_of, tilted
 from halfseen.effects.surrogate import unique_parts
 from halfseen.inference import Estimate
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 # The log risk ratio of a difference of one standard deviation (VanderWeele and Ding 2017).
 _LOG_RATIO_PER_DEVIATION = 0.91
@@ -35,7 +38,7 @@ _MOST_SHARE = 0.99
 
 @dataclass(frozen=True)
 class Sensitivity(Result):
-    """What a confounder that is not among the features would need in order to erase an effect.
+    """How strong an unmeasured confounder would have to be to erase an effect.
 
     Each ``_limit`` is the same for the end of the interval nearer to no effect: 1 or 0 where the
     interval already holds it.
@@ -43,6 +46,7 @@ class Sensitivity(Result):
     Attributes
     ----------
     effect : Effect
+        The effect, if there is no such confounder.
     e_value, e_value_limit : float
         The least risk ratio that it would need with both the treatment and the outcome.
     robustness_value, robustness_value_limit : float
@@ -51,6 +55,14 @@ class Sensitivity(Result):
     benchmarks : ResultTable
         For each ``feature``, strongest first: those two shares for a confounder as strong as it,
         ``outcome_share`` and ``treatment_share``, and the largest ``bias`` that they allow.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> found = effects.sensitivity(trial.y, trial.treatment, X=trial.X)
+    >>> print(1 <= found.e_value_limit < found.e_value, len(found.benchmarks))
+    True 3
     """
 
     effect: Effect
@@ -71,30 +83,40 @@ class Sensitivity(Result):
         return None if self.strongest is None else _clearance(self.effect) > self.strongest["bias"]
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def sensitivity(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
     estimand: str = "ate",
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The E-value and robustness value of an effect, beside the strength of each feature.
+) -> OneOrByArm:
+    """Sensitivity to unmeasured confounding: an effect's E-value and robustness value.
 
-    The parameters are those of :func:`average_effect`, except that with ``X`` the ``propensity``
-    is "estimate" unless it is given.
+    Each feature's own strength is given as a benchmark. With ``X``, the ``propensity`` is
+    "estimate" unless it is given.
 
     Returns
     -------
-    Sensitivity, or a dict of them by arm where there are several and none is chosen
+    Sensitivity, or a dict of them by arm
 
     References
     ----------
-    VanderWeele and Ding (2017), for the E-value. Chernozhukov, Cinelli, Newey, Sharma and
-    Syrgkanis (2022), Long story short, for the robustness value and the benchmarks.
+    VanderWeele and Ding (2017). Sensitivity analysis in observational research: introducing the
+    E-value.
+
+    Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022). Long story short.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, 0] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> print(round(effects.sensitivity(y, arm).e_value, 2))  # of a risk ratio of 2
+    3.41
     """
     if options.get("X") is not None:
         options.setdefault("propensity", "estimate")

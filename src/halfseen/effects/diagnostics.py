@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.overlap import Overlap, overlap_of
 from halfseen._causal.study import Study, read_study
@@ -19,28 +21,39 @@ from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.effects.estimands import for_estimand
 from halfseen.inference import effective_size
+from halfseen.typing import TableLike, VectorLike
 
 _LEAST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class Balance(Result):
-    """How alike the arms are.
+    """Covariate balance and overlap between the arms, from :func:`balance`.
 
     Attributes
     ----------
     table : ResultTable
         For each treated ``arm`` and each number, level or missing-value flag (``feature``), the
-        difference from the control in standard deviations: as ``observed``, and ``weighted`` by
-        the inverse propensities. The largest come first. Above 0.1 is commonly called imbalance.
-        Equal means can hide unequal spreads and shapes, so there are two more pairs of columns:
+        difference from the control in standard deviations: as ``observed``, and ``weighted`` by the
+        inverse propensities. The largest come first. Above 0.1 is commonly called imbalance. Equal
+        means can hide unequal spreads and shapes, so there are two more pairs of columns:
         ``spread_observed`` and ``spread_weighted``, the ratio of the standard deviations, and
         ``ks_observed`` and ``ks_weighted``, the largest gap between the cumulative distributions
         (Kolmogorov and Smirnov's distance). A missing number counts as the mean.
     overlap : list of Overlap
         For each arm, the control first.
-    arm, propensity : (n,) codes into ``overlap``, and (n, arms) chances
-    in_overlap : (n,) mask of the rows that could have been in every arm
+    arm, propensity : array
+        Each row's position in ``overlap``, (n,), and its chance of each arm, (n, arms).
+    in_overlap : (n,) array
+        Whether each row could have been in every arm.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> found = effects.balance(trial.X, trial.treatment)
+    >>> [each.rows for each in found.overlap]
+    [991, 1009]
     """
 
     table: ResultTable
@@ -50,12 +63,28 @@ class Balance(Result):
     in_overlap: Array
 
 
+@documented(TRIAL)
 @use_threads(-1)
-def balance(X: Any, treatment: Any, *, estimand: str = "ate", **options: Any) -> Balance:
-    """Compare the arms' features. Unlike the estimators, it reports a flawed design, not refuses.
+def balance(
+    X: TableLike, treatment: VectorLike, *, estimand: str = "ate", **options: object
+) -> Balance:
+    """Check covariate balance: how far the arms' features differ, before and after weighting.
 
-    The arms are weighted to stand for the people of the ``estimand``, as in
-    :func:`average_effect`. The options are those of :class:`halfseen.effects.StudyOptions`.
+    The weights make each arm stand for the people of the ``estimand``. Unlike the estimators, this
+    reports a flawed design rather than refuse it.
+
+    Returns
+    -------
+    Balance
+        Standardised mean differences, and each arm's overlap.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(4000, 3, confounding=1)
+    >>> worst = effects.balance(trial.X, trial.treatment, propensity=trial.propensity).table[0]
+    >>> print(f"{abs(worst['observed']):.2f} falls to {abs(worst['weighted']):.2f}")
+    0.70 falls to 0.03
     """
     no_outcome = np.zeros(len(read_column(treatment, "treatment")))
     given: Any = options | {"X": X}

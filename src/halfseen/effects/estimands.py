@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._causal.score import Score
 from halfseen._causal.trial import Contrast, Trial
 from halfseen.errors import InputError
@@ -33,15 +34,25 @@ class OutOfRange(InputError):
     """An arm's mean has no logarithm, or no odds."""
 
 
+@documented()
 @dataclass(frozen=True)
 class Effect(Estimate):
-    """An ``Estimate`` of an average effect, which says whom it describes.
+    """An estimate of an average treatment effect, which says whom it describes and on what scale.
 
     Attributes
     ----------
     estimand : {"ate", "att", "atc", "overlap"}
+        Whom the effect is for.
     scale : {"difference", "ratio", "odds"}
         The ``p_value`` and ``is_positive`` of a ratio compare it with 1.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> effect = effects.average_effect(trial.y, trial.treatment, scale="ratio")
+    >>> effect.estimand, effect.scale, round(effect.estimate, 2)
+    ('ate', 'ratio', 1.24)
     """
 
     estimand: str = "ate"

@@ -8,7 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import sample_of
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.score import Score
 from halfseen._causal.study import StudyOptions, read_study
 from halfseen._causal.trial import Trial
@@ -19,13 +21,30 @@ from halfseen.effects.average import effect_of, effect_score
 from halfseen.effects.estimands import arm_mean, tilted
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 Limits = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class EffectBounds(Figure):
-    """The least and the most that an effect can be, and an interval that holds both."""
+    """The least and the most that a partially identified effect can be.
+
+    Attributes
+    ----------
+    least, most
+        The estimated bounds.
+    low, high
+        A confidence interval that holds both.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 1, None] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> bounds = effects.lost_outcome_bounds(y, arm).manski
+    >>> round(bounds.least, 2), round(bounds.most, 2)
+    (0.5, 0.75)
+    """
 
     least: float
     most: float
@@ -34,6 +53,7 @@ class EffectBounds(Figure):
 
     @classmethod
     def between(cls, *ends: Estimate) -> EffectBounds:
+        """:meta private:"""
         least, most = sorted(ends, key=float)
         return cls(least.estimate, most.estimate, least.low, most.high)
 
@@ -43,15 +63,26 @@ class EffectBounds(Figure):
 
 @dataclass(frozen=True)
 class LostInArm(Result):
-    """One arm's lost outcomes.
+    """One arm's loss to follow-up, and its tipping point.
 
     Attributes
     ----------
-    share : the share of the arm that was lost, weighted as the effect is
-    assumed_mean : the mean outcome that the estimate takes them to have; None if none was lost
-    tipping_mean : the mean at which the effect's interval would just reach zero
-        The other arm stays as assumed. None where no possible mean would do that. Without
-        limits, an amount that was never seen below zero is taken not to go there, on average.
+    share
+        The share of the arm that was lost, weighted as the effect is.
+    assumed_mean
+        The mean outcome that the estimate takes them to have; None if none was lost.
+    tipping_mean
+        Their mean at which the effect's interval would just reach zero, if the other arm stays as
+        assumed. None where no possible mean would do that. Without limits, an outcome that was
+        never seen below zero is taken not to go there, on average.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, None] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> lost = effects.lost_outcome_bounds(y, arm).treated
+    >>> print(f"{lost.share:.2f} were lost, with a mean taken to be {lost.assumed_mean:.2f}")
+    0.25 were lost, with a mean taken to be 0.67
     """
 
     share: float
@@ -61,15 +92,27 @@ class LostInArm(Result):
 
 @dataclass(frozen=True)
 class LostOutcomes(Result):
-    """An effect, and what its lost outcomes could do to it.
+    """An effect, and what missing outcomes could do to it, from :func:`lost_outcome_bounds`.
 
     Attributes
     ----------
-    effect : if the lost fared like those seen in the same arm with the same features
-    loss_difference : the treated arm's effect on the chance of being lost
-    manski : bounds for any outcomes of the lost; None for an amount without limits
-    lee : bounds if only the difference in loss is selective, and it is wholly so
+    effect
+        The effect if outcomes are missing at random, given the arm and the features.
+    loss_difference
+        The treated arm's effect on the chance of being lost.
+    manski
+        Bounds for any outcomes of the lost; None for a continuous outcome without limits.
+    lee
+        Bounds if only the difference in loss is selective, and it is wholly so.
     control, treated : LostInArm
+        Each arm's losses.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, None] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> round(effects.lost_outcome_bounds(y, arm).loss_difference.estimate, 2)
+    0.25
     """
 
     effect: Estimate
@@ -80,34 +123,46 @@ class LostOutcomes(Result):
     treated: LostInArm
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def lost_outcome_bounds(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
     limits: Limits | None = None,
     estimand: str = "ate",
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """Bounds on the average effect where outcomes were lost, and the point at which it tips.
+) -> OneOrByArm:
+    """Manski and Lee bounds on the ATE where outcomes are missing, and its tipping points.
 
     Parameters
     ----------
-    y, treatment : (n,) outcomes, missing where they were lost, and arms
-    limits : the lowest and the highest possible amount; those of a chance or a time are known
-    estimand, arm, level, **options : see :func:`average_effect`
+    y
+        Each row's outcome, missing where it was lost.
+    limits
+        The lowest and the highest possible value of a continuous outcome. Those of a binary outcome
+        or a time are known.
 
     Returns
     -------
-    LostOutcomes, or a dict of them by arm where there are several and none is chosen
+    LostOutcomes, or a dict of them by arm
 
     References
     ----------
-    Manski (1990), "Nonparametric bounds on treatment effects". Lee (2009), "Training, wages, and
-    sample selection: estimating sharp bounds on treatment effects".
+    Manski (1990). Nonparametric bounds on treatment effects.
+
+    Lee (2009). Training, wages, and sample selection: estimating sharp bounds on treatment effects.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, None] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> found = effects.lost_outcome_bounds(y, arm)
+    >>> [round(each, 2) for each in (found.manski.least, found.effect.estimate, found.manski.most)]
+    [0.25, 0.42, 0.5]
     """
     options.setdefault("missing_outcome", "lost")
     study = read_study(y, treatment, options, estimand=estimand)

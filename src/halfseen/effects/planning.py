@@ -28,7 +28,7 @@ _ROWS_FOR_TAILS = 10_000
 
 @dataclass(frozen=True)
 class SampleSize(Result):
-    """The size of a trial. ``str`` gives it in words.
+    """The size of a trial, from :func:`sample_size`.
 
     Attributes
     ----------
@@ -37,7 +37,16 @@ class SampleSize(Result):
     effect : float
         The difference from the control, or the effect's standard deviation, that they can detect.
     power : float
+        The chance of detecting it.
     text : str
+        The same in words, as ``str`` gives it.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> size = effects.sample_size(people=1000, rate=0.1)
+    >>> size.control, size.treated, round(size.effect, 2)
+    (500, 500, 0.06)
     """
 
     total: int
@@ -68,23 +77,33 @@ def sample_size(
     cluster_size: float = 1.0,
     icc: float = 0.0,
 ) -> SampleSize:
-    """The people that a randomised trial needs to detect an effect, or what so many can detect.
+    """Power analysis: the people needed to detect an effect, or the minimum detectable effect.
 
     Parameters
     ----------
-    effect : the difference to detect, such as 0.02 for a rise of two percentage points
-    rate, sd : the control's chance of a binary outcome, or else a continuous outcome's spread
-    variation, n_features : in place of ``effect``, to detect that the effect varies
-        The effect's standard deviation between people, taken to be linear in so many features and
-        spread evenly over them. Each level of a category counts as one.
-    people : the people at hand; ``effect`` is then solved for, or ``variation`` with ``n_features``
-    arms : their number, with the control
-        Each comparison is made at the ``level`` that Bonferroni's correction gives.
-    control_share : the control's share of the people; equal arms by default
-    power, level : the chance of detecting the effect, and the confidence level
-    explained : the share of the outcome's variance that the features explain
-    lost : the share of outcomes that will be lost
-    cluster_size, icc : where whole clusters are randomised, their size and intraclass correlation
+    effect
+        The difference to detect, such as 0.02 for a rise of two percentage points.
+    rate, sd
+        The control's chance of a binary outcome, or else a continuous outcome's spread.
+    variation, n_features
+        In place of ``effect``, to detect heterogeneity: the CATE's standard deviation, taken to be
+        linear in so many features and spread evenly over them. Each level of a category counts as
+        one.
+    people
+        The people at hand; ``effect`` is then solved for, or ``variation`` with ``n_features``.
+    arms
+        Their number, with the control. Each comparison is made at the ``level`` that Bonferroni's
+        correction gives.
+    control_share
+        The control's share of the people; equal arms by default.
+    power, level
+        The chance of detecting the effect, and the confidence level.
+    explained
+        The share of the outcome's variance that the features explain.
+    lost
+        The share of outcomes that will be lost.
+    cluster_size, icc
+        Where whole clusters are randomised, their size and intraclass correlation.
 
     Returns
     -------
@@ -92,7 +111,8 @@ def sample_size(
 
     Examples
     --------
-    >>> sample_size(0.5, sd=1).total
+    >>> from halfseen import effects
+    >>> effects.sample_size(0.5, sd=1).total
     128
     """
     design = _Design(rate, sd, arms, control_share, explained, lost, cluster_size, icc)

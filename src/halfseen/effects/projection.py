@@ -7,6 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.scenarios import allowing_for
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -20,6 +22,7 @@ from halfseen._data.tables.vectors import require_length
 from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError, listed, warn
 from halfseen.inference import Estimate
+from halfseen.typing import Columns, Label, TableLike, VectorLike
 
 MOST_TERMS = 200
 # With fewer rows of an arm for each term, the residuals are no guide to the coefficients' errors.
@@ -29,28 +32,27 @@ _REPEATED = 1e-5
 _MOST_LEVERAGE = 0.99
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def best_linear_projection(
-    y: Any,
-    treatment: Any,
-    features: Any = None,
+    y: VectorLike,
+    treatment: VectorLike,
+    features: TableLike | Columns | None = None,
     *,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> ResultTable:
-    """The linear function of some features that comes closest to each person's effect.
+    """The best linear projection of the CATE: the linear function of features closest to it.
 
-    It regresses the doubly robust scores on the features, and does not assume that the effect
-    is linear.
+    It regresses the AIPW scores on the features, and does not assume that the CATE is linear.
 
     Parameters
     ----------
-    features : a column or table, or names of columns of ``X``; by default, all of ``X``
-        A category's levels are compared with its commonest. A missing number counts as the mean
-        and sets a flag. A term that repeats earlier ones is left out, with a warning.
-
-    The other parameters are those of :func:`average_effect`.
+    features
+        A column or table, or names of columns of ``X``; by default, all of ``X``. A category's
+        levels are compared with its commonest. A missing number counts as the mean and sets a flag.
+        A term that repeats earlier ones is left out, with a warning.
 
     Returns
     -------
@@ -59,11 +61,19 @@ def best_linear_projection(
 
     References
     ----------
-    Semenova and Chernozhukov (2021), Debiased machine learning of conditional average treatment
+    Semenova and Chernozhukov (2021). Debiased machine learning of conditional average treatment
     effects and other causal functions.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = effects.best_linear_projection(trial.y, trial.treatment, {"x": trial.X[:, 0]})
+    >>> table[1]["term"], round(table[1]["coefficient"].estimate, 2)
+    ('x', 0.06)
     """
     is_named = isinstance(features, str) or (
-        isinstance(features, list | tuple) and len(features) != np.size(treatment)
+        isinstance(features, list | tuple) and len(features) != np.size(treatment)  # type: ignore[arg-type]
     )
     study = read_study(y, treatment, options, features=None if is_named else features)
     if features is not None and not is_named:

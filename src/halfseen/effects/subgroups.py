@@ -12,7 +12,9 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import sampled
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.score import Score
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -30,6 +32,7 @@ from halfseen.effects.cells import TOO_SMALL, Cells, cell_rows, shortfall
 from halfseen.effects.estimands import SCALES, OutOfRange
 from halfseen.errors import InputError, listed, warn
 from halfseen.inference import holm
+from halfseen.typing import Label, TableLike, VectorLike
 
 MOST_SUBGROUPS = 1000
 _MOST_VALUES_KEPT = 8
@@ -68,28 +71,28 @@ class Factor:
             yield [*self.names, "missing"][code], self.codes == code
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def subgroup_effects(
-    y: Any,
-    treatment: Any,
-    subgroups: Any,
+    y: VectorLike,
+    treatment: VectorLike,
+    subgroups: TableLike,
     *,
     estimand: str = "ate",
     scale: str = "difference",
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> ResultTable:
-    """The average effect within each value of each column of ``subgroups``.
+    """The average treatment effect in each subgroup, with tests of interaction.
 
     Parameters
     ----------
-    subgroups : one column or a table, known before treatment
-        Numbers with more than eight values are cut at their quartiles. Missing values form a
-        subgroup. One with fewer than five rows or groups in an arm is left out, with a warning,
-        as is one that was not followed to the horizon, or whose ratio does not exist.
-
-    The other parameters are those of :func:`average_effect`.
+    subgroups
+        One column or a table, known before treatment. Numbers with more than eight values are cut
+        at their quartiles. Missing values form a subgroup. One with fewer than five rows or groups
+        in an arm is left out, with a warning, as is one that was not followed to the horizon, or
+        whose ratio does not exist.
 
     Returns
     -------
@@ -106,7 +109,17 @@ def subgroup_effects(
 
     References
     ----------
-    Welch (1951), On the comparison of several mean values: an alternative approach.
+    Welch (1951). On the comparison of several mean values: an alternative approach.
+
+    Holm (1979). A simple sequentially rejective multiple test procedure.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = effects.subgroup_effects(trial.y, trial.treatment, {"high": trial.X[:, 0] > 0})
+    >>> [round(effect.estimate, 2) for effect in table["effect"]]
+    [0.0, 0.14]
     """
     require_choice("scale", scale, SCALES)
     study = read_study(y, treatment, options, estimand=estimand, subgroups=subgroups)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.score import Score
 from halfseen._causal.study import StudyOptions
@@ -19,21 +21,30 @@ from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.metrics.ranking import Ranking, judge_scores
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 
 @dataclass(frozen=True)
 class Calibration(Result):
-    """Whether predicted effects have the right size.
+    """Whether predicted effects have the right size, from :func:`uplift_calibration`.
 
     Attributes
     ----------
     bias : Estimate
         The mean prediction minus the average effect; 0 is right.
     slope : Estimate
-        The observed effect per unit of predicted effect; 1 is right, and below 1 means that
-        the predictions vary too much.
+        The observed effect per unit of predicted effect; 1 is right, and below 1 means that the
+        predictions vary too much.
     table : ResultTable
         As from :func:`uplift_table`.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> found = metrics.uplift_calibration(trial.y, trial.uplift + 0.2, trial.treatment)
+    >>> print(found.bias.low < 0.2 < found.bias.high)
+    True
     """
 
     bias: Estimate
@@ -41,39 +52,78 @@ class Calibration(Result):
     table: ResultTable
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def uplift_table(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     *,
     n_bins: int = 10,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The effect in equal bins of the ranking, best first; deciles by default.
+) -> OneOrByArm:
+    """The average effect in equal bins of a ranking (sorted group effects), best first.
 
-    Each row has ``bin``, the shares ``from`` and ``to``, the mean ``predicted`` score and the
-    ``observed`` effect. Tied scores share their effect. The rest is as in :func:`qini`.
+    Tied scores share their effect.
+
+    Parameters
+    ----------
+    n_bins
+        The number of bins; deciles by default.
+
+    Returns
+    -------
+    ResultTable, or a dict of them by arm
+        Each row has ``bin``, the shares ``from`` and ``to``, the mean ``predicted`` score and the
+        ``observed`` effect.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = metrics.uplift_table(trial.y, trial.uplift, trial.treatment, n_bins=2)
+    >>> [round(effect.estimate, 2) for effect in table["observed"]]
+    [0.15, -0.0]
     """
     return judge_scores(y, score, treatment, arm, options, lambda r: table_of(r, n_bins, level))
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def uplift_calibration(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     *,
     n_bins: int = 10,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The :class:`Calibration` of scores that are predicted effects; see :func:`qini`."""
+) -> OneOrByArm:
+    """Check that scores which are predicted effects have the right mean and spread.
+
+    Parameters
+    ----------
+    n_bins
+        The number of bins in the result's table.
+
+    Returns
+    -------
+    Calibration, or a dict of them by arm
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> overstated = 2 * trial.uplift
+    >>> slope = metrics.uplift_calibration(trial.y, overstated, trial.treatment).slope
+    >>> print(slope.low < 0.5 < slope.high < 1)
+    True
+    """
 
     def compute(ranking: Ranking) -> Calibration:
         if (slope := slope_of(ranking, level)) is None:

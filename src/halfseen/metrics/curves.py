@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.scenarios import stretched_bounds
 from halfseen._causal.study import StudyOptions
 from halfseen._parallel.dispatch import scalable
@@ -19,6 +21,7 @@ from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 MOST_POINTS = 1001
 _BAND_DRAWS = 4000
@@ -26,19 +29,29 @@ _BAND_DRAWS = 4000
 
 @dataclass(frozen=True)
 class UpliftCurve(Result):
-    """The gain at each fraction treated.
+    """The gain at each fraction treated, from :func:`uplift_curve`.
 
     Attributes
     ----------
-    fraction : (points,) array from 0 to 1
+    fraction : (points,) array
+        The share of the rows that are treated, from 0 to 1.
     gain : (points,) array
-        The effect of treating only that top fraction, per person in the whole population. It
-        ends at the average effect.
+        The effect of treating only that top fraction, per person in the whole population. It ends
+        at the average effect.
     std_error, low, high : (points,) arrays
         Pointwise standard errors and intervals.
     band_low, band_high : (points,) arrays
         A simultaneous band, which holds the whole curve with probability ``level``.
     level : float
+        The confidence level.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> curve = metrics.uplift_curve(trial.y, trial.uplift, trial.treatment, n_points=3)
+    >>> curve.fraction, (curve.gain - curve.random).round(2)
+    (array([0. , 0.5, 1. ]), array([0.  , 0.04, 0.  ]))
     """
 
     fraction: Array
@@ -56,7 +69,10 @@ class UpliftCurve(Result):
         return self.fraction * self.gain[-1]
 
     def stretched(self, others: list[list[UpliftCurve]]) -> UpliftCurve:
-        """See :func:`halfseen._causal.scenarios.stretched`."""
+        """See :func:`halfseen._causal.scenarios.stretched`.
+
+        :meta private:
+        """
         (low, high), band = (
             stretched_bounds(self, others, ("gain", f"{kind}low", f"{kind}high"), self.level)
             for kind in ("", "band_")
@@ -67,46 +83,74 @@ class UpliftCurve(Result):
         )
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def uplift_curve(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     *,
     n_points: int = 101,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The gain from treating the top fraction by score, at ``n_points`` fractions.
+) -> OneOrByArm:
+    """The uplift (Qini) curve: the gain from treating the top fraction of the rows by score.
 
-    The area between this curve and the straight line of random targeting is the Qini. Tied
-    scores share their effect. The other parameters are those of :func:`qini`.
+    The area between this curve and the straight line of random targeting is the :func:`qini`. Tied
+    scores share their effect.
+
+    Parameters
+    ----------
+    n_points
+        The number of fractions, evenly spaced from 0 to 1.
 
     Returns
     -------
-    UpliftCurve, or a dict of them by arm where there are several and none is chosen
+    UpliftCurve, or a dict of them by arm
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> metrics.uplift_curve(trial.y, trial.uplift, trial.treatment, n_points=3).gain.round(2)
+    array([0.  , 0.08, 0.07])
     """
     require_count("n_points", n_points, 2, most=MOST_POINTS)
     return judge_scores(y, score, treatment, arm, options, lambda r: curve_of(r, n_points, level))
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def uplift_at_k(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     k: float = 0.3,
     *,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The average effect among the top ``k`` by score; the rest is as in :func:`qini`.
+) -> OneOrByArm:
+    """The average treatment effect among the top ``k`` by score.
 
-    ``k`` is a share if it is a float, and a number of rows of the arm and control if an int.
+    Parameters
+    ----------
+    k
+        A share if it is a float, and a number of rows of the arm and the control if an int.
+
+    Returns
+    -------
+    Estimate, or a dict of them by arm
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> round(metrics.uplift_at_k(trial.y, trial.uplift, trial.treatment, k=0.2).estimate, 2)
+    0.19
     """
 
     def compute(ranking: Ranking) -> Estimate:

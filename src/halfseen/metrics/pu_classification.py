@@ -14,6 +14,8 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._base.results import ResultTable
 from halfseen._causal.labelled import read_known_labelling, read_labelling
 from halfseen._causal.score import Score
@@ -31,28 +33,46 @@ from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.metrics.ranking import block_of_rows
 from halfseen.metrics.ties import without_rounding
+from halfseen.typing import Label, Numbers, VectorLike
 
 
+@documented(PU)
 class PUOptions(TypedDict, total=False):
     """The keywords that every PU metric takes.
 
-    Attributes
-    ----------
-    pos_label : the value of ``s`` that marks a labelled row; needed unless that is clear
-    sample_weight : (n,) sampling weights, whose scale does not matter
-    groups : (n,) clusters, or people who have several rows
-    level : the confidence level, 0.95 by default
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> metrics.pu_auc(data.s, data.probability, data.propensity, level=0.9).level
+    0.9
     """
 
-    pos_label: Any
-    sample_weight: Any
-    groups: Any
+    pos_label: Label | None
+    sample_weight: VectorLike | None
+    groups: VectorLike | None
     level: float
 
 
 @dataclass(frozen=True)
 class PUCurve(Result):
-    """For each threshold, highest first: ``recall``, ``precision`` and ``false_positive_rate``."""
+    """The ROC and precision-recall curves against the true classes, from :func:`pu_curve`.
+
+    Attributes
+    ----------
+    threshold
+        The thresholds, highest first.
+    recall, precision, false_positive_rate
+        Their values at each threshold.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> curve = metrics.pu_curve(data.s, data.probability, data.propensity)
+    >>> print(curve.recall[-1].round(2), curve.precision[-1].round(2))  # with every row flagged
+    1.0 0.38
+    """
 
     threshold: Array
     recall: Array
@@ -60,16 +80,26 @@ class PUCurve(Result):
     false_positive_rate: Array
 
 
+@documented(PU)
 @scalable
-def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> Estimate:
-    """The chance that a true positive scores higher than a true negative; ties count half.
+def pu_auc(
+    s: VectorLike, score: VectorLike, propensity: Numbers, **options: Unpack[PUOptions]
+) -> Estimate:
+    """The area under the ROC curve against the true classes, from positive and unlabelled rows.
 
-    Parameters
-    ----------
-    s : (n,) labels; 1 marks a labelled positive
-    score : (n,) scores, or the (n, 2) result of ``predict_proba``
-    propensity : number or (n,), each row's chance of a label if it is positive
-    **options : see :class:`PUOptions`
+    It is the chance that a positive scores higher than a negative; ties count half. Labelled rows
+    are weighted by their inverse propensities.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> round(metrics.pu_auc(data.s, data.probability, data.propensity).estimate, 2)
+    0.9
     """
     scored, block = _Scored.read(s, score, propensity, **options).ranked()
     positive = scored.positive
@@ -84,11 +114,24 @@ def pu_auc(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) ->
     return scored.ratio(auc + influence)
 
 
+@documented(PU)
 @scalable
 def pu_average_precision(
-    s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]
+    s: VectorLike, score: VectorLike, propensity: Numbers, **options: Unpack[PUOptions]
 ) -> Estimate:
-    """The precision at each true positive's score, averaged; see :func:`pu_auc`."""
+    """The average precision against the true classes: the mean precision at each positive's score.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> round(metrics.pu_average_precision(data.s, data.probability, data.propensity).estimate, 2)
+    0.84
+    """
     scored, block = _Scored.read(s, score, propensity, **options).ranked()
     positive, share = scored.positive, scored.share
     positives = np.bincount(block, share * positive)
@@ -104,11 +147,29 @@ def pu_average_precision(
     return scored.ratio(value + (influence - share @ influence) / prior)
 
 
+@documented(PU)
 @scalable
 def pu_precision(
-    s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
+    s: VectorLike,
+    score: VectorLike,
+    propensity: Numbers,
+    *,
+    threshold: float = 0.5,
+    **options: Unpack[PUOptions],
 ) -> Estimate:
-    """The share of true positives among rows scoring above ``threshold``; see :func:`pu_auc`."""
+    """The share of true positives among the rows that score above ``threshold``.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> round(metrics.pu_precision(data.s, data.probability, data.propensity).estimate, 2)
+    0.76
+    """
     scored = _Scored.read(s, score, propensity, **options)
     flagged = scored.above(threshold)
     if not scored.share @ flagged > 0:
@@ -116,32 +177,90 @@ def pu_precision(
     return scored.ratio(scored.positive * flagged, flagged)
 
 
+@documented(PU)
 @scalable
 def pu_recall(
-    s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
+    s: VectorLike,
+    score: VectorLike,
+    propensity: Numbers,
+    *,
+    threshold: float = 0.5,
+    **options: Unpack[PUOptions],
 ) -> Estimate:
-    """The share of true positives that score above ``threshold``; see :func:`pu_auc`."""
+    """The share of the true positives that score above ``threshold``.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> round(metrics.pu_recall(data.s, data.probability, data.propensity).estimate, 2)
+    0.77
+    """
     scored = _Scored.read(s, score, propensity, **options)
     return scored.ratio(scored.positive * scored.above(threshold), scored.positive)
 
 
+@documented(PU)
 @scalable
 def pu_f1(
-    s: Any, score: Any, propensity: Any, *, threshold: float = 0.5, **options: Unpack[PUOptions]
+    s: VectorLike,
+    score: VectorLike,
+    propensity: Numbers,
+    *,
+    threshold: float = 0.5,
+    **options: Unpack[PUOptions],
 ) -> Estimate:
-    """The harmonic mean of :func:`pu_precision` and :func:`pu_recall`."""
+    """The F1 score: the harmonic mean of :func:`pu_precision` and :func:`pu_recall`.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> round(metrics.pu_f1(data.s, data.probability, data.propensity).estimate, 2)
+    0.76
+    """
     scored = _Scored.read(s, score, propensity, **options)
     positive, flagged = scored.positive, scored.above(threshold)
     return scored.ratio(2 * positive * flagged, positive + flagged)
 
 
+@documented(PU)
 @scalable
 def pu_calibration(
-    s: Any, probability: Any, propensity: Any, *, n_bins: int = 10, **options: Unpack[PUOptions]
+    s: VectorLike,
+    probability: VectorLike,
+    propensity: Numbers,
+    *,
+    n_bins: int = 10,
+    **options: Unpack[PUOptions],
 ) -> ResultTable:
-    """The ``predicted`` and ``observed`` share of positives in equal bins, highest first.
+    """Check that probabilities match the true share of positives, in equal bins.
 
-    Equal probabilities stay in one bin, so there can be fewer bins. See :func:`pu_auc`.
+    Parameters
+    ----------
+    n_bins
+        The number of bins. Equal probabilities stay in one bin, so there can be fewer.
+
+    Returns
+    -------
+    ResultTable
+        The ``predicted`` and the ``observed`` share of positives in each bin, highest first.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> top = metrics.pu_calibration(data.s, data.probability, data.propensity, n_bins=4)[0]
+    >>> print(top["observed"].low < top["predicted"] < top["observed"].high)
+    True
     """
     require_count("n_bins", n_bins, 1, most=100)
     scored = _Scored.read(s, probability, propensity, **options)
@@ -162,9 +281,25 @@ def pu_calibration(
     return ResultTable(table)
 
 
+@documented(PU)
 @scalable
-def pu_curve(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) -> PUCurve:
-    """The ROC and precision-recall curves, at up to 1,000 thresholds; see :func:`pu_auc`."""
+def pu_curve(
+    s: VectorLike, score: VectorLike, propensity: Numbers, **options: Unpack[PUOptions]
+) -> PUCurve:
+    """The ROC and precision-recall curves against the true classes, at up to 1,000 thresholds.
+
+    Returns
+    -------
+    PUCurve
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> curve = metrics.pu_curve(data.s, data.probability, data.propensity)
+    >>> print(curve.recall[curve.false_positive_rate < 0.2].max().round(2))
+    0.86
+    """
     scored, block = _Scored.read(s, score, propensity, **options).ranked()
     flagged, found = (np.bincount(block, scored.share * x).cumsum() for x in (1, scored.positive))
     at = np.unique(np.searchsorted(flagged, np.linspace(0, 1, 1001)[1:]).clip(max=len(flagged) - 1))
@@ -176,14 +311,27 @@ def pu_curve(s: Any, score: Any, propensity: Any, **options: Unpack[PUOptions]) 
     )
 
 
+@documented(PU)
 @scalable
 def label_log_likelihood(
-    s: Any, probability: Any, propensity: Any, **options: Unpack[PUOptions]
+    s: VectorLike, probability: VectorLike, propensity: Numbers, **options: Unpack[PUOptions]
 ) -> Estimate:
     """The mean log-likelihood of the labels under P(s=1|x) = probability * propensity.
 
-    Here the propensity is the model's own. This compares models with no known propensity, but
-    it cannot check how a model splits that product into class and propensity.
+    Here the propensity is the model's own. This compares models with no known propensity, but it
+    cannot check how a model splits that product into class and propensity.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> fit = metrics.label_log_likelihood(data.s, data.probability, data.propensity)
+    >>> round(fit.estimate, 2)
+    -0.34
     """
     weight, groups = options.get("sample_weight"), options.get("groups")
     rows = read_labelling(

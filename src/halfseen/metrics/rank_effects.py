@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from scipy import special
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.score import Score
 from halfseen._causal.study import StudyOptions, read_study
 from halfseen._causal.trial import Trial
@@ -19,81 +21,135 @@ from halfseen.inference import Estimate
 from halfseen.metrics.conventions import qini_by_convention
 from halfseen.metrics.ranking import Ranking, judge_scores, rank_arms
 from halfseen.metrics.scores import indexed_parts
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 @whole_rows_for("Another library's convention", lambda given: given.get("convention"))
 def qini(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     *,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     convention: str | None = None,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The gain from treating by score rather than at random, averaged over all budgets.
+) -> OneOrByArm:
+    """The Qini: the gain from treating by score rather than at random, averaged over all budgets.
 
-    It is in outcome units per person, 0 for a constant score, and negative for a ranking that
-    is worse than random.
+    It is a rank-weighted average treatment effect (RATE), estimated from AIPW scores. It is in
+    outcome units per person, 0 for a constant score, and negative for a ranking that is worse than
+    random.
 
     Parameters
     ----------
-    y, treatment : (n,) outcomes and arms
-    score : (n,) or (n, treated arms); higher means treat first
-        Made without these rows, or wrapped in :class:`CrossFitted`.
-    arm : the treated arm to judge, where there are several
-    level : the confidence level
-    convention : {"scikit-uplift", "causalml", "jaroszewicz"}, optional
+    convention : {"scikit-uplift", "causalml", "jaroszewicz"}
         Gives the number that goes by this name elsewhere, with a jackknife interval.
-    **options : see :class:`halfseen.effects.StudyOptions`
 
     Returns
     -------
-    Estimate, or a dict of them by arm where there are several and none is chosen
+    Estimate, or a dict of them by arm
+
+    References
+    ----------
+    Yadlowsky, Fleming, Shah, Brunskill and Wager (2021). Evaluating treatment prioritization rules
+    via rank-weighted average treatment effects.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> metrics.qini(trial.y, trial.uplift, trial.treatment).is_positive
+    True
+    >>> metrics.qini(trial.y, -trial.uplift, trial.treatment).is_positive
+    False
     """
     if convention is not None:
         return qini_by_convention(convention, y, score, treatment, arm, level, options)
     return judge_scores(y, score, treatment, arm, options, lambda r: rank_effect(r, "qini", level))
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def autoc(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     *,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The effect in the top k minus the average effect, averaged over k; see :func:`qini`.
+) -> OneOrByArm:
+    """The AUTOC: the effect in the top fraction less the ATE, averaged over all fractions.
 
-    It weighs the top of the ranking more than the Qini does, so it suits effects that only a
-    few people have.
+    This is the area under the targeting operator characteristic. It weighs the top of the ranking
+    more than :func:`qini` does, so it suits effects that only a few people have.
+
+    Returns
+    -------
+    Estimate, or a dict of them by arm
+
+    References
+    ----------
+    Yadlowsky, Fleming, Shah, Brunskill and Wager (2021). Evaluating treatment prioritization rules
+    via rank-weighted average treatment effects.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> round(metrics.autoc(trial.y, trial.uplift, trial.treatment).estimate, 2)
+    0.07
     """
     return judge_scores(y, score, treatment, arm, options, lambda r: rank_effect(r, "autoc", level))
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def compare(
-    y: Any,
-    score: Any,
-    other_score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    other_score: VectorLike,
+    treatment: VectorLike,
     *,
     metric: str = "qini",
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The "qini" or "autoc" of ``score`` minus that of ``other_score``; see :func:`qini`.
+) -> OneOrByArm:
+    """Test whether one ranking is better than another.
 
     The test is paired, since both rankings are judged on the same rows.
+
+    Parameters
+    ----------
+    other_score
+        The scores to compare with, in the same form.
+    metric : {"qini", "autoc"}
+        What to compare them by.
+
+    Returns
+    -------
+    Estimate, or a dict of them by arm
+        The metric of ``score`` less that of ``other_score``.
+
+    References
+    ----------
+    Yadlowsky, Fleming, Shah, Brunskill and Wager (2021). Evaluating treatment prioritization rules
+    via rank-weighted average treatment effects.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> irrelevant = trial.X[:, 2]
+    >>> metrics.compare(trial.y, trial.uplift, irrelevant, trial.treatment).is_positive
+    True
     """
     require_choice("metric", metric, _TERMS)
     parts = {"score": indexed_parts(score), "other_score": indexed_parts(other_score)}

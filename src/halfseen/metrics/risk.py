@@ -9,6 +9,8 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import read_known_labelling
 from halfseen._data.tables.labels import read_labelled
 from halfseen._data.tables.vectors import (
@@ -21,53 +23,76 @@ from halfseen._data.tables.vectors import (
 from halfseen._parallel.dispatch import scalable
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
+from halfseen.typing import Label, Numbers, VectorLike
 
 LOSSES = ("absolute", "squared", "log")
 _SMALLEST_PROBABILITY = 1e-15
 
 
+@documented()
 @dataclass(frozen=True)
 class RiskEstimate(Estimate):
-    """An :class:`Estimate` of the population's risk, with a bound for these rows.
+    """An estimate of the population's risk, with a bound for these rows, from :func:`pu_risk`.
 
     Attributes
     ----------
     bound : float
-        With probability ``level``, the estimate lies within this distance of the risk that the
-        true classes of these same rows would show. It holds at any sample size and is loose.
-        It is infinite where an unlabelled row has no positive propensity.
+        With probability ``level``, the estimate lies within this distance of the risk that the true
+        classes of these same rows would show. It holds at any sample size and is loose. It is
+        infinite where an unlabelled row has no positive propensity.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> risk = metrics.pu_risk(data.s, data.probability, data.propensity)
+    >>> print(abs(risk.estimate - ((data.y - data.probability) ** 2).mean()) < risk.bound)
+    True
     """
 
     bound: float
 
 
+@documented(PU)
 @scalable
 def pu_risk(
-    s: Any,
-    probability: Any,
-    propensity: Any,
+    s: VectorLike,
+    probability: VectorLike,
+    propensity: Numbers,
     *,
     loss: str = "squared",
     n_models: int = 1,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    pos_label: Label | None = None,
+    sample_weight: VectorLike | None = None,
+    groups: VectorLike | None = None,
     level: float = 0.95,
 ) -> RiskEstimate:
-    """An unbiased estimate of the mean loss against the hidden classes.
+    """The propensity-weighted risk: an unbiased estimate of the mean loss against the true classes.
 
-    Labelled and unlabelled rows must come from one sample, and the predictions must have been
-    made without them. Being unbiased, the estimate can fall below zero in a small sample.
+    Labelled and unlabelled rows must come from one sample, and the predictions must have been made
+    without them. Being unbiased, the estimate can fall below zero in a small sample.
 
     Parameters
     ----------
-    s : (n,) labels; 1 marks a labelled positive
-    probability : (n,) predicted P(y=1|x), or the (n, 2) result of ``predict_proba``
-    propensity : number or (n,), each row's chance of a label if it is positive
-    loss : {"absolute", "squared", "log"}
     n_models : int
-        How many models were compared on these rows. ``bound`` then holds for all at once,
-        taking the largest of their bounds, and so for the one that looks best.
+        How many models were compared on these rows. ``bound`` then holds for all at once, taking
+        the largest of their bounds, and so for the one that looks best.
+
+    Returns
+    -------
+    RiskEstimate
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> round(metrics.pu_risk(data.s, data.probability, data.propensity).estimate, 2)
+    0.12
     """
     if not n_models >= 1:
         raise InputError(f"n_models is {n_models!r}.", "Give 1 or more.")
@@ -88,20 +113,46 @@ def pu_risk(
     return RiskEstimate(**estimate.to_dict(), bound=float(bound))
 
 
+@documented(PU)
 def pu_risk_bias(
-    y: Any,
-    probability: Any,
-    propensity: Any,
-    assumed_propensity: Any,
+    y: VectorLike,
+    probability: VectorLike,
+    propensity: Numbers,
+    assumed_propensity: Numbers,
     *,
     loss: str = "squared",
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """The true risk minus the expected :func:`pu_risk`, when that uses wrong propensities.
 
-    It is ``mean(y * (1 - e / assumed e) * (loss if positive - loss if negative))``, and needs
-    the true classes ``y`` and propensities, so it serves simulations and what-if questions.
+    It is ``mean(y * (1 - e / assumed e) * (loss if positive - loss if negative))``, and needs the
+    true classes ``y`` and propensities, so it serves simulations and what-if questions.
+
+    Parameters
+    ----------
+    y
+        Each row's true class.
+    propensity
+        The true chance of a label for a positive.
+    assumed_propensity
+        The one that is used in its place.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> data = datasets.make_pu(2000, 4)
+    >>> print(round(metrics.pu_risk_bias(data.y, data.probability, data.propensity, 0.9), 2))
+    -0.05
     """
     require_same_index(
         y=y,

@@ -17,7 +17,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import random_folds
+from halfseen._base.parameters import COMMON, TRIAL
 from halfseen._causal.partly_seen import PartlySeen
 from halfseen._data.tables.columns import read_column
 from halfseen._data.tables.labels import is_continuous, label_key, read_arms, read_labels
@@ -26,6 +28,7 @@ from halfseen.errors import InputError, listed
 from halfseen.metrics.pu_classification import pu_auc
 from halfseen.metrics.rank_effects import autoc, qini
 from halfseen.metrics.risk import pu_risk
+from halfseen.typing import Seed, TableLike, VectorLike
 
 
 @dataclass(frozen=True)
@@ -97,18 +100,68 @@ class _PUScorer(_Scorer):
         return self.sign * float(self.metric(y, estimator.predict_proba(X), propensity, **options))
 
 
-def uplift_scorer(metric: Callable[..., Any], **settings: Any) -> Any:
-    """A scorer from an uplift metric, as in ``uplift_scorer(uplift_at_k, k=0.2)``.
+def uplift_scorer(metric: Callable[..., Any], **settings: object) -> Callable[..., float]:
+    """Make a scorer for scikit-learn's searches from an uplift metric.
 
-    With several treated arms it averages over them.
+    With several treated arms it averages over them. A search passes it the ``treatment`` only after
+    ``sklearn.set_config(enable_metadata_routing=True)``. ``qini_scorer`` and ``autoc_scorer`` are
+    ready made.
+
+    Parameters
+    ----------
+    metric
+        A function such as :func:`uplift_at_k`.
+    **settings
+        Its further keywords.
+
+    Returns
+    -------
+    callable
+        It takes a fitted model, ``X``, ``y`` and ``treatment``.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X[:1000], trial.y[:1000], trial.treatment[:1000])
+    >>> scorer = metrics.uplift_scorer(metrics.uplift_at_k, k=0.2)
+    >>> round(scorer(model, trial.X[1000:], trial.y[1000:], trial.treatment[1000:]), 2)
+    0.11
     """
     return _UpliftScorer(metric, settings)
 
 
 def pu_scorer(
-    metric: Callable[..., Any], *, greater_is_better: bool = True, **settings: Any
-) -> Any:
-    """A scorer from a PU metric, as in ``pu_scorer(pu_f1, threshold=0.3)``."""
+    metric: Callable[..., Any], *, greater_is_better: bool = True, **settings: object
+) -> Callable[..., float]:
+    """Make a scorer for scikit-learn's searches from a PU metric.
+
+    A search passes it the ``propensity`` only with metadata routing, as for :func:`uplift_scorer`.
+    ``pu_auc_scorer`` and ``pu_risk_scorer`` are ready made.
+
+    Parameters
+    ----------
+    metric
+        A function such as :func:`pu_f1`.
+    greater_is_better
+        False for a loss, which is then negated.
+    **settings
+        The metric's further keywords.
+
+    Returns
+    -------
+    callable
+        It takes a fitted model, ``X``, the labels and ``propensity``.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.LinearSAR([2, 3]).fit(data.X[:1000], data.s[:1000])
+    >>> scorer = metrics.pu_scorer(metrics.pu_recall, threshold=0.3)
+    >>> round(scorer(model, data.X[1000:], data.s[1000:], data.propensity[1000:]), 2)
+    0.86
+    """
     return _PUScorer(metric, settings, 1 if greater_is_better else -1)
 
 
@@ -118,27 +171,73 @@ pu_auc_scorer = pu_scorer(pu_auc)
 pu_risk_scorer = pu_scorer(pu_risk, greater_is_better=False)
 
 
+@documented(COMMON)
 class TrialKFold(BaseEstimator):
     """Shuffled folds that keep the shares of the arms and of a binary outcome or label.
 
     Groups stay whole. It serves PU data too, with no treatment.
+
+    Parameters
+    ----------
+    n_splits
+        The number of folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from halfseen import metrics
+    >>> folds, arm = metrics.TrialKFold(2), np.array([0] * 6 + [1] * 2)
+    >>> splits = folds.split(np.zeros((8, 1)), np.zeros(8), treatment=arm)
+    >>> [arm[held_out].tolist() for _, held_out in splits]
+    [[0, 0, 0, 1], [0, 0, 0, 1]]
     """
 
     __metadata_request__split: ClassVar = {"treatment": True, "groups": True}
 
-    def __init__(self, n_splits: int = 5, *, random_state: Any = 0) -> None:
+    def __init__(self, n_splits: int = 5, *, random_state: Seed = 0) -> None:
         self.n_splits = n_splits
         self.random_state = random_state
 
     def get_n_splits(
-        self, X: Any = None, y: Any = None, groups: Any = None, treatment: Any = None
+        self,
+        X: TableLike | None = None,
+        y: VectorLike | None = None,
+        groups: VectorLike | None = None,
+        treatment: VectorLike | None = None,
     ) -> int:
+        """The number of folds.
+
+        Parameters
+        ----------
+        X, y, groups, treatment
+            Ignored; scikit-learn passes them.
+
+        Returns
+        -------
+        int
+        """
         return self.n_splits
 
+    @documented(TRIAL)
     def split(
-        self, X: Any, y: Any, groups: Any = None, treatment: Any = None
+        self,
+        X: TableLike,
+        y: VectorLike,
+        groups: VectorLike | None = None,
+        treatment: VectorLike | None = None,
     ) -> Iterator[tuple[Array, Array]]:
-        """The positions of the training rows and of the held-out rows, for each fold."""
+        """Split the rows into folds.
+
+        Parameters
+        ----------
+        y
+            Each row's outcome or label.
+
+        Yields
+        ------
+        training, held_out : array
+            The rows' positions, for each fold.
+        """
         require_same_index(X=X, y=y, groups=groups, treatment=treatment)
         outcome = read_column(y.fold_strata() if isinstance(y, PartlySeen) else y, "y")
         require_count("n_splits", self.n_splits, 2, most=len(outcome))

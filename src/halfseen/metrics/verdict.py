@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.detectable import detectable_by_ranking, detectable_in_errors
 from halfseen._causal.events import FEWEST_EVENTS, counts_by_arm
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -19,6 +21,7 @@ from halfseen.metrics.modifiers import features_p_value
 from halfseen.metrics.rank_effects import qini_terms, rank_effect
 from halfseen.metrics.ranking import Ranking, rank_arms
 from halfseen.metrics.scores import indexed_parts
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 # The ranking test's share of the chance of a false finding, where the features are tested too.
 _RANKING_SHARE = 0.15
@@ -29,16 +32,18 @@ _FEWEST_IN_AN_ARM, _ENOUGH_ALONE = 5, 50
 
 @dataclass(frozen=True)
 class Verdict(Result):
-    """Whether the data show that the effect differs between people.
+    """Whether the data show treatment-effect heterogeneity, from :func:`effect_varies`.
 
     Attributes
     ----------
     varies : bool
+        Whether the effect is shown to differ between people.
     p_value : float
-        Of the ranking test, which is one-sided since a ranking worse than random is no success.
-        For cross-fitted scores with ``X``, it is combined with a direct test of the features. It
-        is adjusted by Holm's method for the number of treated arms.
+        Of the ranking test, which is one-sided since a ranking worse than random is no success. For
+        cross-fitted scores with ``X``, it is combined with a direct test of the features. It is
+        adjusted by Holm's method for the number of treated arms.
     qini : Estimate
+        The Qini of the scores.
     detectable : float
         The standard deviation of the effect that these tests had an 80% chance to detect. For
         cross-fitted scores with ``X``, that is of an effect spread evenly over the features.
@@ -46,10 +51,18 @@ class Verdict(Result):
     text : str
         The same in plain words.
     ranks : bool
-        Whether the scores themselves are shown to find those who respond better. In a small
-        trial, the effect can be shown to vary before any model can rank by it.
+        Whether the scores themselves are shown to find those who respond better. In a small trial,
+        the effect can be shown to vary before any model can rank by it.
     is_thin : bool
         Whether there are too few events to judge. No test is then made, and ``p_value`` is 1.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3, effect=0, variation=0)
+    >>> verdict = metrics.effect_varies(trial.y, trial.X[:, 0], trial.treatment)
+    >>> verdict.varies, verdict.ranks
+    (False, False)
     """
 
     varies: bool
@@ -64,22 +77,40 @@ class Verdict(Result):
         return self.text
 
 
+@documented(TRIAL)
 @use_threads(-1)
 @scalable
 def effect_varies(
-    y: Any,
-    score: Any,
-    treatment: Any,
+    y: VectorLike,
+    score: VectorLike,
+    treatment: VectorLike,
     *,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The :class:`Verdict` on whether the effect varies; the parameters are those of :func:`qini`.
+) -> OneOrByArm:
+    """Test for treatment-effect heterogeneity: whether the effect differs between people.
 
     To judge a model on the data it learns from, take the scores from
     :func:`halfseen.uplift.cross_fit`, which repeats the split in small trials. Give ``X`` too: the
     features are then tested directly as well, which has far more power.
+
+    Returns
+    -------
+    Verdict, or a dict of them by arm
+
+    References
+    ----------
+    Yadlowsky, Fleming, Shah, Brunskill and Wager (2021). Evaluating treatment prioritization rules
+    via rank-weighted average treatment effects.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> scores = uplift.cross_fit(uplift.TwoModel(), trial.X, trial.y, trial.treatment, n_repeats=1)
+    >>> metrics.effect_varies(trial.y, scores, trial.treatment, X=trial.X).varies
+    True
     """
     study = read_study(y, treatment, options, score=indexed_parts(score))
     codes = study.chosen_arms(arm)

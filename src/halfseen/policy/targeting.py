@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import N_FOLDS, generator, random_folds
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.by_arm import by_arm as parts_by_arm
 from halfseen._causal.study import StudyOptions, read_study
 from halfseen._data.tables.vectors import read_numbers, read_weights, require_same_index
@@ -21,6 +24,7 @@ from halfseen.policy.allocation import Steps, at_arm
 from halfseen.policy.planner import Plan, Planner
 from halfseen.policy.terms import Limits, Terms
 from halfseen.policy.valuation import PolicyScores, PolicyValue, forecast_for, judge_of
+from halfseen.typing import Label, NumbersByArm, VectorLike
 
 _CURVE_POINTS = 21
 
@@ -31,14 +35,26 @@ class ProfitCurve(Result):
 
     Attributes
     ----------
-    budget : (points,) array, in money where ``is_money``, else in rows treated
-    predicted : (points,) array, by the predicted effects
-    gain, low, high : (points,) arrays, judged on the trial; None without one
+    budget : (points,) array
+        The budgets.
+    predicted : (points,) array
+        The gain by the predicted effects.
+    gain, low, high : (points,) arrays
+        The gain as judged on the trial, with its interval; None without one.
     best_budget : float
         Where ``gain`` peaks or, without a trial, where no further step is predicted to pay.
     best_gain : Estimate or None
-        The gain from choosing the budget in that way. The peak itself is too optimistic, so
-        each fold of the rows is judged at the budget that the other folds chose.
+        The gain from choosing the budget in that way. The peak itself is too optimistic, so each
+        fold of the rows is judged at the budget that the other folds chose.
+    is_money : bool
+        Whether the budgets are in money, rather than in rows treated.
+
+    Examples
+    --------
+    >>> from halfseen import policy
+    >>> curve = policy.target([0.3, 0.2, 0.0, -0.1], value=10, cost=1).curve
+    >>> print(curve.best_budget, curve.times(1000).best_budget)
+    2.0 2000.0
     """
 
     budget: Array
@@ -51,7 +67,17 @@ class ProfitCurve(Result):
     best_gain: Estimate | None = None
 
     def times(self, factor: float) -> ProfitCurve:
-        """The curve of so many times these rows."""
+        """Scale the curve to a larger or smaller population.
+
+        Parameters
+        ----------
+        factor
+            How many people each row stands for.
+
+        Returns
+        -------
+        ProfitCurve
+        """
         names = ("budget", "predicted", "best_budget", "gain", "low", "high")
         totals = {
             name: factor * value for name in names if (value := getattr(self, name)) is not None
@@ -61,20 +87,31 @@ class ProfitCurve(Result):
 
 @dataclass(frozen=True)
 class Targeting(Result):
-    """The decisions, and what they gain in total over treating no one, after costs.
+    """Whom to treat, and what that gains in total over treating no one, from :func:`target`.
 
     Attributes
     ----------
-    treat : (n,) array of bool
-    arm : (n,) array, each row's arm; the control where it is not treated
-    n_treated, cost, predicted_gain : float, weighted by ``sample_weight``
+    treat : (n,) array
+        Whether each row is treated.
+    arm : (n,) array
+        Each row's arm; the control where it is not treated.
+    n_treated, cost, predicted_gain : float
+        The totals, weighted by ``sample_weight``. The gain is after costs.
     gain : Estimate or None
         Judged on the trial, where one was given.
     per_person : PolicyValue or None
         The same per person, beside treating everyone and treating at random.
     curve : ProfitCurve
+        The gain at other budgets.
     return_on_spend : Estimate or None
         The value that each unit spent brings back, judged on the trial; 1 breaks even.
+
+    Examples
+    --------
+    >>> from halfseen import policy
+    >>> plan = policy.target([0.3, 0.2, 0.0, -0.1], value=10, cost=1)
+    >>> print(plan.n_treated, plan.cost, round(plan.predicted_gain, 1))
+    2.0 2.0 3.0
     """
 
     treat: Array
@@ -88,43 +125,60 @@ class Targeting(Result):
     return_on_spend: Estimate | None = None
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def target(
-    uplift: Any,
+    uplift: VectorLike,
     *,
-    value: Any = None,
-    cost: Any = None,
-    conversion_cost: Any = None,
+    value: NumbersByArm | None = None,
+    cost: NumbersByArm | None = None,
+    conversion_cost: NumbersByArm | None = None,
     budget: float | None = None,
-    max_treated: Any = None,
-    arms: Any = None,
-    y: Any = None,
-    treatment: Any = None,
+    max_treated: float | Mapping[Any, float] | None = None,
+    arms: Iterable[Label] | None = None,
+    y: VectorLike | None = None,
+    treatment: VectorLike | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> Targeting:
-    """Treat where ``value * uplift - cost`` is highest for the budget, and only where it pays.
+    """Choose whom to treat: where ``value * uplift - cost`` is positive and best for the budget.
+
+    Rows with equal scores are taken in an order drawn from ``random_state``.
 
     Parameters
     ----------
-    uplift : (n,) or (n, treated arms) predicted effects, or CrossFitted ones
-    value, cost, conversion_cost : as in :func:`policy_value`
-        A conversion cost needs each row's expected outcome under control: give
-        ``outcome_predictions=model.predict_outcomes(X)``, or else a trial.
-    budget : the most to spend: money where there is a cost, else a number of rows
-    max_treated : the most rows to treat; a float up to 1 is a share
-        A dict caps each arm that it names, and its key None caps them all together.
-        With ``sample_weight`` a row stands for that many people, in both limits and all totals.
-    arms : the treated arms' names, such as ``model.arms_``; they name the columns of ``uplift``
-    y, treatment : (n,) outcomes and arms of these rows, if they come from a trial
-        The gain is then measured, with an interval. The effects must have been predicted
-        without these rows, or be CrossFitted.
-    **options : see :class:`halfseen.effects.StudyOptions`
-        Rows with equal scores are taken in an order drawn from ``random_state``.
+    uplift
+        Predicted effects (CATE), (n,) or (n, treated arms), or cross-fitted ones.
+    conversion_cost
+        What is paid for each unit of a treated row's outcome, as a discount is. It needs each row's
+        expected outcome under control: give ``outcome_predictions=model.predict_outcomes(X)``, or
+        else a trial.
+    budget
+        The most to spend: money where there is a cost, else a number of rows.
+    max_treated
+        The most rows to treat; a float up to 1 is a share. A dict caps each arm that it names, and
+        its key None caps them all together. With ``sample_weight`` a row stands for that many
+        people, in both limits and all totals.
+    arms
+        The treated arms' names, such as ``model.arms_``; they name the columns of ``uplift``.
+    y, treatment
+        The outcomes and arms of these rows, if they come from a trial. The gain is then measured,
+        with an interval. The effects must have been predicted without these rows, or be
+        cross-fitted.
+
+    Returns
+    -------
+    Targeting
+
+    Examples
+    --------
+    >>> from halfseen import policy
+    >>> policy.target([0.2, 0.0, 0.4, 0.3], value=10, cost=1, budget=2).treat
+    array([False, False,  True,  True])
     """
-    inputs = {"uplift": indexed_parts(uplift), "value": value, "cost": cost}
+    inputs: dict[str, Any] = {"uplift": indexed_parts(uplift), "value": value, "cost": cost}
     inputs["conversion_cost"] = conversion_cost
-    given, study = [uplift, value, cost, conversion_cost], None
+    given, study = list(inputs.values()), None
     if y is None and treatment is None:
         outcomes = options.get("outcome_predictions")
         require_same_index(sample_weight=options.get("sample_weight"), outcomes=outcomes, **inputs)

@@ -10,7 +10,9 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import spread_rows
+from halfseen._base.parameters import COMMON, TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._data.encoder import Encoder
@@ -22,10 +24,12 @@ from halfseen._parallel.blocks import rowwise
 from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.errors import InputError
+from halfseen.inference import Estimate
 from halfseen.learners.terms import EFFECT_PRIOR, TermsLearner
 from halfseen.metrics.scores import CrossFitted, indexed_parts, read_scores
 from halfseen.policy.tree_search import Node, Search
 from halfseen.policy.valuation import PolicyValue, forecast_for, judge_of, terms_for
+from halfseen.typing import NumbersByArm, TableLike, VectorLike
 
 # A category with more levels than this makes no rule that a person could apply, and is not used.
 _BINS = 32
@@ -39,27 +43,42 @@ _DEEPEST = 4
 
 @dataclass(frozen=True)
 class PolicyTree(Result):
-    """Rules that give each person an arm. ``str`` lists them.
+    """Rules that give each person an arm, from :func:`policy_tree`. ``str`` lists them.
 
     Attributes
     ----------
     table : ResultTable
         Each leaf's ``rule``, its ``arm`` and its ``share`` of the people.
-    value, versus_scores : PolicyValue and Estimate, or None unless the scores were cross-fitted
-        The gain per person of such rules on rows that had no part in them: over giving everyone
-        the control, and over going by the scores themselves.
+    value, versus_scores
+        The gain per person of such rules on rows that had no part in them: over giving everyone the
+        control, and over going by the scores themselves. None unless the scores were cross-fitted.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, policy
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> tree = policy.policy_tree(trial.y, trial.treatment, X=trial.X, score=trial.uplift, value=1)
+    >>> tree.predict([[2, 2, 0], [-2, -2, 0]])
+    array([1, 0])
     """
 
     table: ResultTable
     value: PolicyValue | None
-    versus_scores: Any
+    versus_scores: Estimate | None
     _root: Node = field(repr=False)
     _binner: Binner = field(repr=False)
     _encoder: Encoder = field(repr=False)
     _arms: list[Any] = field(repr=False)
 
-    def predict(self, X: Any) -> Array:
-        """Each row's arm, which :func:`policy_value` takes as a policy."""
+    @documented(COMMON)
+    def predict(self, X: TableLike) -> Array:
+        """Apply the rules to new rows.
+
+        Returns
+        -------
+        (n,) array
+            Each row's arm, which :func:`policy_value` takes as a policy.
+        """
         codes = self._root.arms(self._binner.transform(self._encoder.design(X)))
         is_text = any(isinstance(arm, str) for arm in self._arms)
         return np.array(self._arms, dtype=object if is_text else None)[codes]
@@ -68,39 +87,54 @@ class PolicyTree(Result):
         return str(self.table)
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def policy_tree(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
-    score: Any = None,
-    value: Any = None,
-    cost: Any = 0.0,
-    conversion_cost: Any = None,
+    score: VectorLike | None = None,
+    value: NumbersByArm | None = None,
+    cost: NumbersByArm = 0.0,
+    conversion_cost: NumbersByArm | None = None,
     max_depth: int = 2,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> PolicyTree:
-    """The shallow tree over the features ``X`` whose choice of arms gains the most, after costs.
+    """Learn a policy tree: a few rules on the features whose choice of arms gains the most.
 
     Parameters
     ----------
-    y, treatment : (n,) outcomes and arms of a trial
-    score : predicted effects, (n,) or (n, treated arms), optional
-        The tree sums these up. With the result of :func:`halfseen.uplift.cross_fit`, its value is
-        measured too. By default, quick models of the doubly robust scores give them.
-    value, cost, conversion_cost : see :func:`policy_value`
-    max_depth : the most conditions in a rule, up to 4
-    **options : see :class:`halfseen.effects.StudyOptions`; ``X`` is needed
+    score
+        Predicted effects, (n,) or (n, treated arms), for the tree to sum up. With the result of
+        :func:`~halfseen.uplift.cross_fit`, its value is measured too. By default, quick models of
+        the AIPW scores give them.
+    max_depth
+        The most conditions in a rule, up to 4.
+    **options
+        See :class:`~halfseen.effects.StudyOptions`. The features ``X`` are needed.
 
     Returns
     -------
     PolicyTree
+
+    References
+    ----------
+    Athey and Wager (2021). Policy learning with observational data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, policy
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> X, effect = {"is_new": trial.X[:, 0] > 0}, trial.uplift
+    >>> tree = policy.policy_tree(trial.y, trial.treatment, X=X, score=effect, value=20, cost=1)
+    >>> dict(zip(tree.table["rule"], tree.table["arm"]))
+    {'is_new is 0': 0, 'is_new is 1': 1}
     """
     require_count("max_depth", max_depth, 1, most=_DEEPEST)
     if options.get("X") is None:
         raise InputError("A policy tree needs features.", "Give those known beforehand as X=.")
-    money = {"value": value, "cost": cost, "conversion_cost": conversion_cost}
+    money: dict[str, Any] = {"value": value, "cost": cost, "conversion_cost": conversion_cost}
     study = read_study(y, treatment, options, score=indexed_parts(score), **money)
     trial, terms = study.trial, terms_for(study.trial, value, cost, conversion_cost)
     given = _smoothed_effects(study) if score is None else score

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar, Unpack
@@ -10,7 +10,9 @@ from typing import Any, TypeVar, Unpack
 import numpy as np
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.scenarios import allowing_for, at_ends
 from halfseen._causal.score import Score
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -26,24 +28,35 @@ from halfseen.inference import Estimate, cross_fitting_factor
 from halfseen.metrics.scores import CrossFitted, Scores, indexed_parts, read_scores
 from halfseen.policy.planner import Planner
 from halfseen.policy.terms import Forecast, Limits, Terms
+from halfseen.typing import NumbersByArm, OneOrByArm, VectorLike
 
 Found = TypeVar("Found")
 
 
+@documented()
 @dataclass(frozen=True)
 class PolicyValue(Estimate):
     """The gain per person over treating no one, after costs, with two more comparisons.
 
     Attributes
     ----------
-    versus_all : Estimate, or a dict of them by arm where there are several
+    versus_all : Estimate, or a dict of them by arm
         The gain over giving everyone that arm.
     versus_random : Estimate
         The gain over giving the same arms to as many people chosen at random.
     treated_share : float
+        The share of the people whom it treats.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, policy
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> found = policy.policy_value(trial.y, trial.uplift > 0, trial.treatment, value=1)
+    >>> round(found.treated_share, 2), found.versus_random.is_positive
+    (0.68, True)
     """
 
-    versus_all: Any
+    versus_all: OneOrByArm
     versus_random: Estimate
     treated_share: float
 
@@ -206,37 +219,51 @@ def _mixed(chances: list[Array], per_arm: Iterable[Array]) -> Array:
     return reduce(np.add, map(np.multiply, chances, per_arm))
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def policy_value(
-    y: Any,
-    policy: Any,
-    treatment: Any,
+    y: VectorLike,
+    policy: VectorLike,
+    treatment: VectorLike,
     *,
-    value: Any = None,
-    cost: Any = 0.0,
-    conversion_cost: Any = None,
-    max_treated: Any = None,
+    value: NumbersByArm | None = None,
+    cost: NumbersByArm = 0.0,
+    conversion_cost: NumbersByArm | None = None,
+    max_treated: float | Mapping[Any, float] | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
 ) -> PolicyValue:
-    """The gain per person from a policy, against treating no one, everyone and at random.
+    """Off-policy evaluation: what a rule for whom to treat gains per person, by AIPW.
+
+    Each price is a number, one a row, a dict of those by arm, or an (n, treated arms) array.
 
     Parameters
     ----------
-    y, treatment : (n,) outcomes and arms of a trial
-    policy : (n,) decisions made without these rows, or CrossFitted predicted effects
-        A decision is an arm or, with two arms, true or false. With the result of
-        :func:`halfseen.uplift.cross_fit`, each row gets the arm with the best predicted net
-        gain. For a budget, use :func:`target`.
-    value : what one unit of the outcome is worth; negative where the outcome is bad
-    cost : what treating one row costs
-    conversion_cost : what is paid for each unit of a treated row's outcome, as a discount is
-        It is also paid for those who would have converted anyway.
-        Each is a number, one a row, a dict of those by arm, or an (n, treated arms) array.
-    max_treated : as in :func:`target`, where the policy is CrossFitted
-    **options : see :class:`halfseen.effects.StudyOptions`
+    policy
+        Each row's decision, made without these rows: an arm or, with two arms, true or false. With
+        the result of :func:`~halfseen.uplift.cross_fit`, each row gets the arm with the best
+        predicted net gain. For a budget, use :func:`target`.
+    max_treated
+        As in :func:`target`, where the policy is cross-fitted scores.
+
+    Returns
+    -------
+    PolicyValue
+        The gain over treating no one, everyone, and as many at random.
+
+    References
+    ----------
+    Athey and Wager (2021). Policy learning with observational data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, policy
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> pays = 20 * trial.uplift > 1
+    >>> round(policy.policy_value(trial.y, pays, trial.treatment, value=20, cost=1).estimate, 1)
+    1.0
     """
-    money = {"value": value, "cost": cost, "conversion_cost": conversion_cost}
+    money: dict[str, Any] = {"value": value, "cost": cost, "conversion_cost": conversion_cost}
     study = read_study(y, treatment, options, policy=indexed_parts(policy), **money)
     trial = study.trial
     terms = terms_for(trial, value, cost, conversion_cost)
