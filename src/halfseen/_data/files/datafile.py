@@ -92,11 +92,7 @@ class DataFile:
     def read_ahead(self, names: list[str]) -> None:
         """Say which columns will be asked for as numbers; they are quicker to read together."""
         if self._store is None and self._form.decimal != "comma":
-            spelling = self._spelling
-            plain = [n for n in names if spelling.stored_number(n) or not spelling.markers(n)]
-            self._grid.fetch_ahead(
-                [spelling.stored_number(name) or spelling.plain_number(name)[0] for name in plain]
-            )
+            self._spelling.read_ahead(names, self.n_rows)
 
     def constant(self, value: Any) -> Array:
         """The same value for each row, in the form that the columns have."""

@@ -17,6 +17,8 @@ from halfseen.errors import InputError
 NO_NUMBER = -1.2345e308
 _STORED_NUMBER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DOUBLE|DECIMAL\(.*\)")
 _PLAIN_MARKERS = ", ".join(f"'{marker}'" for marker in MISSING)
+# With fewer, a query takes longer to plan for a column than to run.
+_FEW_ROWS = 5000
 
 Query = tuple[str, dict[str, list[str]]]
 """An expression and its parameters."""
@@ -44,12 +46,32 @@ def markers_for(name: str, parts: list[Marker]) -> list[str]:
     return [value.lower() for column, value in parts if column in (name, None)]
 
 
+def _as_number(cell: str) -> str:
+    is_code = (
+        f"contains({cell}, '_') OR ({cell} ^@ '0' AND regexp_matches({cell}, '^0[0-9][0-9]+$'))"
+    )
+    return (
+        f"CASE WHEN {is_code} THEN {NO_NUMBER} ELSE coalesce(try_cast({cell} AS DOUBLE), "
+        f"CASE WHEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) THEN {NO_NUMBER} END, 'nan') END"
+    )
+
+
+def _points(cell: str) -> str:
+    """1 where the text's points could group thousands, 2 where they cannot, and 0 for none."""
+    is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
+    has_point = f"contains({cell}, '.') AND regexp_matches({cell}, '\\.[0-9]')"
+    return f"(CASE WHEN {has_point} THEN 2 - {is_grouped}::INTEGER ELSE 0 END)"
+
+
 class Spelling:
     """``places`` has each column's place in the grid, by name."""
 
     def __init__(self, grid: Grid, places: dict[str, int]) -> None:
         self._grid, self._places = grid, places
         self.missing: list[Marker] = []
+        # By place: whether points are left open, and the columns to find that out for together.
+        self._is_open: dict[int, bool] = {}
+        self._unsettled: list[int] = []
 
     def require_whole_markers(self) -> None:
         """Commas part the codes, so 99,9 would be two, and would blank real cells."""
@@ -86,13 +108,23 @@ class Spelling:
     def plain_number(self, name: str) -> Query:
         """The text as a number, or ``NO_NUMBER`` where it could have another meaning."""
         cell, markers = self.cell(name)
-        is_code = (
-            f"contains({cell}, '_') OR ({cell} ^@ '0' AND regexp_matches({cell}, '^0[0-9][0-9]+$'))"
-        )
-        return (
-            f"CASE WHEN {is_code} THEN {NO_NUMBER} ELSE coalesce(try_cast({cell} AS DOUBLE), "
-            f"CASE WHEN lower({cell}) NOT IN ({_PLAIN_MARKERS}) THEN {NO_NUMBER} END, 'nan') END"
-        ), markers
+        return _as_number(cell), markers
+
+    def read_ahead(self, names: list[str], n_rows: int) -> None:
+        """Fetch what it takes to read these columns as numbers, in few queries."""
+        grid, places, others = self._grid, [], []
+        for name in names:
+            if stored := self.stored_number(name):
+                others.append(stored)
+            elif self.markers(name):
+                continue
+            elif n_rows < _FEW_ROWS and grid.kinds[self._places[name]] == "VARCHAR":
+                places.append(self._places[name])
+            else:
+                others.append(self.plain_number(name)[0])
+        grid.fetch_ahead(others)
+        grid.fetch_each_ahead(places, _as_number)
+        self._unsettled = places
 
     def stored_number(self, name: str) -> str | None:
         """The column, if the file stores it as numbers."""
@@ -112,11 +144,14 @@ class Spelling:
         place = self._places[name]
         if self._grid.kinds[place] != "VARCHAR" or self.has_only_stored_numbers(name):
             return False
-        cell = f"c{place}"
-        is_grouped = f"regexp_matches({cell}, '^[^0-9]*[1-9][0-9]{{0,2}}(\\.[0-9]{{3}})+[^0-9]*$')"
-        has_point = f"contains({cell}, '.') AND regexp_matches({cell}, '\\.[0-9]')"
-        has_row = self._grid.has_row
-        return not has_row(f"{has_point} AND NOT {is_grouped}") and has_row(has_point)
+        if place in self._unsettled:
+            some, self._unsettled = self._unsettled, []
+            self._grid.fetch_each_ahead(some, _points)
+            self._is_open |= {p: self._grid.fetch(_points(f"c{p}")).max() == 1 for p in some}
+        if place not in self._is_open:
+            points, has_row = _points(f"c{place}"), self._grid.has_row
+            self._is_open[place] = not has_row(f"{points} = 2") and has_row(f"{points} = 1")
+        return bool(self._is_open[place])
 
     def has_only_stored_numbers(self, name: str) -> bool:
         """In a workbook or a statistical file, whose numbers we spelled ourselves."""

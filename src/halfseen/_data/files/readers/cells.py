@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,13 @@ from halfseen.errors import InputError
 # By default a folder named arm=B on the path would add, or overwrite, a column arm.
 _NO_HIVE = "hive_partitioning = false"
 MOST_HELD_BYTES = 50_000_000
+# About how much smaller Parquet is than the values that it holds.
 _PACKING_RATIO = 10
-_BATCH_ROWS, _BATCH_CELLS = 2**16, 4_000_000
-_MEGABYTES_PER_THREAD = 500
+# These keep a batch, and DuckDB's buffers, well below the size of a block.
+_BATCH_ROWS, _BATCH_CELLS, _MEGABYTES_PER_THREAD = 2**16, 4_000_000, 500
+# With more, the time to plan a query grows faster than its columns.
 _COLUMNS_AT_ONCE = 50
-_COLUMN = re.compile(r"\b[cr]([0-9]+)\b")
+_COLUMN = re.compile(r"\b([cr])([0-9]+)\b")
 
 
 class Cells(Database):
@@ -52,13 +54,14 @@ class Cells(Database):
         return self._run(self._select(expressions, ending), parameters)
 
     def outer_rows(self, count: int, at_end: bool = False) -> dict[int, Any]:
-        """The texts of the first or the last rows, by line and in order."""
+        """The first or the last rows of a file that holds only text, by line and in order."""
         # Sorting the lines alone is much quicker than sorting whole rows.
         ending = f"ORDER BY line {'DESC' if at_end else 'ASC'} LIMIT {count}"
         if not (lines := [line for (line,) in self.rows("line", ending)]):
             return {}
         ending = f"WHERE line BETWEEN {min(lines)} AND {max(lines)} LIMIT {len(lines)}"
-        return {row[0]: row[1:] for row in sorted(self.rows(f"line, {self.all_texts}", ending))}
+        texts = f"[trim(cell) FOR cell IN {_stored_texts(range(len(self.kinds)))}]"
+        return {line: tuple(row) for line, row in sorted(self.rows(f"line, {texts}", ending))}
 
     def has_row(self, condition: str, **parameters: Any) -> bool:
         """Whether any row meets the condition; the search stops at the first."""
@@ -70,16 +73,27 @@ class Cells(Database):
             return np.array(self.rows(expression, **parameters)[0])
         if expression in self._ahead:
             return self._ahead.pop(expression)
-        return self._fetch_all([expression], parameters)[0]
+        return self._in_order(self._select(_with_line([expression])), parameters)[0]
 
     def fetch_ahead(self, expressions: list[str]) -> None:
         """For later fetches, many to a query: each query costs time for every column there is."""
-        for first in range(0, len(expressions), _COLUMNS_AT_ONCE):
-            some = expressions[first : first + _COLUMNS_AT_ONCE]
-            self._ahead |= dict(zip(some, self._fetch_all(some, {}), strict=True))
+        for some in _batches(expressions):
+            found = self._in_order(self._select(_with_line(some)), {})
+            self._ahead |= dict(zip(some, found, strict=True))
 
-    def _fetch_all(self, expressions: list[str], parameters: dict[str, Any]) -> list[Any]:
-        query = self._select(_with_line(expressions))
+    def fetch_each_ahead(self, places: list[int], expression: Callable[[str], str]) -> None:
+        """The same for one expression of each of these columns of text, which is planned once."""
+        for some in _batches(places):
+            numbered = f"line * {len(some)} + unnest(range({len(some)})) AS cell_number"
+            cells = self._select(f"{numbered}, trim(unnest({_stored_texts(some)})) AS cell")
+            (found,) = self._in_order(
+                f"SELECT cell_number, {expression('cell')} FROM ({cells})", {}
+            )
+            for place, values in zip(some, found.reshape(-1, len(some)).T.copy(), strict=True):
+                self._ahead[expression(f"c{place}")] = values
+
+    def _in_order(self, query: str, parameters: dict[str, Any]) -> list[Any]:
+        """The query's other columns, in the order of its first."""
         found = self._call(lambda: self._connection.execute(query, parameters).fetchnumpy())
         lines, *columns = found.values()
         if _rises(lines):
@@ -181,11 +195,12 @@ class Cells(Database):
                 )
 
     def drop_blank_rows(self) -> None:
-        is_blank = " AND ".join(
+        blanks = [
             f"coalesce(c{place}, '') = ''" if kind == "VARCHAR" else f"r{place} IS NULL"
             for place, kind in enumerate(self.kinds)
-        )
-        if self.has_row(is_blank):
+        ]
+        is_blank, may_be = " AND ".join(blanks), " AND ".join(blanks[:_COLUMNS_AT_ONCE])
+        if self.has_row(may_be) and (may_be == is_blank or self.has_row(is_blank)):
             if self._source == "held":
                 lines = self._select("line", f"WHERE {is_blank}")
                 self._run(f"DELETE FROM held WHERE {self._line} IN ({lines})")
@@ -211,14 +226,22 @@ class Cells(Database):
     def _select(self, expressions: str, ending: str = "") -> str:
         """Only the columns in use are spelled out, or a wide file would make every query slow."""
         kept, columns = " AND ".join(self._conditions), [f"{self._line} AS line"]
-        for place in sorted(set(map(int, _COLUMN.findall(f"{expressions} {ending} {kept}")))):
-            value = self._stored[place]
+        for letter, place in dict.fromkeys(_COLUMN.findall(f"{expressions} {ending} {kept}")):
+            value = self._stored[int(place)]
             text = f"trim({value}::VARCHAR)"
-            if self.kinds[place].startswith(("FLOAT", "DOUBLE", "DECIMAL")):
+            if self.kinds[int(place)].startswith(("FLOAT", "DOUBLE", "DECIMAL")):
                 text = f"replace(regexp_replace({text}, '\\.0+$', ''), '.', '{self.decimal}')"
-            columns.append(f"{value} AS r{place}, {text} AS c{place}")
+            columns.append(f"{value if letter == 'r' else text} AS {letter}{place}")
         stored = f"SELECT {', '.join(columns)} FROM {self._source} AS file"
         return f"SELECT {expressions} FROM (FROM ({stored}) WHERE {kept}) {ending}"
+
+
+def _batches(items: list[Any]) -> list[list[Any]]:
+    return [items[i : i + _COLUMNS_AT_ONCE] for i in range(0, len(items), _COLUMNS_AT_ONCE)]
+
+
+def _stored_texts(places: Iterable[int]) -> str:
+    return f"[{', '.join(f'r{place}' for place in places)}]"
 
 
 def _with_line(expressions: list[str]) -> str:
