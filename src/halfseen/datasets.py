@@ -4,23 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import COMMON
 from halfseen._data.encoder import learn_encoder
 from halfseen._data.tables.labels import read_labelled
 from halfseen._data.tables.vectors import require_same_index
 from halfseen._engines.objectives import logit, sigmoid
 from halfseen.errors import InputError
+from halfseen.typing import Label, Seed, TableLike, VectorLike
+
+__all__ = [
+    "PUData",
+    "SurvivalData",
+    "UnderreportedData",
+    "UpliftData",
+    "make_pu",
+    "make_survival",
+    "make_underreported",
+    "make_uplift",
+    "simulate_labelling",
+]
 
 
 @dataclass(frozen=True)
 class UpliftData:
-    """A simulated trial: ``X`` (n, features), and (n,) ``y``, ``treatment``, the true
-    ``uplift`` and the chance of treatment, ``propensity``."""
+    """A simulated study with its truth, from :func:`make_uplift`.
+
+    Attributes
+    ----------
+    X : (n, features) array
+        The features.
+    y, treatment : (n,) array
+        The outcomes and the arms, each 0 or 1.
+    uplift, propensity : (n,) array
+        The true CATE, and the true chance of treatment.
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> trial.X.shape, trial.propensity[:2]
+    ((2000, 3), array([0.5, 0.5]))
+    """
 
     X: Array
     y: Array
@@ -31,15 +61,27 @@ class UpliftData:
 
 @dataclass(frozen=True)
 class PUData:
-    """Simulated labelling.
+    """Positive and unlabelled rows with their truth, from :func:`make_pu`.
 
     Attributes
     ----------
     X : (n, features) array
-    s, y : (n,) labels and true classes
-    propensity : (n,) true chance of a label for a positive
-    propensity_features : positions of the columns on which that depends
-    probability : (n,) true P(y=1|x), or None where the classes are real
+        The features.
+    s, y : (n,) array
+        Labels and true classes.
+    propensity : (n,) array
+        True chance of a label for a positive.
+    propensity_features : list of int
+        The positions of the columns on which that depends.
+    probability : (n,) array
+        True P(y=1|x), or None where the classes are real.
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> data = datasets.make_pu(2000, 4)
+    >>> print((data.s <= data.y).all(), data.propensity_features)  # only positives are labelled
+    True [2, 3]
     """
 
     X: Array
@@ -50,16 +92,28 @@ class PUData:
     probability: Array | None = None
 
 
+@documented()
 @dataclass(frozen=True)
 class UnderreportedData(UpliftData):
     """A simulated trial in which ``y`` is the true outcome and only ``s`` is recorded.
 
     Attributes
     ----------
-    s : (n,) records
-    recording : (n, 2) true recording rates in the control and the treated arm
-    recording_features : positions of the columns on which they depend
-    audited : (n,) the true outcome of the audited unrecorded rows, and NaN for all others
+    s : (n,) array
+        Records.
+    recording : (n, 2) array
+        True recording rates in the control and the treated arm.
+    recording_features : list of int
+        The positions of the columns on which they depend.
+    audited : (n,) array
+        The true outcome of the audited unrecorded rows, and NaN for all others.
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> records = datasets.make_underreported(4000, 3)
+    >>> print(records.y.mean().round(2), records.s.mean().round(2))
+    0.39 0.25
     """
 
     s: Array
@@ -70,15 +124,25 @@ class UnderreportedData(UpliftData):
 
 @dataclass(frozen=True)
 class SurvivalData:
-    """A simulated trial that ends in a time.
+    """A simulated trial that ends in a time, from :func:`make_survival`.
 
     Attributes
     ----------
     X : (n, features) array
-    time, event, treatment : (n,) arrays; ``event`` is 0 where the time is censored
+        The features.
+    time, event, treatment : (n,) array
+        The times, 1 for an event or 0 for censoring, and the arms.
     horizon : float
-    survival_uplift, mean_uplift : (n,) arrays
-        The true effects on surviving to the horizon, and on the mean time survived up to it.
+        The time at which the arms are compared.
+    survival_uplift, mean_uplift : (n,) array
+        The true CATE on surviving to the horizon, and on the RMST.
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> study = datasets.make_survival(2000, 3)
+    >>> print(study.horizon, study.survival_uplift.mean().round(2))
+    1.0 0.06
     """
 
     X: Array
@@ -99,17 +163,35 @@ def make_uplift(
     variation: float = 0.6,
     treated_share: float = 0.5,
     confounding: float = 0.0,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> UpliftData:
-    """A trial with standard normal features and a binary outcome that is logistic in each arm.
+    """Simulate a study with standard normal features and a binary outcome, logistic in each arm.
 
     Parameters
     ----------
-    base_rate : the control arm's outcome rate for the average row
-    effect, variation : the mean and standard deviation of the treatment's log odds ratio,
-        which depends on the first two features
-    treated_share : the chance of treatment for the average row
-    confounding : how strongly a good prognosis raises the log odds of treatment
+    n_samples, n_features
+        The numbers of rows and of columns.
+    base_rate
+        The control arm's outcome rate for the average row.
+    effect, variation
+        The mean and standard deviation of the treatment's log odds ratio, which depends on the
+        first two features.
+    treated_share
+        The chance of treatment for the average row.
+    confounding
+        How strongly a good prognosis raises the log odds of treatment.
+    random_state
+        The seed.
+
+    Returns
+    -------
+    UpliftData
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> print(datasets.make_uplift().uplift.mean().round(2))  # the true ATE
+    0.07
     """
     random = generator(random_state)
     X = random.standard_normal((n_samples, n_features))
@@ -134,19 +216,34 @@ def make_underreported(
     treated_rates: tuple[float, float] = (0.7, 0.8),
     audited_share: float = 0.0,
     link: Callable[[Array], Array] = sigmoid,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> UnderreportedData:
-    """A randomised trial whose outcome is recorded at a rate that depends on the arm and a flag.
+    """Simulate a trial whose outcome is recorded at a rate that depends on the arm and a flag.
 
     The flag is the last feature, and the others are standard normal.
 
     Parameters
     ----------
-    base_rate, effect, variation : as in :func:`make_uplift`
-    separation : the standard deviation of the control arm's log odds
-    control_rates, treated_rates : the recording rates where the flag is 0 and 1
-    audited_share : the chance that an unrecorded row is audited
-    link : turns those log odds into a probability; give another to break the logistic form
+    n_samples, n_features, base_rate, effect, variation, random_state
+        As in :func:`make_uplift`.
+    separation
+        The standard deviation of the control arm's log odds.
+    control_rates, treated_rates
+        The recording rates where the flag is 0 and 1.
+    audited_share
+        The chance that an unrecorded row is audited.
+    link
+        Turns those log odds into a probability; give another to break the logistic form.
+
+    Returns
+    -------
+    UnderreportedData
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> datasets.make_underreported(control_rates=(0.2, 0.2), treated_rates=(1, 1)).recording[0]
+    array([0.2, 1. ])
     """
     rates = np.array([control_rates, treated_rates]).T
     if n_features < 2 or rates.shape != (2, 2) or not ((rates > 0) & (rates <= 1)).all():
@@ -172,16 +269,31 @@ def make_survival(
     variation: float = 0.5,
     censoring: float = 0.5,
     informative: float = 0.0,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> SurvivalData:
-    """A randomised trial with standard normal features, exponential times and a horizon of 1.
+    """Simulate a trial with standard normal features, exponential times and a horizon of 1.
 
     Parameters
     ----------
-    effect, variation : the mean and standard deviation of the fall in the log hazard that
-        treatment brings, which depends on the first two features
-    censoring : the average control row's rate of leaving follow-up; its rate of events is 0.7
-    informative : how strongly a poor prognosis makes treated rows leave, and control rows stay
+    n_samples, n_features, random_state
+        As in :func:`make_uplift`.
+    effect, variation
+        The mean and standard deviation of the fall in the log hazard that treatment brings, which
+        depends on the first two features.
+    censoring
+        The average control row's rate of leaving follow-up; its rate of events is 0.7.
+    informative
+        How strongly a poor prognosis makes treated rows leave, and control rows stay.
+
+    Returns
+    -------
+    SurvivalData
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> print(datasets.make_survival(censoring=2).event.mean().round(2))  # the share not censored
+    0.26
     """
     random = generator(random_state)
     X = random.standard_normal((n_samples, n_features))
@@ -204,15 +316,31 @@ def make_pu(
     separation: float = 3.0,
     offset: float = -1.0,
     label_rate: float = 0.5,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> PUData:
-    """Standard normal features, with a logistic class and a logistic propensity.
+    """Simulate SAR labelling: standard normal features, and a logistic class and propensity.
 
     Parameters
     ----------
-    n_propensity_features : labelling depends on so many of the last features
-    separation, offset : the standard deviation and mean of the class's log odds
-    label_rate : the propensity of the average row
+    n_samples, n_features, random_state
+        As in :func:`make_uplift`.
+    n_propensity_features
+        Labelling depends on so many of the last features.
+    separation, offset
+        The standard deviation and mean of the class's log odds.
+    label_rate
+        The propensity of the average row.
+
+    Returns
+    -------
+    PUData
+
+    Examples
+    --------
+    >>> from halfseen import datasets
+    >>> data = datasets.make_pu(label_rate=0.2, n_propensity_features=0)
+    >>> print(data.s[data.y == 1].mean().round(2))
+    0.2
     """
     if not 0 <= n_propensity_features <= n_features:
         raise InputError("n_propensity_features must lie between 0 and n_features.")
@@ -226,21 +354,50 @@ def make_pu(
     return PUData(X, s, y, propensity, columns, probability)
 
 
+@documented(COMMON)
 def simulate_labelling(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: VectorLike,
     n_propensity_features: int = 4,
     *,
-    pos_label: Any = None,
+    pos_label: Label | None = None,
     low: float = 0.2,
     high: float = 0.8,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> PUData:
-    """Hide the labels of a classification table as Bekker, Robberechts and Davis (2019) do.
+    """Turn a classification table into PU data with SAR labelling, by hiding labels.
 
     The table is one-hot encoded and scaled to [-1, 1], and its rows are put into five clusters.
     Each added feature is +1 with a chance drawn for each cluster, else -1. The propensity is the
     geometric mean over those features of ``high`` for +1 and ``low`` for -1.
+
+    Parameters
+    ----------
+    y
+        Each row's true class.
+    n_propensity_features
+        How many features to add, on which labelling will depend.
+    pos_label
+        The positive class; needed unless that is clear.
+    low, high
+        The lowest and the highest propensity.
+
+    Returns
+    -------
+    PUData
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from halfseen import datasets
+    >>> data = datasets.simulate_labelling(*load_breast_cancer(return_X_y=True))
+    >>> data.X.shape, data.propensity_features
+    ((569, 34), [30, 31, 32, 33])
     """
     from sklearn.cluster import KMeans
 

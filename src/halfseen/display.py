@@ -12,28 +12,53 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.checks import require_choice
+from halfseen.typing import Frame
 
 _FRAME_MAKERS = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
 _MOST_ROWS_SHOWN = 25
 
 
 class Result:
-    """Base of the result dataclasses, which then need no code to display or to become a frame.
+    """What all results share: they show as tables in a notebook, and become data frames.
 
     Public fields are sorted by what they hold. Single values and estimates are the *figures*.
     One-dimensional arrays as long as the first are the result's *rows*. Other results are *parts*.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> curve = metrics.uplift_curve(trial.y, trial.uplift, trial.treatment, n_points=3)
+    >>> list(curve.columns())[:2], len(curve.to_frame("pyarrow"))
+    (['fraction', 'gain'], 3)
     """
 
     def columns(self) -> dict[str, Any]:
-        """Plain columns: the result's rows, else its ``table``, else its figures as one row."""
+        """The result as plain columns: its rows, else its ``table``, else its figures as one row.
+
+        Returns
+        -------
+        dict
+            The columns by name.
+        """
         if rows := self._rows():
             return rows
         if isinstance(table := self._fields().get("table"), Result):
             return table.columns()
         return {name: [value] for name, value in _flat(self._fields()).items()}
 
-    def to_frame(self, library: str = "pandas") -> Any:
-        """:meth:`columns` as a table of "pandas", "polars" or "pyarrow"."""
+    def to_frame(self, library: str = "pandas") -> Frame:
+        """The result as a data frame, with the columns of :meth:`columns`.
+
+        Parameters
+        ----------
+        library : {"pandas", "polars", "pyarrow"}
+            Whose kind of table to make.
+
+        Returns
+        -------
+        data frame
+        """
         require_choice("library", library, _FRAME_MAKERS)
         return getattr(import_module(library), _FRAME_MAKERS[library])(self.columns())
 

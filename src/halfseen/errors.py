@@ -10,13 +10,32 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 
+__all__ = ["DataWarning", "InputError", "ModelFileError"]
+
 _OWN_FRAMES = os.path.dirname(__file__), contextlib.__file__
 
 
 class InputError(ValueError):
-    """The input cannot give a right answer. The message names the cause and the way out.
+    """-
 
     ``command`` is the way out for users of the command, where that differs.
+
+    Parameters
+    ----------
+    cause, way_out
+        The two parts of the message.
+    command
+        The way out for users of the command, where that differs.
+
+    Examples
+    --------
+    >>> from halfseen.errors import InputError
+    >>> from halfseen import effects
+    >>> try:
+    ...     effects.average_effect([0, 1, 1, 0], [1, 1, 1, 1])
+    ... except InputError as error:
+    ...     print(error.cause)
+    Every row is in the same arm, 1.
     """
 
     def __init__(self, cause: str, way_out: str = "", command: str = "") -> None:

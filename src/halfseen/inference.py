@@ -14,23 +14,40 @@ from halfseen._base.arrays import Array
 from halfseen.display import Figure
 from halfseen.errors import InputError
 
+__all__ = ["Estimate", "holm"]
+
 
 @dataclass(frozen=True)
 class Estimate(Figure):
-    """A number with its uncertainty.
+    """A number with its standard error, confidence interval and p-value.
 
     Attributes
     ----------
     estimate, std_error : float
+        The point estimate and its standard error.
     low, high : float
         The confidence interval.
     p_value : float
-        Two-sided, against zero. A small value with a negative estimate is evidence of harm,
-        or of a ranking worse than random: see ``is_positive``.
+        Two-sided, against zero. A small value with a negative estimate is evidence of harm, or of a
+        ranking worse than random: see ``is_positive``.
     level : float
         The interval's confidence level.
     n_effective : float
         How many equally weighted rows would carry as much information as the weighted ones.
+
+    Examples
+    --------
+    >>> from halfseen import effects
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, 0] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> effect = effects.average_effect(y, arm)
+    >>> round(effect.low, 2), round(effect.high, 2), effect.is_positive
+    (0.16, 0.34, True)
+    >>> round(effect.times(20).plus(-1).estimate, 1)  # worth 20, at a cost of 1
+    4.0
+    >>> round(effect.clipped(0, 0.3).summary()["high"], 2)
+    0.3
+    >>> effect.from_dict(effect.to_dict()) == effect
+    True
     """
 
     estimate: float
@@ -47,25 +64,68 @@ class Estimate(Figure):
         return self.low > 0
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields above, by name."""
+        """The fields that every estimate has.
+
+        Returns
+        -------
+        dict
+            Each by its name.
+        """
         return {field.name: getattr(self, field.name) for field in fields(Estimate)}
 
     def summary(self) -> dict[str, Any]:
-        """The same as JSON can hold it: an end that is unbounded is None."""
+        """The fields as JSON can hold them.
+
+        Returns
+        -------
+        dict
+            As from :meth:`to_dict`, with None for an end that is unbounded.
+        """
         return {name: finite(value) for name, value in self.to_dict().items()}
 
     @classmethod
     def from_dict(cls, fields_by_name: dict[str, Any]) -> Self:
+        """Make an estimate from its fields.
+
+        Parameters
+        ----------
+        fields_by_name
+            What :meth:`to_dict` gave.
+
+        Returns
+        -------
+        Estimate
+        """
         return cls(**{name: float(value) for name, value in fields_by_name.items()})
 
     def times(self, factor: float) -> Estimate:
-        """The estimate of a multiple, such as a total from a mean."""
+        """The estimate of a multiple, such as a total from a mean.
+
+        Parameters
+        ----------
+        factor
+            The known number to multiply by.
+
+        Returns
+        -------
+        Estimate
+        """
         low, high = sorted((float(factor * self.low), float(factor * self.high)))
         value, std_error = float(factor * self.estimate), float(abs(factor) * self.std_error)
         return Estimate(value, std_error, low, high, self.p_value, self.level, self.n_effective)
 
     def plus(self, shift: float) -> Estimate:
-        """The estimate of a sum with a known number, such as a gain less its cost."""
+        """The estimate of a sum with a known number, such as a gain less its cost.
+
+        Parameters
+        ----------
+        shift
+            The known number to add.
+
+        Returns
+        -------
+        Estimate
+        """
         if shift == 0:
             return self
         value = self.estimate + shift
@@ -78,7 +138,17 @@ class Estimate(Figure):
         )
 
     def clipped(self, low: float, high: float) -> Estimate:
-        """The estimate and its interval, kept within what is possible."""
+        """The estimate and its interval, kept within what is possible.
+
+        Parameters
+        ----------
+        low, high
+            The least and the most that it can be.
+
+        Returns
+        -------
+        Estimate
+        """
         names = ("estimate", "low", "high")
         return replace(self, **{n: float(min(max(getattr(self, n), low), high)) for n in names})
 
@@ -139,7 +209,28 @@ def critical_value(level: float, freedom: float = np.inf) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """P-values adjusted so that the chance of any false finding stays at their level."""
+    """Holm's adjustment, which keeps the chance of any false finding at the p-values' level.
+
+    Parameters
+    ----------
+    p_values
+        Those of all the tests.
+
+    Returns
+    -------
+    list of float
+        The adjusted p-values, in the same order.
+
+    References
+    ----------
+    Holm (1979). A simple sequentially rejective multiple test procedure.
+
+    Examples
+    --------
+    >>> from halfseen.inference import holm
+    >>> holm([0.01, 0.2, 0.04])
+    [0.03, 0.2, 0.08]
+    """
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))

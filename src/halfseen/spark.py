@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow
 
@@ -13,26 +13,43 @@ from halfseen._base.estimator import Estimator
 from halfseen._base.loading import fitted_model
 from halfseen._parallel.dispatch.scoring import blank_row, on_one_thread
 from halfseen.errors import InputError, listed
+from halfseen.typing import FilePath
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 __all__ = ["score"]
 
 
-def score(model: Any, frame: Any, keep: Iterable[str] | None = None) -> Any:
+def score(
+    model: Estimator | FilePath, frame: DataFrame, keep: Iterable[str] | None = None
+) -> DataFrame:
     """The Spark DataFrame with the model's predictions added. Nothing runs until Spark needs it.
 
     Parameters
     ----------
-    model : a fitted model, or the path of a model file
-        It is sent to the executors, which need halfseen installed but not the file.
-    frame : pyspark.sql.DataFrame
-    keep : the columns to carry over, such as an id; all by default
-        Where a name repeats, as after a join, each column of that name is carried over.
+    model
+        A fitted model, or the path of a model file. It is sent to the executors, which need
+        halfseen installed but not the file.
+    frame
+        The rows to score.
+    keep
+        The columns to carry over, such as an id; all by default. Where a name repeats, as after a
+        join, each column of that name is carried over.
 
     Returns
     -------
     pyspark.sql.DataFrame
         With ``uplift``, or ``uplift_ARM`` for each of several arms; for a PU model,
         ``probability`` and ``propensity``.
+
+    Examples
+    --------
+    >>> from pyspark.sql import SparkSession  # doctest: +SKIP
+    >>> from halfseen import spark
+    >>> people = SparkSession.builder.getOrCreate().read.parquet("people")  # doctest: +SKIP
+    >>> spark.score("model.halfseen", people, keep=["id"]).columns  # doctest: +SKIP
+    ['id', 'uplift']
     """
     from pyspark.sql import types
 

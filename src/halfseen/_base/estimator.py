@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -13,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from halfseen._base.archive import write_archive
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.outputs import atomic_path
+from halfseen._base.parameters import COMMON
 from halfseen._base.version import VERSION
 from halfseen._data.design import Design
 from halfseen._data.drift import FAR_VALUES, Drift, Finding, drift_table, findings
@@ -27,37 +28,57 @@ from halfseen.display import figures_html, rows_html
 from halfseen.errors import ModelFileError, listed, warn
 from halfseen.learners import Boosting
 from halfseen.learners.foreign_input import picks_columns
+from halfseen.typing import Columns, FilePath, TableLike
 
 _SHOWN_ATTRIBUTES = ("control_", "pos_label_", "prior_estimate_", "label_rate_")
 
 
 class Estimator(BaseEstimator):
-    """Base of all halfseen estimators.
+    """What all halfseen estimators share: saving, exporting and checking for drift.
 
     Attributes
     ----------
     n_features_in_ : int
+        The number of columns of ``X``.
     feature_names_in_ : array of str
-        Only where ``X`` had column names.
+        Their names, where they had some.
     identifiers_ : list of str
         Columns that were left out because they number or name the rows.
     notes_ : dict
         Plain values that travel with the model in its file. The command keeps there what the
         outcome was and how well the model held up.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit({"age": trial.X[:, 0]}, trial.y, trial.treatment)
+    >>> model.check_drift({"age": 1000 * trial.X[:, 0]})["has_drifted"]
+    [True]
+    >>> "FROM customers" in model.to_sql("customers")
+    True
+    >>> b"age" in model.to_onnx()
+    True
+    >>> model.save("model.halfseen")
     """
 
     n_jobs: int | None
-    baseline: Any
-    as_of: Any
+    baseline: Columns
+    as_of: str | int
     _warns_of_drift = True
     _runs_in_blocks = False
     """Whether ``_fit`` takes blocked arrays, and so files and clusters."""
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the fitted model to a file that :func:`halfseen.load` opens.
 
-        The file holds the column schema and no training rows. A model that wraps a learner
-        from another library cannot be saved this way: use ``pickle``.
+        The file holds the column schema and no training rows. A model that wraps a learner from
+        another library cannot be saved this way: use ``pickle``.
+
+        Parameters
+        ----------
+        path
+            The file to write.
         """
         check_is_fitted(self)
         settings, foreign = self.get_params(deep=False), self._foreign_learners()
@@ -84,10 +105,13 @@ class Estimator(BaseEstimator):
 
         Parameters
         ----------
-        table : its name as a query would write it, such as ``shop.customers``
-        dialect : "duckdb", "postgres", "sqlite", "spark", "bigquery" or "snowflake"
-        keep : the columns to carry over
-            By default, those that identified the rows in training, or else the features.
+        table
+            The table's name as a query would write it, such as ``shop.customers``.
+        dialect : {"duckdb", "postgres", "sqlite", "spark", "bigquery", "snowflake"}
+            The database that will run it.
+        keep
+            The columns to carry over. By default, those that identified the rows in training, or
+            else the features.
 
         Returns
         -------
@@ -98,16 +122,17 @@ class Estimator(BaseEstimator):
 
         return to_sql(self, table, dialect, keep)
 
-    def to_onnx(self, path: str | os.PathLike[str] | None = None) -> bytes:
+    def to_onnx(self, path: FilePath | None = None) -> bytes:
         """The model as an ONNX graph of standard operators. It needs the extra ``halfseen[onnx]``.
 
-        Each feature is an (n, 1) input under its own name. A category is text, empty for a gap.
-        The others are doubles, NaN for a gap; dates are days since 1970, and durations are days.
-        The outputs are (n, 1) doubles, named as ``halfseen score`` names its columns.
+        Each feature is an (n, 1) input under its own name. A category is text, empty for a gap. The
+        others are doubles, NaN for a gap; dates are days since 1970, and durations are days. The
+        outputs are (n, 1) doubles, named as ``halfseen score`` names its columns.
 
         Parameters
         ----------
-        path : the file to write, optional
+        path
+            A file to write it to as well.
 
         Returns
         -------
@@ -122,8 +147,9 @@ class Estimator(BaseEstimator):
                 temporary.write_bytes(content)
         return content
 
-    def check_drift(self, X: Any) -> Drift:
-        """Compare new rows with the training rows, feature by feature.
+    @documented(COMMON)
+    def check_drift(self, X: TableLike) -> Drift:
+        """Check for covariate shift: compare new rows with the training rows, feature by feature.
 
         It takes 100 rows or more, and a model that was saved with summaries of its features.
 

@@ -12,7 +12,21 @@ from halfseen.inference import Estimate
 
 @dataclass(frozen=True)
 class ResultTable(Result):
-    """Rows as dicts. ``to_frame()`` makes a data frame of it."""
+    """A small table of results. ``table[0]`` is a row, and ``table["name"]`` a column.
+
+    Attributes
+    ----------
+    rows : sequence of dict
+        The rows, whose cells may be estimates.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = metrics.uplift_table(trial.y, trial.uplift, trial.treatment, n_bins=2)
+    >>> table["to"], table[0]["observed"].is_positive
+    ([0.5, 1.0], True)
+    """
 
     rows: Sequence[dict[str, Any]]
 
@@ -27,7 +41,13 @@ class ResultTable(Result):
         return [row[key] for row in self.rows] if isinstance(key, str) else self.rows[key]
 
     def columns(self) -> dict[str, list[Any]]:
-        """Plain columns: an estimate ``x`` becomes ``x``, ``x_low``, ``x_high`` and so on."""
+        """Plain columns: an estimate ``x`` becomes ``x``, ``x_low``, ``x_high`` and so on.
+
+        Returns
+        -------
+        dict
+            The columns by name.
+        """
         flat: dict[str, list[Any]] = {}
         for name, first in self.rows[0].items() if self.rows else ():
             if not isinstance(first, Estimate):

@@ -13,6 +13,7 @@ from halfseen._causal.trial import Trial
 from halfseen.display import Result
 from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
+from halfseen.typing import Label
 
 ESTIMANDS = ("ate", "att", "atc", "overlap")
 
@@ -47,21 +48,32 @@ class Purpose(Enum):
 
 @dataclass(frozen=True)
 class Overlap(Result):
-    """How well one arm stands for everyone.
+    """Overlap (positivity) in one arm: how well its rows can stand for everyone.
 
     Attributes
     ----------
     rows : int
+        How many rows it has.
     n_effective : float
         The number of equally weighted rows that the arm is worth.
     lowest, highest : float
         The range of the rows' chances of this arm.
     thin_share : float
-        The share of all rows whose chance of this arm is too small to measure an effect by:
-        a fiftieth of the arm's share where it has 1,000 rows, and less where it has more.
+        The share of all rows whose chance of this arm is too small to measure an effect by: a
+        fiftieth of the arm's share where it has 1,000 rows, and less where it has more.
+    arm
+        The arm.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> control, treated = effects.balance(trial.X, trial.treatment).overlap
+    >>> treated.arm, round(treated.lowest, 2), treated.thin_share
+    (1, 0.5, 0.0)
     """
 
-    arm: Any
+    arm: Label
     rows: int
     n_effective: float
     lowest: float

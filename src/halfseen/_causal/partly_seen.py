@@ -31,29 +31,48 @@ class PartlySeen(WholeRows, ABC):
 
     @abstractmethod
     def seen(self, pos_label: Any) -> Outcome:
-        """What was seen, as a binary outcome."""
+        """What was seen, as a binary outcome.
+
+        :meta private:
+        """
 
     @abstractmethod
     def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
-        """The trial of :meth:`seen`, with the pseudo-outcome for the true outcome in its place."""
+        """The trial of :meth:`seen`, with the pseudo-outcome for the true outcome in its place.
+
+        :meta private:
+        """
 
     def require_support(self, trial: Trial, strata: Strata | None) -> None:
-        """Refuse rows from which the true outcome cannot be told."""
+        """Refuse rows from which the true outcome cannot be told.
+
+        :meta private:
+        """
 
     def fold_strata(self) -> Any:
-        """The column that folds should balance."""
+        """The column that folds should balance.
+
+        :meta private:
+        """
         return self.seen(None).values
 
     def inputs(self) -> dict[str, Any]:
+        """:meta private:"""
         return {name: getattr(self, name) for name in self.per_row}
 
     def records(self) -> dict[str, Any]:
-        """The columns that make up the outcome itself: those that have no default."""
+        """The columns that make up the outcome itself: those that have no default.
+
+        :meta private:
+        """
         needed = {field.name for field in fields(self) if field.default is MISSING}
         return {name: values for name, values in self.inputs().items() if name in needed}
 
     def named_gap(self) -> Any:
-        """A value that looks like a gap, but that the user has given a meaning; or None."""
+        """A value that looks like a gap, but that the user has given a meaning; or None.
+
+        :meta private:
+        """
         return None
 
     @property

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._base.results import ResultTable
 from halfseen._data.tables.reading import DATE
 from halfseen._data.tables.schema import Features, Schema
@@ -59,15 +60,24 @@ class Finding:
     detail: str
 
 
+@documented()
 @dataclass(frozen=True)
 class Drift(ResultTable):
-    """A row for each ``feature``.
+    """How new rows differ from the training rows, with a row for each ``feature``.
 
-    ``finding`` is "out of range", "another unit", "later dates", "unseen levels" or "newly
-    empty"; "far values", for a few rows; or else "none" or "not checked".
-    ``share`` of the rows show it, and ``detail``
-    says it in words. ``score_change`` is how far the scores are from those with usual values of
-    the feature, as a root mean square. ``has_drifted`` is true where that is enough to matter.
+    ``finding`` is "out of range", "another unit", "later dates", "unseen levels" or "newly empty";
+    "far values", for a few rows; or else "none" or "not checked". ``share`` of the rows show it,
+    and ``detail`` says it in words. ``score_change`` is how far the scores are from those with
+    usual values of the feature, as a root mean square. ``has_drifted`` is true where that is enough
+    to matter.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit({"age": trial.X[:, 0]}, trial.y, trial.treatment)
+    >>> model.check_drift({"age": 1000 * trial.X[:, 0]})["finding"]
+    ['out of range']
     """
 
     @property

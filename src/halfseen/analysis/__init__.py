@@ -1,18 +1,8 @@
 """The commands' whole jobs, from a data frame or a file. ``halfseen`` offers each by its name.
 
 Every option of a command is a keyword here, with underscores for dashes. Where the command takes
-A,B a list will do, and for ARM=A,ARM=B a mapping. These keywords are shared:
-
-features, exclude, all_features, baseline, categorical, id, groups, weight, as_of
-    The columns' roles, by name.
-sheet, header_row, encoding, decimal, dates, missing, codes
-    How a file is written.
-out, overwrite
-    Where to write the results too.
-seed, scheduler
-    For the folds, and the address of a Dask cluster to work on.
-command
-    What the summary and the report give as the way to repeat the run; this call by default.
+A,B a list will do, and for ARM=A,ARM=B a dict. :class:`~halfseen.typing.ColumnOptions` lists the
+keywords that the jobs share.
 """
 
 from __future__ import annotations
@@ -21,8 +11,10 @@ import inspect
 from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import JOB
 from halfseen.analysis.choices import (
     ColumnChoice,
     FollowUpChoice,
@@ -37,6 +29,10 @@ from halfseen.analysis.choices import (
 from halfseen.analysis.notes import in_python_terms, pass_on
 from halfseen.analysis.results import Analysis, AuditSheet, Rows, Targets
 from halfseen.errors import InputError
+from halfseen.typing import ColumnOptions, Columns, FilePath, Label, RunOptions, Setting, TableLike
+
+if TYPE_CHECKING:
+    from halfseen._base.estimator import Estimator
 
 __all__ = [
     "Analysis",
@@ -82,50 +78,73 @@ def _trial_of(given: dict[str, Any]) -> TrialChoice:
     )
 
 
+@documented(JOB)
 @_job
 def analyze_uplift(
-    table: Any,
+    table: TableLike | FilePath,
     *,
     treatment: str,
     outcome: str | None = None,
-    control: Any = None,
-    good: Any = None,
-    propensity: Any = None,
+    control: Label | None = None,
+    good: Setting | None = None,
+    propensity: Setting | None = None,
     observational: bool = False,
     estimand: str = "ate",
-    adjust_for: Any = None,
-    strata: Any = None,
-    bands: Any = None,
-    afterwards: Any = None,
+    adjust_for: Columns | None = None,
+    strata: Columns | None = None,
+    bands: Setting | None = None,
+    afterwards: Columns | None = None,
     received: str | None = None,
     missing_outcome: str | None = None,
-    cap: Any = None,
-    subgroups: Any = None,
-    guardrail: Any = None,
-    rename: Any = None,
+    cap: float | str | None = None,
+    subgroups: Columns | None = None,
+    guardrail: Setting | None = None,
+    rename: Setting | None = None,
     time: str | None = None,
     event: str | None = None,
     horizon: float | None = None,
     measure: str | None = None,
-    competing: Any = None,
-    censored: Any = None,
+    competing: Setting | None = None,
+    censored: Setting | None = None,
     underreported: bool = False,
-    recording_features: Any = None,
+    recording_features: Columns | None = None,
     audited: str | None = None,
-    recording_rate: Any = None,
-    recording_ratio: Any = None,
-    recorded: Any = None,
-    value: Any = None,
-    cost: Any = None,
-    conversion_cost: Any = None,
-    max_treated: Any = None,
+    recording_rate: Setting | None = None,
+    recording_ratio: Setting | None = None,
+    recorded: Label | None = None,
+    value: Setting | None = None,
+    cost: Setting | None = None,
+    conversion_cost: Setting | None = None,
+    max_treated: Setting | None = None,
     split_by: str | None = None,
     method: str | None = None,
-    **options: Any,
+    **options: Unpack[ColumnOptions],
 ) -> Analysis:
     """Find out whether a treatment helps, and whom: all that ``halfseen uplift`` does.
 
-    ``table`` is a data frame or a path. For the ``options``, see :mod:`halfseen.analysis`.
+    Parameters
+    ----------
+    split_by
+        A column by which to also fit on the earlier rows, and validate on the later.
+    method
+        "auto" by default, or "two-model", "class-transform", "co-training", "tree", "forest",
+        "boost", "s-learner", "x-learner", "r-learner" or "dr-learner".
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = pa.table({"age": trial.X[:, 0], "offer": trial.treatment, "bought": trial.y})
+    >>> roles = {"treatment": "offer", "outcome": "bought", "good": 1, "features": ["age"]}
+    >>> result = halfseen.analyze_uplift(table, **roles, method="two-model")
+    >>> round(result.summary()["effects"]["1"]["estimate"], 2)
+    0.07
     """
     given = dict(locals())
     from halfseen.analysis.uplift import run_uplift
@@ -134,28 +153,70 @@ def analyze_uplift(
     return run_uplift(run, _trial_of(given), columns, method)
 
 
+@documented(JOB)
 @_job
 def analyze_pu(
-    table: Any,
+    table: TableLike | FilePath,
     *,
     label: str,
-    positive: Any = None,
-    propensity_features: Any = None,
-    propensity: Any = None,
+    positive: Label | None = None,
+    propensity_features: Columns | None = None,
+    propensity: Setting | None = None,
     scar: bool = False,
     labelling: str = "constant",
-    prior: Any = None,
-    audited: Any = None,
+    prior: float | str | tuple[float, float] | None = None,
+    audited: FilePath | None = None,
     audit_probability: str | None = None,
-    reviewed: Any = None,
+    reviewed: FilePath | None = None,
     precision: float | None = None,
     case_control: bool = False,
     method: str | None = None,
-    **options: Any,
+    **options: Unpack[ColumnOptions],
 ) -> Analysis:
-    """Find the positives that were never labelled: all that ``halfseen pu`` does.
+    """-
 
     ``table`` is a data frame or a path. For the ``options``, see :mod:`halfseen.analysis`.
+
+    Parameters
+    ----------
+    propensity_features
+        The columns on which labelling depends (SAR).
+    propensity
+        A positive's known chance of a label, as a number or a column.
+    scar
+        Whether every positive has the same chance of a label. Give one of these three.
+    labelling : {"constant", "increasing"}
+        With "increasing", clearer positives have a higher chance of a label.
+    prior
+        The known share of positives, or its range.
+    audited
+        A column, or a filled-in sheet, with the true class of a random sample of the rows.
+    audit_probability
+        The column with each audited row's chance of being drawn, if those differ.
+    reviewed
+        A column or a sheet with the true class of rows that were checked in any order.
+    precision
+        Select a list in which this share should be positive.
+    case_control
+        Whether the positives are a separate sample.
+    method
+        "auto" by default, or "linear-sar", "sar-em", "stratified-scar", "boosted-sar",
+        "propensity-weighted", "elkan-noto", "non-negative" or "bagging".
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets
+    >>> data = datasets.make_pu(2000, 1, n_propensity_features=0)
+    >>> table = pa.table({"x": data.X[:, 0], "s": data.s})
+    >>> result = halfseen.analyze_pu(table, label="s", scar=True, features="x", method="linear-sar")
+    >>> print(f"{result.summary()['prior']['estimate']:.2f}, truly {data.y.mean():.2f}")
+    0.39, truly 0.38
     """
     labels = chosen(LabelChoice, locals())
     from halfseen.analysis.pu import run_pu
@@ -163,21 +224,48 @@ def analyze_pu(
     return run_pu(run_of(table, options, _COLUMNS), labels, chosen(ColumnChoice, options), method)
 
 
+@documented(JOB)
 @_job
 def audit(
-    results: Any,
+    results: Analysis | FilePath,
     *,
     margin: float | str | None = None,
     rows: int | None = None,
-    out: Any = None,
+    out: FilePath | None = None,
     seed: int = 0,
     overwrite: bool = False,
     command: str = "",
 ) -> AuditSheet:
-    """Draw the unlabelled rows to check next, as ``halfseen audit`` does.
+    """-
 
     ``results`` is what :func:`analyze_pu` returned, or the folder that it wrote. Give the wanted
     ``margin`` of error, as 50 for the count or "2%" for the share, or else the number of ``rows``.
+
+    Parameters
+    ----------
+    results
+        What :func:`analyze_pu` returned, or the folder that it wrote.
+    margin
+        The wanted margin of error, as 50 for the count of hidden positives or "2%" for the share.
+    rows
+        Or else the number of rows to draw.
+    out, seed, overwrite, command
+        See :class:`~halfseen.typing.RunOptions`.
+
+    Returns
+    -------
+    AuditSheet
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets
+    >>> data = datasets.make_pu(2000, 1, n_propensity_features=0)
+    >>> table = pa.table({"x": data.X[:, 0], "s": data.s})
+    >>> result = halfseen.analyze_pu(table, label="s", scar=True, features="x", method="linear-sar")
+    >>> halfseen.audit(result, rows=100).n_new
+    100
     """
     from halfseen.analysis.pu_audit import run_audit
 
@@ -185,51 +273,80 @@ def audit(
     return run_audit(run_of(results, options, []), margin, rows)
 
 
+@documented(JOB)
 @_job
 def evaluate(
-    table: Any,
+    table: TableLike | FilePath,
     *,
-    score: Any,
+    score: Setting,
     treatment: str | None = None,
-    control: Any = None,
+    control: Label | None = None,
     outcome: str | None = None,
-    good: Any = None,
+    good: Setting | None = None,
     label: str | None = None,
-    positive: Any = None,
-    compare: Any = None,
+    positive: Label | None = None,
+    compare: Setting | None = None,
     folds: str | None = None,
-    propensity: Any = None,
+    propensity: Setting | None = None,
     observational: bool = False,
     estimand: str = "ate",
-    adjust_for: Any = None,
-    strata: Any = None,
-    bands: Any = None,
-    afterwards: Any = None,
+    adjust_for: Columns | None = None,
+    strata: Columns | None = None,
+    bands: Setting | None = None,
+    afterwards: Columns | None = None,
     received: str | None = None,
     missing_outcome: str | None = None,
-    cap: Any = None,
-    subgroups: Any = None,
-    guardrail: Any = None,
-    rename: Any = None,
+    cap: float | str | None = None,
+    subgroups: Columns | None = None,
+    guardrail: Setting | None = None,
+    rename: Setting | None = None,
     time: str | None = None,
     event: str | None = None,
     horizon: float | None = None,
     measure: str | None = None,
-    competing: Any = None,
-    censored: Any = None,
+    competing: Setting | None = None,
+    censored: Setting | None = None,
     underreported: bool = False,
-    recording_features: Any = None,
+    recording_features: Columns | None = None,
     audited: str | None = None,
-    recording_rate: Any = None,
-    recording_ratio: Any = None,
-    recorded: Any = None,
-    value: Any = None,
-    cost: Any = None,
-    conversion_cost: Any = None,
-    max_treated: Any = None,
-    **options: Any,
+    recording_rate: Setting | None = None,
+    recording_ratio: Setting | None = None,
+    recorded: Label | None = None,
+    value: Setting | None = None,
+    cost: Setting | None = None,
+    conversion_cost: Setting | None = None,
+    max_treated: Setting | None = None,
+    **options: Unpack[ColumnOptions],
 ) -> Analysis:
-    """Judge anyone's scores, on a trial or on labels, as ``halfseen evaluate`` does."""
+    """Judge anyone's scores, on a trial or on labels, as ``halfseen evaluate`` does.
+
+    Parameters
+    ----------
+    score
+        The column of scores, or a dict of columns by arm.
+    compare
+        A second uplift score to test against.
+    folds
+        The column with each row's fold, if the scores were cross-fitted on these rows.
+    propensity
+        The known chance of treatment or, with ``label``, of a label.
+
+    Returns
+    -------
+    Analysis
+        It has no ``model`` and no ``scores``.
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = pa.table({"guess": trial.uplift, "arm": trial.treatment, "y": trial.y})
+    >>> result = halfseen.evaluate(table, score="guess", treatment="arm", outcome="y", good=1)
+    >>> result.summary()["qini"]["1"]["low"] > 0
+    True
+    """
     given = dict(locals())
     from halfseen.analysis.evaluation import evaluate_pu, evaluate_uplift
 
@@ -243,19 +360,46 @@ def evaluate(
     return evaluate_pu(run, chosen(LabelChoice, given), columns, own)
 
 
+@documented(JOB)
 @_job
 def score(
-    model: Any,
-    table: Any,
+    model: Estimator | FilePath,
+    table: TableLike | FilePath,
     *,
     interval: bool = False,
     outcomes: bool = False,
     label: str | None = None,
-    positive: Any = None,
+    positive: Label | None = None,
     allow_drift: bool = False,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> Rows:
-    """Score new rows with a model or a model file, as ``halfseen score`` does."""
+    """Score new rows with a model or a model file, as ``halfseen score`` does.
+
+    Parameters
+    ----------
+    interval
+        Whether to add a 95% interval for each uplift.
+    outcomes
+        Whether to add each arm's expected outcome.
+    label
+        The column that marks the known positives. It adds ``hidden`` and its rank.
+    **options
+        See :class:`~halfseen.typing.RunOptions`.
+
+    Returns
+    -------
+    Rows
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit({"age": trial.X[:, 0]}, trial.y, trial.treatment)
+    >>> halfseen.score(model, pa.table({"age": [-1.5, 1.5]}))["uplift"].round(2)
+    array([-0.04,  0.13])
+    """
     from halfseen.analysis.scoring import run_score
 
     run = run_of(table, options, ["id", "as_of"])
@@ -265,27 +409,57 @@ def score(
     )
 
 
+@documented(JOB)
 @_job
 def target(
-    model: Any,
-    table: Any,
+    model: Estimator | FilePath,
+    table: TableLike | FilePath,
     *,
     budget: float | None = None,
-    max_treated: Any = None,
-    cost: Any = None,
-    value: Any = None,
-    conversion_cost: Any = None,
-    holdout: Any = None,
-    explore: Any = None,
+    max_treated: Setting | None = None,
+    cost: Setting | None = None,
+    value: Setting | None = None,
+    conversion_cost: Setting | None = None,
+    holdout: float | str | None = None,
+    explore: float | str | None = None,
     treatment: str | None = None,
-    strata: Any = None,
+    strata: Columns | None = None,
     missing_outcome: str | None = None,
-    propensity: Any = None,
+    propensity: Setting | None = None,
     observational: bool = False,
     allow_drift: bool = False,
-    **options: Any,
+    **options: Unpack[ColumnOptions],
 ) -> Targets:
-    """Choose whom to treat under a budget, with the gain, as ``halfseen target`` does."""
+    """Choose whom to treat under a budget, with the gain, as ``halfseen target`` does.
+
+    Parameters
+    ----------
+    budget
+        The most to spend: money if there is a ``cost``, and else people.
+    holdout
+        Leave this random share of the chosen untreated, such as "10%".
+    explore
+        Give this random share of everyone a random arm, such as "5%".
+    treatment
+        The column with each row's arm, to measure the gain on a new trial.
+    **options
+        Those of :class:`~halfseen.typing.RunOptions` and, for a new trial, ``groups``, ``exclude``
+        and ``baseline``.
+
+    Returns
+    -------
+    Targets
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit({"age": trial.X[:, 0]}, trial.y, trial.treatment)
+    >>> halfseen.target(model, pa.table({"age": [0.5, -1.5, 1.5]}), budget=1, value=1)["treat"]
+    array([0, 0, 1])
+    """
     given = dict(locals())
     from halfseen.analysis.targeting import run_target
 

@@ -117,7 +117,7 @@ def _read_underreported(
             used,
             features or None,
             recording_rate=selection.kept(rate),
-            recording_ratio=ratio,
+            recording_ratio=ratio,  # type: ignore[arg-type]
             audited=selection.kept(audited),
         )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import html
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.outputs import atomic_path
 from halfseen._base.version import VERSION
 from halfseen._parallel.blocks import stored
@@ -22,6 +22,7 @@ from halfseen.analysis.saving import save_results
 from halfseen.display import Result, rows_html
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
+from halfseen.typing import FilePath, Findings, FittedModel
 
 if TYPE_CHECKING:
     from halfseen.policy import Targeting
@@ -30,10 +31,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Rows(Result):
-    """A line for each row used, in input order. ``rows["uplift"]`` is one column.
+    """``to_frame()`` makes a data frame.
 
     ``row`` counts from 1. ``to_frame()`` makes a data frame, and ``notes`` lists the warnings.
     There are no columns where rows on a cluster have gone straight to ``out``.
+
+    Attributes
+    ----------
+    table : mapping
+        The columns by name; ``row`` counts from 1. There are none where rows on a cluster have gone
+        straight to ``out``.
+    n_rows : int
+        The number of rows.
+    notes : list of str
+        The warnings.
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit({"age": trial.X[:, 0]}, trial.y, trial.treatment)
+    >>> list(halfseen.score(model, pa.table({"age": [-1.5, 1.5]})).columns())
+    ['row', 'uplift']
     """
 
     table: Mapping[str, Array]
@@ -56,16 +77,31 @@ class Rows(Result):
         return rows_html("", self.table)
 
 
+@documented()
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Targets(Rows):
     """Whom to treat: rows with ``treat``, ``arm`` and the uplift. ``str`` tells the gain.
 
     Attributes
     ----------
-    plan : halfseen.policy.Targeting
+    plan : Targeting
+        The decisions, with their cost and the gain at other budgets.
     gain : Estimate or None
         Over treating no one: measured on a new trial, or else forecast from the training trial's
         held-out rows. None where the model has no such rows, or the new ones have drifted.
+    paragraphs : list of str
+        What ``str`` tells.
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit({"age": trial.X[:, 0]}, trial.y, trial.treatment)
+    >>> chosen = halfseen.target(model, pa.table({"age": [0.5, -1.5, 1.5]}), value=20, cost=1)
+    >>> print(chosen.plan.n_treated, chosen.plan.cost)
+    2.0 2.0
     """
 
     plan: Targeting
@@ -76,12 +112,31 @@ class Targets(Rows):
         return "\n".join(self.paragraphs)
 
 
+@documented()
 @dataclass(frozen=True, repr=False, kw_only=True)
 class AuditSheet(Rows):
-    """The ``n_new`` rows to check, then those checked earlier. ``str`` tells what to do next.
+    """The rows to check, then those checked earlier. ``str`` tells what to do next.
 
-    ``margin`` is the margin of error that the count of hidden positives should then have. It is
-    None where no row needs checking.
+    Attributes
+    ----------
+    n_new : int
+        How many rows there are to check.
+    margin : float or None
+        The margin of error that the count of hidden positives should then have; None where no row
+        needs checking.
+    paragraphs : list of str
+        What ``str`` tells.
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets
+    >>> data = datasets.make_pu(2000, 1, n_propensity_features=0)
+    >>> table = pa.table({"x": data.X[:, 0], "s": data.s})
+    >>> result = halfseen.analyze_pu(table, label="s", scar=True, features="x", method="linear-sar")
+    >>> print(halfseen.audit(result, margin=50).margin <= 50)
+    True
     """
 
     n_new: int
@@ -98,15 +153,30 @@ class Analysis:
 
     Attributes
     ----------
-    model : the estimator, fitted on all rows; None from :func:`halfseen.evaluate`
+    model
+        The estimator, fitted on all rows; None from :func:`halfseen.evaluate`.
     scores : Rows
         Out of sample, as in scores.csv. None from ``evaluate``.
-    findings : what the report is drawn from, such as ``evidence``, ``decision`` and ``balance``
+    findings
+        What the report is drawn from, such as ``evidence``, ``decision`` and ``balance``.
     notes : list of str
+        The warnings.
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> import pyarrow as pa
+    >>> from halfseen import datasets
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> table = pa.table({"guess": trial.uplift, "arm": trial.treatment, "y": trial.y})
+    >>> result = halfseen.evaluate(table, score="guess", treatment="arm", outcome="y", good=1)
+    >>> result.summary()["rows"], "Qini" in result.to_html()
+    (2000, True)
+    >>> result.save("results")
     """
 
-    findings: Any
-    model: Any
+    findings: Findings
+    model: FittedModel
     scores: Rows | None
     notes: list[str]
     _report: Report
@@ -114,20 +184,44 @@ class Analysis:
     _run: Run
 
     def summary(self) -> State:
-        """What summary.json holds."""
+        """The findings as plain values.
+
+        Returns
+        -------
+        dict
+            What summary.json holds.
+        """
         facts = {"notes": self.notes, "command": self._run.command, "version": VERSION}
         return copy.deepcopy(self._figures | facts | {"seed": self._run.seed})
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The report, as one self-contained page; it is also written to any ``path``."""
+    def to_html(self, path: FilePath | None = None) -> str:
+        """The report, as one self-contained page.
+
+        Parameters
+        ----------
+        path
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+        """
         page = replace(self._report, notes=self.notes).html(self.summary())
         if path is not None:
             with atomic_path(path) as temporary:
                 temporary.write_text(page, encoding="utf-8")
         return page
 
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write the command's files. Earlier ones are replaced only with ``overwrite``."""
+    def save(self, folder: FilePath, overwrite: bool = False) -> None:
+        """Write the files that the command would.
+
+        Parameters
+        ----------
+        folder
+            Where to put them.
+        overwrite
+            Whether earlier results may be replaced.
+        """
         if self.scores is not None and not self.scores.table:
             raise InputError(f"The scores went to {self._run.out}.", "Copy that folder.")
         with in_python_terms():

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from scipy import special
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.ranks import ranks_within
 from halfseen._base.results import ResultTable
 from halfseen._causal.nuisances import Nuisances
@@ -26,6 +28,7 @@ from halfseen.effects.estimands import Effect, OutOfRange
 from halfseen.effects.subgroups import cell_counts
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
+from halfseen.typing import Label, OneOrByArm, VectorLike
 
 _MOST_STRATA = 20
 # A model of noise alone shows a gradient of risk up to about this z-score.
@@ -36,7 +39,7 @@ Cell = tuple[Trial, Array | None]
 
 @dataclass(frozen=True)
 class RiskStrata(Result):
-    """One arm's effect by stratum of the outcome that is expected without treatment.
+    """One arm's effect by stratum of baseline risk, from :func:`risk_strata`.
 
     Attributes
     ----------
@@ -48,6 +51,14 @@ class RiskStrata(Result):
         The tests that the effect is the same in all strata, on each scale that applies.
     discriminates : bool
         Whether the controls' outcome clearly rises from stratum to stratum.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> found = effects.risk_strata(trial.y, trial.treatment, risk=trial.X[:, 0], n_strata=2)
+    >>> found.table["stratum"], found.varies
+    ([1, 2], False)
     """
 
     table: ResultTable
@@ -95,35 +106,44 @@ class Risk:
         return ranks_within(self.values, folds)
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def risk_strata(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
-    risk: Any = None,
+    risk: VectorLike | None = None,
     n_strata: int = 4,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
+) -> OneOrByArm:
     """The average effect within equal strata of baseline risk, as a difference and as a ratio.
 
     Parameters
     ----------
-    risk : (n,) a risk score made without these outcomes
-        By default it is the outcome under control, cross-fitted on ``X``.
-    n_strata : how many strata; tied risks can leave fewer
-
-    The other parameters are those of :func:`average_effect`.
+    risk : (n,) array
+        A risk score made without these outcomes. By default it is the outcome under control,
+        cross-fitted on ``X``.
+    n_strata
+        How many strata; tied risks can leave fewer.
 
     Returns
     -------
-    RiskStrata, or a dict of them by arm where there are several and none is chosen
+    RiskStrata, or a dict of them by arm
 
     References
     ----------
     Kent and others (2020), the PATH statement. Abadie, Chingos and West (2018), on the bias of
     strata from a model that saw the row's own outcome.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> found = effects.risk_strata(trial.y, trial.treatment, X=trial.X, n_strata=2)
+    >>> [round(float(mean), 2) for mean in found.table["control_mean"]]
+    [0.14, 0.47]
     """
     if not isinstance(n_strata, int | np.integer) or not 2 <= n_strata <= _MOST_STRATA:
         raise InputError(f"n_strata is {n_strata!r}.", f"Give a number from 2 to {_MOST_STRATA}.")

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.estimator import Estimator
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.labelled import Labelled, read_labelling
 from halfseen._causal.scenarios import allowing_for, at_ends
@@ -25,6 +28,7 @@ from halfseen.errors import InputError
 from halfseen.explain.subject import one_or_all, subjects
 from halfseen.inference import Estimate, effective_size
 from halfseen.pu.base import PUEstimator
+from halfseen.typing import Label, OneOrByArm, TableLike, VectorLike
 
 _MOST_KNOTS = 7
 _MOST_LEVELS = 12
@@ -32,12 +36,31 @@ _MOST_TIERS = 3
 _FEWEST_ROWS = 20
 
 
+@documented()
 @dataclass(frozen=True)
 class FeatureCurve(ResultTable):
     """A row for each ``value``: the ``observed`` estimate, and the model's mean ``predicted``.
 
     For a number, the first ``n_joined`` values are knots, and both curves are straight between
     them. The rest are levels, "missing", or outliers: a common one by its value, others together.
+
+    Attributes
+    ----------
+    feature : str
+        The feature's name.
+    quantity : str
+        What is estimated along it.
+    n_joined : int
+        How many of the first values are knots.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> curve = explain.effect_by_feature(model, trial.X, trial.y, trial.treatment, feature=0)
+    >>> curve.feature, curve.quantity
+    ('x0', 'Effect')
     """
 
     feature: str
@@ -60,28 +83,46 @@ class Evidence:
     scenarios: Callable[[], Iterable[list[Array]]] = tuple
 
 
+@documented(TRIAL)
 def effect_by_feature(
-    model: Any,
-    X: Any,
-    y: Any,
-    treatment: Any = None,
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike,
+    treatment: VectorLike | None = None,
     *,
-    feature: Any,
-    of: Any = None,
+    feature: str | int,
+    of: Label | None = None,
     level: float = 0.95,
-    **options: Any,
-) -> Any:
-    """The mean uplift, class probability or propensity of the rows at each value of a feature.
+    **options: object,
+) -> OneOrByArm:
+    """The mean CATE, class probability or propensity of the rows at each value of a feature.
 
-    The observed uplift and its band come from the trial alone, so they check the model. For PU,
-    the observed class takes the model's propensity as right, and the other way round.
+    The observed uplift and its band come from the trial alone, so they check the model. For PU, the
+    observed class takes the model's propensity as right, and the other way round.
 
     Parameters
     ----------
-    y, treatment : the outcomes and arms; for a PU model just the labels
-    feature : a name or position
-    of : as in :func:`contributions`
-    options : ``sample_weight``, ``groups`` and, for uplift, ``propensity``
+    model, of
+        As in :func:`contributions`.
+    y, treatment
+        The outcomes and arms; for a PU model, just the labels.
+    feature
+        A column's name or position.
+    **options
+        ``sample_weight``, ``groups`` and, for uplift, ``propensity``.
+
+    Returns
+    -------
+    FeatureCurve, or a dict of them by arm
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> curve = explain.effect_by_feature(model, trial.X, trial.y, trial.treatment, feature=0)
+    >>> print(curve[0]["predicted"] < 0 < curve[-1]["predicted"])
+    True
     """
     chosen = subjects(model, of)
     (position,) = positions_of([feature], model._encoder.schema.names, "feature")

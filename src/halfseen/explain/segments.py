@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
+from halfseen._base.estimator import Estimator
 from halfseen._base.folds import shared_draws, spread_rows
+from halfseen._base.parameters import COMMON
 from halfseen._base.results import ResultTable
 from halfseen._data.design import Design
 from halfseen._data.encoder import Encoder
@@ -17,6 +20,7 @@ from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.conditions import conditions_of, joined, with_round_cuts
 from halfseen.explain.subject import one_or_all, subjects
 from halfseen.policy.tree_search import Node, Search
+from halfseen.typing import Label, OneOrByArm, TableLike
 
 _LEAST_SHARE = 0.05
 # A split must account for this share of the variance of the predictions.
@@ -28,12 +32,35 @@ _DRIVERS_SHARE = 0.8
 _ROWS_SEARCHED = 20_000
 
 
-def segments(model: Any, X: Any, *, of: Any = None, max_depth: int = 2) -> Any:
-    """Each segment's ``rule``, ``rows``, ``share`` of them and mean ``predicted``, highest first.
+@documented(COMMON)
+def segments(
+    model: Estimator, X: TableLike, *, of: Label | None = None, max_depth: int = 2
+) -> OneOrByArm:
+    """Sum up a model's predictions in a few segments, by a surrogate tree.
 
     Pairs of splits are searched together, so a feature that only goes with two others does not
-    displace them. The segments describe the model. For segments whose effects are measured,
-    with intervals, use :class:`~halfseen.uplift.UpliftTree`. ``of`` is as in :func:`contributions`.
+    displace them. The segments describe the model. For segments whose effects are measured, with
+    intervals, use :class:`~halfseen.uplift.UpliftTree`.
+
+    Parameters
+    ----------
+    model, of
+        As in :func:`contributions`.
+    max_depth
+        The most conditions in a rule.
+
+    Returns
+    -------
+    ResultTable, or a dict of them by arm
+        Each segment's ``rule``, ``rows``, ``share`` of them and mean ``predicted``, highest first.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> X = {"new": trial.X[:, 0] > 0}
+    >>> explain.segments(uplift.TwoModel().fit(X, trial.y, trial.treatment), X)["rule"]
+    ['new is 1', 'new is 0']
     """
     chosen = subjects(model, of)
     with model._reading(X) as design:

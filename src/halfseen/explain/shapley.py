@@ -9,13 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.estimator import Estimator
 from halfseen._base.folds import spread_rows
+from halfseen._base.parameters import COMMON
 from halfseen._base.results import ResultTable
 from halfseen._data.design import Design
 from halfseen._data.tables.schema import Features, Schema
 from halfseen.display import ByArm, Result, rows_html
 from halfseen.errors import InputError, listed
 from halfseen.explain.subject import Predict, one_or_all, subjects
+from halfseen.typing import Frame, Label, OneOrByArm, TableLike
 
 OTHERS, _POOL = "(other features)", -1
 _MOST_PLAYERS = 15
@@ -35,7 +39,9 @@ _MOST_COLUMNS, _POOL_REFERENCES = 500, 4
 
 @dataclass(frozen=True)
 class Contributions(Result):
-    """``base + values.sum(axis=1)`` is each row's prediction.
+    """Shapley values, from :func:`contributions`.
+
+    ``base + values.sum(axis=1)`` is each row's prediction.
 
     Attributes
     ----------
@@ -43,22 +49,39 @@ class Contributions(Result):
         The model's columns, in their order. One that it does not use has values of zero. Of over
         500, just the strongest fifteen are given, and the others share a last column.
     values : (n, features) array
+        What each feature adds to each row's prediction.
     base : float
         The mean prediction of the background rows.
     data : (n, features) array
         The rows' own values of the features: numbers, or the names of levels.
     unread : tuple of str
         The features that the model never reads, such as those in ``adjust_for``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from halfseen import datasets, explain, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> found = explain.contributions(model, trial.X[:100])
+    >>> np.allclose(found.base + found.values.sum(axis=1), model.predict(trial.X[:100]))
+    True
     """
 
     features: list[str]
     values: Array
     base: float
-    data: Any = field(default=None, repr=False)
+    data: Array | None = field(default=None, repr=False)
     unread: tuple[str, ...] = field(default=(), repr=False)
 
-    def to_shap(self) -> Any:
-        """A ``shap.Explanation`` of the features that the model reads. It needs that package."""
+    def to_shap(self) -> Frame:
+        """Hand the values to the plots of the package shap, which must be installed.
+
+        Returns
+        -------
+        shap.Explanation
+            Of the features that the model reads.
+        """
         try:
             import shap
         except ImportError:
@@ -86,15 +109,36 @@ class ContributionsByArm(ByArm):
         )
 
 
-def contributions(model: Any, X: Any, *, of: Any = None, background: Any = None) -> Any:
-    """How much each feature adds to each row's prediction, against typical rows.
+@documented(COMMON)
+def contributions(
+    model: Estimator, X: TableLike, *, of: Label | None = None, background: TableLike | None = None
+) -> OneOrByArm:
+    """Shapley values: how much each feature adds to each row's prediction, against typical rows.
 
     Parameters
     ----------
-    of : a treated arm or, for a PU model, "class" (the default) or "propensity"
-        With several treated arms and none named, the result is a dict by arm.
-    background : table, optional
+    model
+        A fitted uplift or PU model.
+    of
+        A treated arm or, for a PU model, "class" (the default) or "propensity".
+    background
         The typical rows; ``X`` by default.
+
+    Returns
+    -------
+    Contributions, or a dict of them by arm
+
+    References
+    ----------
+    Lundberg and Lee (2017). A unified approach to interpreting model predictions.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> explain.contributions(model, [[1, -1, 0]], background=trial.X).values.round(2)
+    array([[ 0.08, -0.04,  0.  ]])
     """
     chosen = subjects(model, of)
     with (
@@ -111,10 +155,29 @@ def contributions(model: Any, X: Any, *, of: Any = None, background: Any = None)
         return ContributionsByArm(found) if len(found) > 1 else one_or_all(found)
 
 
-def importance(model: Any, X: Any, *, of: Any = None) -> Any:
-    """Each ``feature``'s mean absolute contribution, as ``importance``, and its ``share`` of all.
+@documented(COMMON)
+def importance(model: Estimator, X: TableLike, *, of: Label | None = None) -> OneOrByArm:
+    """Feature importance: each feature's mean absolute Shapley value.
 
-    It describes the model, not the evidence for it. ``of`` is as in :func:`contributions`.
+    It describes the model, not the evidence for it.
+
+    Parameters
+    ----------
+    model, of
+        As in :func:`contributions`.
+
+    Returns
+    -------
+    ResultTable, or a dict of them by arm
+        Each ``feature``, its ``importance``, and its ``share`` of all.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> sorted(explain.importance(model, trial.X)["feature"][:2])  # the two that modify the effect
+    ['x0', 'x1']
     """
     chosen = subjects(model, of)
     with model._reading(X) as design:

@@ -1,4 +1,4 @@
-"""Base learners behind one interface: our three engines, or any scikit-learn estimator."""
+"""Base learners behind one interface: halfseen's own, or any scikit-learn estimator."""
 
 from __future__ import annotations
 
@@ -11,22 +11,14 @@ from halfseen._engines.prototypes.model import PrototypeModel
 from halfseen._engines.terms.model import TermSum
 from halfseen._engines.terms.pool import TermPrior
 from halfseen._engines.trees.ensemble import Ensemble
-from halfseen.learners.base import Learner, Model
+from halfseen.learners.base import Learner
+from halfseen.learners.base import Model as Model
 from halfseen.learners.boosted import BoostedLearner, BoostedModel, Boosting
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.linear import LinearLearner, LinearModel
 from halfseen.learners.terms import OUTCOME_PRIOR, TermsLearner, TermsModel
 
-__all__ = [
-    "Boosting",
-    "Learner",
-    "LinearLearner",
-    "LinearModel",
-    "Model",
-    "flexible_learner",
-    "make_learner",
-    "models_from_state",
-]
+__all__ = ["Boosting"]
 
 
 def make_learner(

@@ -10,7 +10,9 @@ from sklearn.base import BaseEstimator
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_flag
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import TREES
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Objective
 from halfseen._engines.trees.boosting import Schedule, boost, refit_leaves
@@ -23,27 +25,24 @@ from halfseen.learners.linear import LinearLearner, LinearModel, rows_in_use
 _REFITS_WITH_NEW_TREES = 15
 
 
+@documented(TREES)
 class Boosting(BaseEstimator):
-    """Boosted trees, to be given as the ``estimator`` of a halfseen model.
+    """Gradient-boosted trees, to be given as the ``estimator`` of a halfseen model.
 
     It takes text, missing values, soft labels and signed weights, and goes into model files.
 
     Parameters
     ----------
-    n_estimators : int
-        The most trees.
-    learning_rate : float
-    max_depth : int, up to 15
-    min_samples_leaf : int
-    max_features : count, share or "sqrt"; the features tried at each split
-    max_bins : int, up to 256; one of them is for missing values
-    subsample : float, the share of rows, or groups, that each tree sees
-    min_gain : float
-        The least gain of a split, as a squared z-score.
-    early_stopping : bool
-        Whether held-out rows choose the number of trees, zero included.
     linear_start : bool
         Whether the trees start from the linear engine's fit rather than from a constant.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, learners, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel(learners.Boosting(100, max_depth=2))
+    >>> model.fit(trial.X, trial.y, trial.treatment).predict([[1, 1, 0], [-1, -1, 0]]) > 0
+    array([ True, False])
     """
 
     def __init__(
@@ -53,7 +52,7 @@ class Boosting(BaseEstimator):
         learning_rate: float = 0.1,
         max_depth: int = 4,
         min_samples_leaf: int = 20,
-        max_features: Any = 1.0,
+        max_features: float | str = 1.0,
         max_bins: int = 64,
         subsample: float = 1.0,
         min_gain: float = 0.0,

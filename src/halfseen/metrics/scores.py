@@ -17,6 +17,7 @@ from halfseen._data.tables.vectors import read_groups, read_numbers, require_sam
 from halfseen._parallel.blocks import Blocked, WholeRows
 from halfseen.errors import InputError, listed
 from halfseen.metrics.ties import without_rounding
+from halfseen.typing import Numbers, VectorLike
 
 
 @dataclass(frozen=True)
@@ -24,25 +25,38 @@ class CrossFitted(WholeRows):
     """Scores made by cross-fitting on the very rows that they are judged on.
 
     Such scores cannot simply be pooled. Folds differ in level, so rows are ranked within their
-    fold. Each fold also helps to score the others, which can double the variance, so intervals
-    are widened. Pass this object as the score to any uplift metric or policy. In an
-    array or a data frame it is its ``mean``.
+    fold. Each fold also helps to score the others, which can double the variance, so intervals are
+    widened. Pass this object as the score to any uplift metric or policy. In an array or a data
+    frame it is its ``mean``.
 
     Parameters
     ----------
-    score : (n,) or (n, treated arms) out-of-fold scores
-    folds : (n,) each row's fold
-    repeats : further (score, folds) pairs, from other splits of the same rows
-    instability : a number from 0 to 1, or one for each treated arm
-        The share of the scores' variance that is due to the training sample. The variance of
-        an estimate is multiplied by 1 plus this; tests against zero always take it to be 1.
-    is_confounded : whether the rows' chances of each arm differ, so that a metric needs them too
+    score
+        The out-of-fold scores, (n,) or (n, treated arms).
+    folds : (n,) array
+        Each row's fold.
+    repeats
+        Further (score, folds) pairs, from other splits of the same rows.
+    instability
+        The share of the scores' variance that is due to the training sample, or one for each
+        treated arm. The variance of an estimate is multiplied by 1 plus this; tests against zero
+        always take it to be 1.
+    is_confounded
+        Whether the rows' chances of each arm differ, so that a metric needs them too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from halfseen import metrics
+    >>> scores = metrics.CrossFitted(np.array([0.1, 0.4, 0.2, 0.3]), folds=np.array([0, 1, 0, 1]))
+    >>> scores.mean
+    array([0.1, 0.4, 0.2, 0.3])
     """
 
-    score: Any
-    folds: Any
-    repeats: tuple[tuple[Any, Any], ...] = ()
-    instability: Any = 1.0
+    score: VectorLike
+    folds: VectorLike
+    repeats: tuple[tuple[VectorLike, VectorLike], ...] = ()
+    instability: Numbers = 1.0
     is_confounded: bool = False
 
     @property
@@ -57,7 +71,7 @@ class CrossFitted(WholeRows):
         return iter(self.mean)
 
     def __len__(self) -> int:
-        return len(self.folds)
+        return len(self.splits[0][1])
 
     def __getitem__(self, rows: Any) -> Any:
         return (
@@ -67,6 +81,7 @@ class CrossFitted(WholeRows):
         )
 
     def take(self, rows: Any) -> CrossFitted:
+        """:meta private:"""
         first, *repeats = [(score[rows], folds[rows]) for score, folds in self.splits]
         return replace(self, score=first[0], folds=first[1], repeats=tuple(repeats))
 
@@ -113,7 +128,7 @@ def read_scores(score: Any, n_rows: int, treated: list[Any], trial: Trial | None
             )
         sizes.append(read(values))
         ranks.append([ranks_within(column, folds) for column in sizes[-1]])
-    instability = np.broadcast_to(np.clip(score.instability, 0, 1), len(treated)).tolist()
+    instability = np.broadcast_to(np.asarray(score.instability).clip(0, 1), len(treated)).tolist()
     means = ([sum(arm) / len(arm) for arm in zip(*each, strict=True)] for each in (sizes, ranks))
     return list(map(Scores, *means, instability))
 

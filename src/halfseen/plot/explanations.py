@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON
 from halfseen.errors import InputError, listed
 from halfseen.plot.numerals import with_interval
 from halfseen.plot.style import (
@@ -25,10 +27,13 @@ from halfseen.plot.style import (
     with_legend,
     wrapped,
 )
+from halfseen.typing import Label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from halfseen._base.results import ResultTable
+    from halfseen.explain.curves import FeatureCurve
     from halfseen.uplift import UpliftTree
 
 _MOST_BARS = 10
@@ -37,12 +42,35 @@ _LAST_MOMENT = datetime.max.replace(microsecond=0)  # as days, a later one round
 _PRIOR_RANGE: dict[str, Any] = {"color": "#DDDDDD", "zorder": 0, "label": "Over the prior's range"}
 
 
+@documented(COMMON)
 def uplift_tree(
-    model: UpliftTree, ax: Axes | None = None, arm: Any = None, *, say: Callable[[str], str] = str
+    model: UpliftTree,
+    ax: Axes | None = None,
+    arm: Label | None = None,
+    *,
+    say: Callable[[str], str] = str,
 ) -> Axes:
-    """A fitted ``UpliftTree``: its branches on the left, and each node's effect beside them.
+    """Draw an uplift tree: its branches on the left, and each node's effect beside them.
 
-    ``say`` rewords each condition.
+    Parameters
+    ----------
+    model
+        The fitted tree.
+    arm
+        The treated arm whose tree to draw, where there are several.
+    say
+        Rewords each condition.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> plot.uplift_tree(uplift.UpliftTree().fit(trial.X, trial.y, trial.treatment)).get_xlabel()
+    'Effect, with its interval'
     """
     arms = model.arms_.tolist()
     if (arm is None and len(arms) > 1) or arm not in (None, *arms):
@@ -69,8 +97,27 @@ def uplift_tree(
     return ax
 
 
-def importance(table: Any, ax: Axes | None = None) -> Axes:
-    """The strongest features, from ``explain.importance``."""
+@documented(COMMON)
+def importance(table: ResultTable | Mapping[Any, ResultTable], ax: Axes | None = None) -> Axes:
+    """Plot the most important features.
+
+    Parameters
+    ----------
+    table
+        From :func:`halfseen.explain.importance`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, plot, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> plot.importance(explain.importance(model, trial.X)).get_xlabel()
+    'Mean absolute contribution'
+    """
     ax, series = labelled_axes(ax, "Mean absolute contribution", ""), list(by_arm(table))
     rows = sorted(
         (row for _, each, _ in series for row in each), key=lambda row: -row["importance"]
@@ -86,13 +133,37 @@ def importance(table: Any, ax: Axes | None = None) -> Axes:
     return with_legend(name_lines(ax, names, least=0.4 * len(series)))
 
 
+@documented(COMMON)
 def effect_by_feature(
-    curve: Any, ax: Axes | None = None, *, scale: float = 1.0, say: Callable[[str], str] = str
+    curve: FeatureCurve | Mapping[Any, FeatureCurve],
+    ax: Axes | None = None,
+    *,
+    scale: float = 1.0,
+    say: Callable[[str], str] = str,
 ) -> Axes:
-    """Observed and predicted along one feature, from ``explain.effect_by_feature``.
+    """Plot the observed and the predicted effect along one feature.
 
-    The figures are shown times ``scale``, such as 100 for percentage points, and ``say`` rewords
-    the feature's name and its levels, such as "site is north".
+    Parameters
+    ----------
+    curve
+        From :func:`halfseen.explain.effect_by_feature`.
+    scale
+        What the figures are multiplied by, such as 100 for percentage points.
+    say
+        Rewords the feature's name and its levels, such as "site is north".
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, explain, plot, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> curve = explain.effect_by_feature(model, trial.X, trial.y, trial.treatment, feature=0)
+    >>> plot.effect_by_feature(curve, say=str.upper).get_xlabel()
+    'X0'
     """
     series = list(by_arm(curve))
     first = series[0][1]

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.ticker import FixedLocator, NullLocator
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON
 from halfseen.plot.numerals import amount, chance, count, signed, with_interval
 from halfseen.plot.style import (
     COLOURS,
@@ -32,12 +34,33 @@ _LETTERS = 24
 _CLOSING = 0.3
 
 
+@documented(COMMON)
 def subgroup_effects(table: ResultTable, ax: Axes | None = None, *, scale: float = 1.0) -> Axes:
-    """A forest plot, from ``effects.subgroup_effects``.
+    """A forest plot of the effect in each subgroup.
 
     Each subgroup has its counts, treated first, and its estimate. Each column has its test of
-    interaction, and each arm a dashed line at its overall effect. Differences are shown times
-    ``scale``, such as 100 for percentage points; ratios get a logarithmic axis.
+    interaction, and each arm a dashed line at its overall effect.
+
+    Parameters
+    ----------
+    table
+        From :func:`halfseen.effects.subgroup_effects`.
+    scale
+        What differences are multiplied by, such as 100 for percentage points. Ratios get a
+        logarithmic axis.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects, plot
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> high = {"high": trial.X[:, 0] > 0}
+    >>> table = effects.subgroup_effects(trial.y, trial.treatment, high, scale="ratio")
+    >>> plot.subgroup_effects(table).get_xscale()
+    'log'
     """
     kind = getattr(table[0]["effect"], "scale", "difference")
     is_ratio, arms = kind != "difference", list(dict.fromkeys(table["arm"]))

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON
 from halfseen.plot.style import (
     COLOURS,
     GUIDE,
@@ -32,16 +34,53 @@ _RIVALS = {
 }
 
 
+@documented(COMMON)
 def roc_curve(curve: PUCurve, ax: Axes | None = None) -> Axes:
-    """Recall against the false positive rate, from ``metrics.pu_curve``."""
+    """Plot the ROC curve: recall against the false positive rate.
+
+    Parameters
+    ----------
+    curve
+        From :func:`halfseen.metrics.pu_curve`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, plot
+    >>> data = datasets.make_pu(2000, 4)
+    >>> plot.roc_curve(metrics.pu_curve(data.s, data.probability, data.propensity)).get_xlabel()
+    'False positive rate'
+    """
     ax = labelled_axes(ax, "False positive rate", "Recall")
     ax.plot(np.append(0, curve.false_positive_rate), np.append(0, curve.recall), color=COLOURS[0])
     ax.plot([0, 1], [0, 1], **GUIDE, label="At random")
     return with_legend(ax)
 
 
+@documented(COMMON)
 def precision_recall_curve(curve: PUCurve, ax: Axes | None = None) -> Axes:
-    """Precision against recall, from ``metrics.pu_curve``."""
+    """Plot precision against recall.
+
+    Parameters
+    ----------
+    curve
+        From :func:`halfseen.metrics.pu_curve`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, plot
+    >>> data = datasets.make_pu(2000, 4)
+    >>> curve = metrics.pu_curve(data.s, data.probability, data.propensity)
+    >>> plot.precision_recall_curve(curve).get_ylabel()
+    'Precision'
+    """
     ax = labelled_axes(ax, "Recall", "Precision")
     found = curve.recall > 0
     ax.plot(curve.recall[found], curve.precision[found], color=COLOURS[0])
@@ -50,6 +89,7 @@ def precision_recall_curve(curve: PUCurve, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
+@documented(COMMON)
 def hidden_positives(
     result: HiddenPositives,
     ax: Axes | None = None,
@@ -57,9 +97,28 @@ def hidden_positives(
     naive: HiddenPositives | None = None,
     scale: float = 1.0,
 ) -> Axes:
-    """Positives found by checking the top of the list, from ``pu.hidden_positives``.
+    """Plot how many positives are found by checking the top of a list.
 
-    ``naive`` is another ranking to draw beside it, and ``scale`` the rows that each stands for.
+    Parameters
+    ----------
+    result
+        From :func:`halfseen.pu.hidden_positives`.
+    naive
+        Another ranking to draw beside it.
+    scale
+        How many rows each one stands for.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> found = pu.hidden_positives(data.s, data.probability, data.propensity)
+    >>> plot.hidden_positives(found).get_ylabel()
+    'Hidden positives found'
     """
     ax = labelled_axes(ax, _LENGTH, "Hidden positives found")
     count = len(result.rows)
@@ -76,6 +135,7 @@ def hidden_positives(
     return with_legend(ax)
 
 
+@documented(COMMON)
 def list_precision(
     result: HiddenPositives,
     ax: Axes | None = None,
@@ -84,9 +144,26 @@ def list_precision(
     naive: HiddenPositives | None = None,
     scale: float = 1.0,
 ) -> Axes:
-    """The share of positives by length of list, and where ``select(precision)`` cuts it.
+    """Plot the share of positives by length of list.
 
-    The other arguments are those of :func:`hidden_positives`.
+    Parameters
+    ----------
+    result, naive, scale
+        As in :func:`hidden_positives`.
+    precision
+        Marks where ``result.select(precision)`` cuts the list.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> found = pu.hidden_positives(data.s, data.probability, data.propensity)
+    >>> plot.list_precision(found, precision=0.8).get_ylabel()
+    'Precision'
     """
     ax = labelled_axes(ax, _LENGTH, "Precision")
     count, cautious = len(result.rows), result.cautious_precision()
@@ -147,8 +224,27 @@ def _shares_by_length(ax: Axes) -> Axes:
     return with_legend(ax)
 
 
+@documented(COMMON)
 def prior_sensitivity(table: ResultTable, ax: Axes | None = None) -> Axes:
-    """The share of positives under each assumption, from ``pu.prior_sensitivity``."""
+    """Plot the class prior under each assumption.
+
+    Parameters
+    ----------
+    table
+        From :func:`halfseen.pu.prior_sensitivity`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.LinearSAR([2, 3]).fit(data.X, data.s)
+    >>> plot.prior_sensitivity(pu.prior_sensitivity(model)).get_xlabel()
+    'Share of positives'
+    """
     ax = labelled_axes(ax, "Share of positives", "")
     points(ax, np.arange(len(table)), table["prior"], COLOURS[0], None, sideways=True)
     ax.xaxis.set_major_formatter(PercentFormatter(1))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON
 from halfseen.plot.style import (
     COLOURS,
     GUIDE,
@@ -20,14 +23,35 @@ from halfseen.plot.style import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from halfseen._base.results import ResultTable
+    from halfseen.metrics.bins import Calibration
+    from halfseen.metrics.curves import UpliftCurve
     from halfseen.policy import ProfitCurve
 
 # More bands than this hide each other and the curves.
 _MOST_BANDS = 4
 
 
-def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
-    """The gain by share treated, against random targeting, from ``metrics.uplift_curve``."""
+@documented(COMMON)
+def uplift_curve(curve: UpliftCurve | Mapping[Any, UpliftCurve], ax: Axes | None = None) -> Axes:
+    """Plot the gain by share treated, against random targeting.
+
+    Parameters
+    ----------
+    curve
+        From :func:`halfseen.metrics.uplift_curve`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, plot
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> plot.uplift_curve(metrics.uplift_curve(trial.y, trial.uplift, trial.treatment)).get_ylabel()
+    'Gain per person'
+    """
     ax = labelled_axes(ax, "Share treated, best-ranked first", "Gain per person")
     series = list(by_arm(curve))
     has_bands = len(series) <= _MOST_BANDS
@@ -47,8 +71,26 @@ def uplift_curve(curve: Any, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
-def uplift_table(table: Any, ax: Axes | None = None) -> Axes:
-    """The observed effect in each bin, from ``metrics.uplift_table``."""
+@documented(COMMON)
+def uplift_table(table: ResultTable | Mapping[Any, ResultTable], ax: Axes | None = None) -> Axes:
+    """Plot the observed effect in each bin of a ranking.
+
+    Parameters
+    ----------
+    table
+        From :func:`halfseen.metrics.uplift_table`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, plot
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> plot.uplift_table(metrics.uplift_table(trial.y, trial.uplift, trial.treatment)).get_ylabel()
+    'Observed effect'
+    """
     ax, series = labelled_axes(ax, "Bin, best-ranked first", "Observed effect"), list(by_arm(table))
     for place, (name, each, colour) in enumerate(series):
         shift = 0.5 * (place - (len(series) - 1) / 2) / len(series)
@@ -59,8 +101,30 @@ def uplift_table(table: Any, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
-def calibration(result: Any, ax: Axes | None = None) -> Axes:
-    """Observed against predicted, from ``metrics.uplift_calibration`` or ``pu_calibration``."""
+@documented(COMMON)
+def calibration(
+    result: Calibration | ResultTable | Mapping[Any, Calibration | ResultTable],
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot observed against predicted effects or probabilities.
+
+    Parameters
+    ----------
+    result
+        From :func:`halfseen.metrics.uplift_calibration` or :func:`halfseen.metrics.pu_calibration`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, plot
+    >>> data = datasets.make_pu(2000, 4)
+    >>> table = metrics.pu_calibration(data.s, data.probability, data.propensity)
+    >>> plot.calibration(table).get_ylabel()
+    'Observed'
+    """
     ax = labelled_axes(ax, "Predicted", "Observed")
     observed = []
     for place, (name, each, colour) in enumerate(by_arm(result)):
@@ -73,13 +137,30 @@ def calibration(result: Any, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
+@documented(COMMON)
 def profit_curve(
     curve: ProfitCurve, ax: Axes | None = None, *, advised: float | None = None
 ) -> Axes:
-    """The net gain by budget, from the ``curve`` of ``policy.target``.
+    """Plot the net gain by budget.
 
-    A line marks the ``advised`` budget, if that is above 0. By default it marks the best one,
-    unless a trial shows no clear gain there.
+    Parameters
+    ----------
+    curve
+        The ``curve`` of :func:`halfseen.policy.target`.
+    advised
+        A budget to mark with a line, if it is above 0. By default the best one is marked, unless a
+        trial shows no clear gain there.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, policy
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> plot.profit_curve(policy.target(trial.uplift, value=20, cost=1).curve).get_ylabel()
+    'Total net gain'
     """
     ax = labelled_axes(ax, "Money spent" if curve.is_money else "Number treated", "Total net gain")
     ax.plot(curve.budget, curve.predicted, color=COLOURS[1], linestyle=":", label="Predicted")

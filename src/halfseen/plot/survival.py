@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON
 from halfseen.plot.style import COLOURS, labelled_axes, literal, shortened
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ _SHORT_NAME = 12
 _LINE_POINTS = 13
 
 
+@documented(COMMON)
 def survival_curves(
     curves: dict[Any, SurvivalCurve],
     ax: Axes | None = None,
@@ -34,9 +37,29 @@ def survival_curves(
     time_label: str = "Time",
     event_label: str = "the event",
 ) -> Axes:
-    """Each arm's curve, band and numbers at risk, from ``survival.survival_curves``.
+    """Plot each arm's survival or incidence curve, with its band and numbers at risk.
 
     More than four arms get a panel each, with the control's curve behind.
+
+    Parameters
+    ----------
+    curves
+        From :func:`halfseen.survival.survival_curves`.
+    time_label, event_label
+        What to call the time and the event.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, survival
+    >>> study = datasets.make_survival(2000, 3)
+    >>> y = survival.Censored(study.time, study.event, horizon=1)
+    >>> curves = survival.survival_curves(y, study.treatment)
+    >>> plot.survival_curves(curves, event_label="relapse").get_ylabel()
+    'Share still without relapse'
     """
     is_risk = next(iter(curves.values())).measure == "risk"
     quantity = f"Share {'with' if is_risk else 'still without'} {event_label}"

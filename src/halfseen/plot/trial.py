@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON
 from halfseen.plot.style import (
     COLOURS,
     GUIDE,
@@ -22,13 +25,32 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from halfseen.effects import Balance
+    from halfseen.underreported.sensitivity import Sensitivity
 
 _MOST_BALANCE_ROWS = 12
 _MOST_OUTLINES = 4
 
 
+@documented(COMMON)
 def balance(result: Balance, ax: Axes | None = None) -> Axes:
-    """The largest gaps between arms, before and after weighting, from ``effects.balance``."""
+    """A Love plot: the largest standardised differences between arms, before and after weighting.
+
+    Parameters
+    ----------
+    result
+        From :func:`halfseen.effects.balance`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects, plot
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> plot.balance(effects.balance(trial.X, trial.treatment)).get_xlabel()
+    'Standardised gap'
+    """
     ax, rows = (
         labelled_axes(ax, "Standardised gap", ""),
         result.table.rows,
@@ -43,8 +65,27 @@ def balance(result: Balance, ax: Axes | None = None) -> Axes:
     return with_legend(name_lines(ax, names))
 
 
+@documented(COMMON)
 def overlap(result: Balance, ax: Axes | None = None) -> Axes:
-    """How the chance of being treated is spread in each arm, from ``effects.balance``."""
+    """Plot the distribution of the propensity score in each arm.
+
+    Parameters
+    ----------
+    result
+        From :func:`halfseen.effects.balance`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, effects, plot
+    >>> trial = datasets.make_uplift(2000, 3, confounding=1)
+    >>> found = effects.balance(trial.X, trial.treatment, propensity=trial.propensity)
+    >>> plot.overlap(found).get_xlabel()
+    'Chance of being in a treated arm'
+    """
     ax = labelled_axes(ax, "Chance of being in a treated arm", "Share of the arm")
     # Beyond a few arms, only the control can be told from the others.
     is_pooled = len(result.overlap) > _MOST_OUTLINES
@@ -75,8 +116,29 @@ def overlap(result: Balance, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
-def recording_sensitivity(result: Any, ax: Axes | None = None) -> Axes:
-    """The effect by ratio of recording rates, from ``underreported.recording_sensitivity``."""
+@documented(COMMON)
+def recording_sensitivity(
+    result: Sensitivity | Mapping[Any, Sensitivity], ax: Axes | None = None
+) -> Axes:
+    """Plot the effect against the ratio of the arms' recording rates.
+
+    Parameters
+    ----------
+    result
+        From :func:`halfseen.underreported.recording_sensitivity`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from halfseen import datasets, plot, underreported
+    >>> records = datasets.make_underreported(4000, 3)
+    >>> found = underreported.recording_sensitivity(records.s, records.treatment)
+    >>> plot.recording_sensitivity(found).get_ylabel()
+    'Effect on the true outcome'
+    """
     ax = labelled_axes(ax, "Recording rate, treated over control", "Effect on the true outcome")
     for name, each, colour in by_arm(result):
         table = each.table.columns()

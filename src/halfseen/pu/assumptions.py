@@ -10,6 +10,8 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._base.results import ResultTable
 from halfseen._causal.labelled import Labelled, read_labelling
 from halfseen._data.design import Design
@@ -26,38 +28,67 @@ from halfseen.inference import Estimate
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.likelihood import fit_labels
 from halfseen.pu.weighted import PropensityWeighted
+from halfseen.typing import Columns, Label, TableLike, VectorLike
 
 _SLIGHT_PENALTY = 0.1
 ANCHORS = ("prior", "propensity", "audit")
 
 
+@documented()
 @dataclass(frozen=True)
 class ScarTest(Estimate):
-    """The gain in log-likelihood per row from letting the propensity vary.
+    """The gain in log-likelihood per row from letting the propensity vary, from :func:`scar_test`.
 
-    ``p_value`` is that of the likelihood ratio ``statistic`` on ``freedom`` degrees of freedom.
+    Attributes
+    ----------
+    statistic, freedom
+        The likelihood ratio statistic that gives the ``p_value``, and its degrees of freedom.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> pu.scar_test(data.X, data.s, [2, 3]).freedom
+    2
     """
 
     statistic: float
     freedom: int
 
 
+@documented(PU)
 @use_threads(-1)
 def scar_test(
-    X: Any,
-    s: Any,
-    propensity_features: Any,
+    X: TableLike,
+    s: VectorLike,
+    propensity_features: Columns,
     *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    baseline: Any = None,
+    pos_label: Label | None = None,
+    sample_weight: VectorLike | None = None,
+    groups: VectorLike | None = None,
+    baseline: Columns | None = None,
 ) -> ScarTest:
-    """Test a constant propensity (SCAR) against one that depends on ``propensity_features``.
+    """Test SCAR, a constant propensity, against SAR, one that depends on ``propensity_features``.
 
     The test assumes that the class is logistic in the features: a curved effect on the class can
     pass for an effect on labelling. It has little power where the features separate the classes
     weakly, so a large p-value is no reason to assume SCAR, or to narrow the prior's range.
+
+    Parameters
+    ----------
+    propensity_features
+        The columns of ``X`` on which labelling may depend.
+
+    Returns
+    -------
+    ScarTest
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> print(pu.scar_test(data.X, data.s, propensity_features=[2, 3]).p_value < 0.01)
+    True
     """
     rows = read_labelling(s, pos_label, sample_weight, groups, X=X)
     encoder, design = learn_encoder(X, rows.weight, baseline)
@@ -108,13 +139,32 @@ def scar_test_of(design: Design, positions: list[int], rows: Labelled) -> ScarTe
 
 
 def prior_sensitivity(model: PUEstimator) -> ResultTable:
-    """The prior of a fitted model, under assumptions that fit the labels just as well.
+    """The class prior of a fitted model, under assumptions that fit the labels just as well.
 
-    The labels fix only the product of the class probability and the propensity. A model takes
-    the most typical rows to be surely positive, and every positive to have some chance of a
-    label. The table's ``assumption`` and ``prior`` show what follows if either is false. The
-    prior never falls below the share of labelled rows. What the model's anchor makes needless
-    is left out, so that an audit or a given prior leaves only the line "as fitted".
+    The labels fix only the product of the class probability and the propensity. A model takes the
+    most typical rows to be surely positive, and every positive to have some chance of a label. The
+    table's ``assumption`` and ``prior`` show what follows if either is false. The prior never falls
+    below the share of labelled rows. What the model's anchor makes needless is left out, so that an
+    audit or a given prior leaves only the line "as fitted".
+
+    Parameters
+    ----------
+    model
+        A fitted PU model.
+
+    Returns
+    -------
+    ResultTable
+        With ``assumption`` and ``prior``.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.LinearSAR([2, 3]).fit(data.X, data.s)
+    >>> last = pu.prior_sensitivity(model)[-1]
+    >>> last["assumption"], round(last["prior"].estimate / model.prior_, 1)
+    ('50% of positives are never labelled', 2.0)
     """
     check_is_fitted(model)
     footing, cases = footing_of(model), {"as fitted": 1.0}

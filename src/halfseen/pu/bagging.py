@@ -8,7 +8,9 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import N_FOLDS, generator, random_folds
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design, plain_design
 from halfseen._engines.linear.fitting import fit_linear
@@ -17,36 +19,49 @@ from halfseen._engines.objectives import Labelling, Logistic, logit, sigmoid
 from halfseen.errors import InputError
 from halfseen.learners import flexible_learner
 from halfseen.pu.scar import SCAREstimator
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
 _FEWEST_DRAWN = 100
 
 
+@documented(PU)
 class BaggingPU(SCAREstimator):
-    """The bagging of Mordelet and Vert (2014), with its votes turned into probabilities.
+    """PU bagging under SCAR, with its votes turned into probabilities.
 
-    Each bag holds the labelled rows and about as many unlabelled ones, drawn afresh. It leaves
-    out one of five folds, and those out-of-bag votes calibrate the result.
+    Each bag holds the labelled rows and about as many unlabelled ones, drawn afresh. It leaves out
+    one of five folds, and those out-of-bag votes calibrate the result.
 
     Parameters
     ----------
-    estimator : classifier, optional
-        halfseen's terms engine by default.
-    n_estimators : int, 5 or more
+    estimator
+        A classifier. By default it is halfseen's Bayesian average over basis functions.
+    n_estimators
+        The number of bags, 5 or more.
 
-    The others are those of :class:`~halfseen.pu.scar.SCAREstimator`.
+    References
+    ----------
+    Mordelet and Vert (2014). A bagging SVM to learn from positive and unlabeled examples.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4, n_propensity_features=0)
+    >>> model = pu.BaggingPU(n_estimators=5).fit(data.X, data.s)
+    >>> print((model.predict(data.X) == data.y).mean() > 0.75)
+    True
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         n_estimators: int = 10,
         *,
         prior: float | str = "auto",
         case_control: bool = False,
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator

@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.estimator import Estimator
+from halfseen._base.parameters import COMMON, PU
 from halfseen._causal.labelled import Labelled, read_labelling
 from halfseen._data.design import Design, Layout
 from halfseen._data.encoder import learn_encoder
@@ -25,50 +27,81 @@ from halfseen._parallel.dispatch import row_by_row, scalable_fit
 from halfseen.errors import warn
 from halfseen.inference import Estimate
 from halfseen.learners import models_from_state
+from halfseen.typing import Label, Numbers, TableLike, VectorLike
 
 
 class PUEstimator(ClassifierMixin, Estimator):
-    """Base of the PU estimators, which model the class f(x) and the propensity e(x).
+    """What all PU estimators share. They model the class f(x) and the labelling propensity e(x).
 
-    Labelled and unlabelled rows must come from one sample, and a labelled row is a positive.
+    Labelled and unlabelled rows must come from one sample, and a labelled row is a positive. They
+    follow scikit-learn, so ``clone``, pipelines, searches and pickling work.
 
     Parameters
     ----------
+    pos_label
+        The value of ``s`` that marks a labelled row; needed unless that is clear.
     penalty : "auto" or float
         The linear engine's ridge penalty on standardised features; scikit-learn's 1 / C.
-    pos_label : the value of ``s`` that marks a labelled row; needed unless that is clear
-    baseline : names or positions of columns to keep although they look like identifiers
-    as_of : name or position of a column of dates, optional
-        The other dates count days before it, so the model does not go stale with the calendar.
-    random_state : int, None or generator
+    baseline
+        Names or positions of columns to keep although they look like identifiers.
+    as_of
+        Name or position of a column of dates, optional. The other dates count days before it, so
+        the model does not go stale with the calendar.
+    random_state
+        Int, None or generator.
     n_jobs : int or None
         Threads; -1 is all. The result does not depend on it.
 
     Attributes
     ----------
     prior_ : float
-        The share of positives.
+        The class prior, which is the share of positives.
     prior_estimate_ : Estimate
-        The same with its 95% interval. Unless the propensities are known, the interval holds
-        only if the models have the right form: the data alone fix just the product f * e.
+        The same with its 95% interval. Unless the propensities are known, the interval holds only
+        if the models have the right form: the data alone fix just the product f * e.
     label_rate_ : float
         The share of labelled rows.
     classes_ : array
         The negative and the positive class: the values of ``s``, or 0 and 1 if it had more.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.LinearSAR(propensity_features=[2, 3]).fit(data.X, data.s)
+    >>> row = data.X[:1]
+    >>> model.predict(row), model.predict_proba(row).round(2)
+    (array([0]), array([[0.73, 0.27]]))
+    >>> model.predict_propensity(row).round(2)
+    array([0.61])
+    >>> model.predict_hidden(row, [0]).round(2)  # given that it has no label
+    array([0.12])
+    >>> round(model.score(data.X, data.s), 2)
+    -0.34
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     case_control = False
-    pos_label: Any
+    pos_label: Label
     prior_estimate_: Estimate
 
+    @documented(PU)
     @scalable_fit
-    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from features ``X`` (n, features) and labels ``y`` (n,), written s in the docs.
+    def fit(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        *,
+        sample_weight: VectorLike | None = None,
+        groups: VectorLike | None = None,
+    ) -> Self:
+        """Learn the true class from positive and unlabelled rows.
 
-        ``sample_weight`` holds sampling weights, and ``groups`` clusters or repeated people.
+        Returns
+        -------
+        self
         """
         with self._fitting():
             rows = read_labelling(y, self.pos_label, sample_weight, groups, X=X)
@@ -76,10 +109,18 @@ class PUEstimator(ClassifierMixin, Estimator):
         return self
 
     @row_by_row
-    def predict_proba(self, X: Any) -> Array:
-        """The chances of the true class being negative and positive, (n, 2).
+    def predict_proba(self, X: TableLike) -> Array:
+        """Predict the probabilities of the true classes.
 
-        ``X`` is a table, a list of records, or one record, which counts as a table of one row.
+        Parameters
+        ----------
+        X
+            A table, a list of records, or one record, which counts as a table of one row.
+
+        Returns
+        -------
+        (n, 2) array
+            The chances of being negative and of being positive.
         """
         if (scores := self._record_scores(X)) is not None:
             positive = scores[:, 0]
@@ -88,25 +129,50 @@ class PUEstimator(ClassifierMixin, Estimator):
                 positive = self._class_probability(design)
         return np.column_stack([1 - positive, positive])
 
+    @documented(COMMON)
     @row_by_row
-    def predict(self, X: Any) -> Array:
-        """The likelier true class, (n,), as one of ``classes_``."""
+    def predict(self, X: TableLike) -> Array:
+        """Predict the likelier true class.
+
+        Returns
+        -------
+        (n,) array
+            Each is one of ``classes_``.
+        """
         is_positive = self.predict_proba(X)[:, 1] > 0.5
         return self.classes_[is_positive.astype(int)]
 
+    @documented(COMMON)
     @row_by_row
-    def predict_propensity(self, X: Any) -> Array:
-        """Each row's chance of a label if it is positive, (n,)."""
+    def predict_propensity(self, X: TableLike) -> Array:
+        """Predict the labelling propensity.
+
+        Returns
+        -------
+        (n,) array
+            Each row's chance of a label if it is positive.
+        """
         if (scores := self._record_scores(X)) is not None:
             return scores[:, 1]
         with self._reading(X) as design:
             return self._propensity(design)
 
+    @documented(PU)
     @row_by_row
-    def predict_hidden(self, X: Any, s: Any, propensity: Any = None) -> Array:
-        """P(y=1 | x, s), (n,): 1 for labelled rows, else the chance of a hidden positive.
+    def predict_hidden(
+        self, X: TableLike, s: VectorLike, propensity: Numbers | None = None
+    ) -> Array:
+        """Predict the true class given the label too, P(y=1 | x, s).
 
-        These rows' own propensities, where they are known, replace the model's.
+        Parameters
+        ----------
+        propensity
+            These rows' own propensities. Where they are known, they replace the model's.
+
+        Returns
+        -------
+        (n,) array
+            1 for labelled rows, and else the chance of a hidden positive.
         """
         require_same_index(X=X, s=s, propensity=propensity)
         positive, chance, labelled = self._predict_with_labels(X, s)
@@ -115,8 +181,15 @@ class PUEstimator(ClassifierMixin, Estimator):
             chance = np.where(np.isnan(known), chance, known)
         return hidden_probability(positive, chance, labelled)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of the labels; accuracy would count hidden positives as wrong."""
+    @documented(PU)
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
+        """The mean log-likelihood of the labels; accuracy would count hidden positives as wrong.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
         require_same_index(X=X, sample_weight=sample_weight)
         positive, propensity, labelled = self._predict_with_labels(X, y)
         weight = read_weights(sample_weight, len(labelled))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Labelling
@@ -15,49 +15,56 @@ from halfseen._engines.trees.ensemble import Ensemble
 from halfseen.learners.boosted import BoostedModel, boosting_plan
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
+from halfseen.typing import Columns, Label, Seed
 
 
+@documented(PU)
 class BoostedSAR(ModelPair):
-    """Boosts the likelihood of the labels, starting from :class:`LinearSAR`'s fit.
+    """Gradient boosting of the SAR likelihood, starting from :class:`LinearSAR`'s fit.
 
     Each round adds a tree to the class's logit and one to the propensity's. Trees can fit the
-    labels at any level of the propensity, so the prior still rests mostly on the linear start.
-    Its interval is that fit's, stretched by as much as the trees move the prior.
-
-    Parameters
-    ----------
-    propensity_features : names or positions, optional
-        The features on which labelling depends. With none, the propensity is a constant.
-
-    The others are those of :class:`~halfseen.learners.Boosting` and
-    :class:`~halfseen.pu.base.PUEstimator`.
+    labels at any level of the propensity, so the prior still rests mostly on the linear start. Its
+    interval is that fit's, stretched by as much as the trees move the prior.
 
     Attributes
     ----------
     n_estimators_ : int
         The rounds kept; none leaves the linear fit.
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.BoostedSAR(propensity_features=[2, 3]).fit(data.X, data.s)
+    >>> print(f"{model.prior_:.2f}, truly {data.y.mean():.2f}")
+    0.41, truly 0.38
     """
 
     _runs_in_blocks = True
 
     def __init__(
         self,
-        propensity_features: Any = None,
+        propensity_features: Columns | None = None,
         *,
         n_estimators: int = 500,
         learning_rate: float = 0.1,
         max_depth: int = 4,
         min_samples_leaf: int = 20,
-        max_features: Any = 1.0,
+        max_features: float | str = 1.0,
         max_bins: int = 64,
         subsample: float = 1.0,
         min_gain: float = 6.0,
         early_stopping: bool = True,
         penalty: float | str = "auto",
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.propensity_features = propensity_features

@@ -10,6 +10,8 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_count, require_flag, require_share
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design
 from halfseen._engines.linear.fitting import warn_unconverged
@@ -19,59 +21,72 @@ from halfseen.learners import Learner, LinearLearner, LinearModel, make_learner
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.pu.weighted import fit_weighted_risk
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
 _WINDOW = 10
 # The refit divides by estimated propensities, and one near zero would swamp the other rows.
 _LEAST_REFIT_PROPENSITY = 0.01
 
 
+@documented(PU)
 class SAREM(ModelPair):
-    """The EM algorithm of Bekker, Robberechts and Davis (2019).
+    """SAR-EM: learns the class and the labelling propensity together, by expectation-maximisation.
 
-    Each round works out every row's chance of being positive, fits the class to those soft
-    labels, and fits the propensity to the labels with them as weights. With halfseen's own
-    learners, :class:`LinearSAR` reaches the same optimum much sooner.
+    Each round works out every row's chance of being positive, fits the class to those soft labels,
+    and fits the propensity to the labels with them as weights. With halfseen's own learners,
+    :class:`LinearSAR` reaches the same optimum much sooner.
 
     Parameters
     ----------
-    propensity_features : names or positions, optional
-        The features on which labelling depends. With none, the propensity is a constant.
-    estimator, propensity_estimator : scikit-learn classifiers or regressors, optional
-        The learners of the class and of the propensity; halfseen's linear engine by default.
-        With any other, the prior's interval is the range that needs no model: from the share
-        of labelled rows to 1.
+    estimator, propensity_estimator
+        The learners of the class and of the propensity; linear models by default. With any other,
+        the prior's interval is the range that needs no model: from the share of labelled rows to 1.
     refit : bool
         Whether to refit the class by the propensity-weighted risk at the end, as the authors do.
-    max_iter : int
+    max_iter
+        The most rounds.
     tol : float
-        It stops once, over ten rounds, the gain in mean log-likelihood and the mean absolute
-        slope of the unlabelled rows' propensities are both below this.
-
-    The other parameters are those of :class:`~halfseen.pu.base.PUEstimator`.
+        It stops once, over ten rounds, the gain in mean log-likelihood and the mean absolute slope
+        of the unlabelled rows' propensities are both below this.
 
     Attributes
     ----------
     n_iter_ : int
+        The rounds made.
     converged_ : bool
-    log_likelihood_ : (n_iter_ + 1,) array
-        The mean log-likelihood of the labels at the start and after each round, less the
-        penalty of halfseen's own learners. With those it never falls.
+        Whether it stopped by ``tol``.
+    log_likelihood_
+        (n_iter_ + 1,) array. The mean log-likelihood of the labels at the start and after each
+        round, less the penalty of halfseen's own learners. With those it never falls.
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.SAREM(propensity_features=[2, 3]).fit(data.X, data.s)
+    >>> print(f"{model.prior_:.2f}, truly {data.y.mean():.2f}")
+    0.41, truly 0.38
     """
 
     def __init__(
         self,
-        propensity_features: Any = None,
+        propensity_features: Columns | None = None,
         *,
-        estimator: Any = None,
-        propensity_estimator: Any = None,
+        estimator: EstimatorLike | None = None,
+        propensity_estimator: EstimatorLike | None = None,
         refit: bool = False,
         max_iter: int = 500,
         tol: float = 1e-4,
         penalty: float | str = "auto",
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.propensity_features = propensity_features

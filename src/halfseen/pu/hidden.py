@@ -12,6 +12,8 @@ from scipy.special import expit, logit
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import COMMON, PU
 from halfseen._causal.labelled import Labelled, read_labelling, require_possible_propensities
 from halfseen._data.tables.vectors import (
     positive_column,
@@ -23,6 +25,7 @@ from halfseen._engines.objectives import hidden_probability
 from halfseen.display import Result
 from halfseen.errors import InputError
 from halfseen.inference import Estimate, from_std_error
+from halfseen.typing import Label, Numbers, VectorLike
 
 # Chance alone leaves a list short of its precision once in ten times.
 _BY_CHANCE = 1.28
@@ -49,13 +52,28 @@ class HiddenPositives(Result):
 
     Attributes
     ----------
-    rows : (unlabelled,) array of positions
-    probability : (unlabelled,) array, each one's chance of being positive
+    rows : (unlabelled,) array
+        Their positions.
+    probability : (unlabelled,) array
+        Each one's chance of being positive.
     expected : (unlabelled,) array
         ``expected[k - 1]`` is the number of positives that the model expects in the top k.
     total : Estimate or None
-        The positives among all these rows, at which ``expected`` ends. It is None for a list
-        made from scores alone.
+        The positives among all these rows, at which ``expected`` ends. It is None for a list made
+        from scores alone.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> found = pu.hidden_positives(data.s, data.probability, data.propensity)
+    >>> count = found.found(50)
+    >>> print(round(found.expected[49]), count.low < found.expected[49] < count.high)
+    48 True
+    >>> print(found.cautious_precision()[49] < found.expected_range()[1][49] / 50)
+    True
+    >>> print(data.y[found.select(precision=0.7)].mean() > 0.7)
+    True
     """
 
     rows: Array
@@ -67,12 +85,22 @@ class HiddenPositives(Result):
     """Every row, with its score above and its propensity here."""
     _is_anchored: bool = field(repr=False)
 
+    @documented(COMMON)
     def found(self, k: int, level: float = 0.95) -> Estimate:
         """The number of positives in the top k, by a count that needs only the propensities.
 
         Each labelled row that would have made the list stands for (1 - e) / e hidden ones. This
-        holds even where the class probabilities are off, and so checks ``expected``. It is too
-        high where the scores come from a model that has seen these rows.
+        holds even where the class probabilities are off, and so checks ``expected``. It is too high
+        where the scores come from a model that has seen these rows.
+
+        Parameters
+        ----------
+        k
+            The length of the list.
+
+        Returns
+        -------
+        Estimate
         """
         require_count("k", k, 1, most=len(self.rows))
         rows, own, labelled = self._all, self._score[self.rows], self._all.labelled_rows
@@ -89,10 +117,20 @@ class HiddenPositives(Result):
         return from_std_error(count, std_error, level, float(listed.sum())).clipped(0, k)
 
     def select(self, precision: float = 0.8) -> Array:
-        """The positions of the likeliest rows, of which at least this share should be positive.
+        """Choose the likeliest rows, as many as should reach a given precision.
 
-        The cut allows for chance and for an overconfident model, so that about nine lists in ten
-        or more reach the precision. With few labels or weak features the list is often empty.
+        The cut allows for chance and for an overconfident model, so that about nine lists in ten or
+        more reach the precision. With few labels or weak features the list is often empty.
+
+        Parameters
+        ----------
+        precision
+            The least share of them that should be positive.
+
+        Returns
+        -------
+        array
+            Their positions.
         """
         require_precision(precision)
         # Rows that tie stay together, or their order in the table would decide.
@@ -103,7 +141,13 @@ class HiddenPositives(Result):
         return self.rows[: (1 + np.flatnonzero(is_end)).max(initial=0)]
 
     def cautious_precision(self) -> Array:
-        """For each length of list, the share of positives that :meth:`select` counts on."""
+        """The share of positives that :meth:`select` counts on.
+
+        Returns
+        -------
+        (unlabelled,) array
+            A share for each length of list.
+        """
         chance, length = self._all.propensity[self.rows], 1 + np.arange(len(self.rows))
         likely, total = self._likely, self.total
         if total is not None and not self._is_anchored and total.high < len(self.rows) - 0.5:
@@ -121,7 +165,13 @@ class HiddenPositives(Result):
         return precision * np.clip(1 - _FLATNESS * excess, 0, 1)
 
     def expected_range(self) -> tuple[Array, Array]:
-        """``expected`` at the low and the high end of ``total``."""
+        """How far ``expected`` may be off, by the interval of ``total``.
+
+        Returns
+        -------
+        low, high : (unlabelled,) array
+            Its values at the two ends of that interval.
+        """
         if self.total is None:
             return self.expected, self.expected
         return self._at(self.total.low).cumsum(), self._at(self.total.high).cumsum()
@@ -141,16 +191,21 @@ class HiddenPositives(Result):
         return replace(self, rows=rows, probability=probability, expected=expected, _score=score)
 
 
+@documented(PU)
 def hidden_positives(
-    s: Any, probability: Any, propensity: Any, *, pos_label: Any = None
+    s: VectorLike, probability: VectorLike, propensity: Numbers, *, pos_label: Label | None = None
 ) -> HiddenPositives:
     """Rank the unlabelled rows, from anyone's class probabilities and propensities.
 
-    Parameters
-    ----------
-    s : (n,) labels; 1 marks a labelled positive
-    probability : (n,) P(y=1|x), or the (n, 2) result of ``predict_proba``
-    propensity : number or (n,), each row's chance of a label if it is positive
+    Returns
+    -------
+    HiddenPositives
+
+    Examples
+    --------
+    >>> from halfseen import pu
+    >>> pu.hidden_positives([1, 0, 0, 0], [0.9, 0.2, 0.8, 0.5], propensity=0.5).rows
+    array([2, 3, 1])
     """
     rows = read_labelling(s, pos_label, None, None, probability=probability, propensity=propensity)
     positive = read_probabilities(positive_column(probability), len(rows), "probability")

@@ -8,47 +8,62 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design
 from halfseen.learners import flexible_learner, make_learner
 from halfseen.pu.label_frequency import held_out_chances
 from halfseen.pu.scar import SCAREstimator
 from halfseen.pu.weighted import fit_weighted_risk
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
 _HALVINGS = 8
 _LEAST_DISCOUNT = 1e-4
 
 
+@documented(PU)
 class NonNegativePU(SCAREstimator):
-    """Minimises the non-negative log loss of Kiryo et al. (2017).
+    """nnPU: minimises the non-negative estimate of the log loss, under SCAR.
 
-    That is the positives' loss plus max(0, the negatives'). Where the second would be below
-    zero, the minimum lies at the discount of it that brings it to zero, which bisection finds.
+    That is the positives' loss plus max(0, the negatives'). Where the second would be below zero,
+    the minimum lies at the discount of it that brings it to zero, which bisection finds.
 
     Parameters
     ----------
-    estimator : a learner that honours negative weights, or a regressor, optional
-        halfseen's linear engine by default.
-
-    The others are those of :class:`~halfseen.pu.scar.SCAREstimator`.
+    estimator
+        A classifier that honours negative weights, or a regressor; a linear model by default.
 
     Attributes
     ----------
     discount_ : float
         The weight of the negatives' loss; 1 where no correction was needed.
+
+    References
+    ----------
+    Kiryo, Niu, du Plessis and Sugiyama (2017). Positive-unlabeled learning with non-negative risk
+    estimator.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4, n_propensity_features=0)
+    >>> model = pu.NonNegativePU(prior=0.4).fit(data.X, data.s)
+    >>> print((model.predict(data.X) == data.y).mean().round(2))
+    0.84
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         *,
         prior: float | str = "auto",
         case_control: bool = False,
         penalty: float | str = "auto",
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator

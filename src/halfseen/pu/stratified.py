@@ -9,6 +9,8 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design, Layout, level_design
 from halfseen._data.encoder import MOST_EXACT_SPARSE
@@ -17,42 +19,57 @@ from halfseen.inference import Estimate
 from halfseen.learners import models_from_state
 from halfseen.pu.base import ModelPair
 from halfseen.pu.likelihood import bounded_prior, fit_labels
+from halfseen.typing import Columns, Label, Seed
 
 MOST_STRATA = 1000
 _FEWEST_MEAN_ROWS = 20
 
 
+@documented(PU)
 class StratifiedSCAR(ModelPair):
-    """One SCAR problem for each combination of discrete propensity features.
+    """SAR labelling as one SCAR problem for each combination of discrete propensity features.
 
-    Each stratum gets its own logistic model of the class and its own constant propensity.
-    Strata that are too small, or new, share a model of the class fitted to all rows, and their
+    Each stratum gets its own logistic model of the class and its own constant propensity. Strata
+    that are too small, or new, share a model of the class fitted to all rows, and their
     propensities are shrunk towards the strata's mean. Features too fine to stratify by are refused.
 
     Parameters
     ----------
-    propensity_features : names or positions of discrete features, optional
+    propensity_features
+        The discrete columns of ``X`` on which labelling depends.
     min_labelled : int
         A stratum needs this many labelled rows, and as many unlabelled, to be fitted alone.
-
-    The other parameters are those of :class:`~halfseen.pu.base.PUEstimator`.
 
     Attributes
     ----------
     n_strata_ : int
         The number of strata fitted alone.
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4, n_propensity_features=1)
+    >>> X = np.column_stack([data.X[:, :3], data.X[:, 3] > 0])
+    >>> pu.StratifiedSCAR(propensity_features=[3]).fit(X, data.s).n_strata_
+    2
     """
 
     def __init__(
         self,
-        propensity_features: Any = None,
+        propensity_features: Columns | None = None,
         *,
         min_labelled: int = 30,
         penalty: float | str = "auto",
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.propensity_features = propensity_features

@@ -8,15 +8,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled, read_known_labelling
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Logistic, PropensityWeightedLogistic
 from halfseen.learners import Learner, LinearLearner, Model, make_learner
 from halfseen.pu.base import ModelPair
+from halfseen.typing import Columns, EstimatorLike, Label, Numbers, Seed, TableLike, VectorLike
 
 
+@documented(PU)
 class PropensityWeighted(ModelPair):
-    """Minimises the propensity-weighted risk of Bekker, Robberechts and Davis (2019).
+    """Minimises the propensity-weighted risk, for SAR labelling with known propensities.
 
     A labelled row counts as a positive of weight 1/e and a negative of weight 1 - 1/e. That is
     below zero, so a classifier that drops such weights is refused; a regressor is fitted to s/e.
@@ -24,10 +28,21 @@ class PropensityWeighted(ModelPair):
 
     Parameters
     ----------
-    estimator : scikit-learn classifier or regressor, optional
-        The base learner; halfseen's linear engine by default.
+    estimator
+        A scikit-learn classifier or regressor; a linear model by default.
 
-    The other parameters and the attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.PropensityWeighted().fit(data.X, data.s, data.propensity)
+    >>> print((model.predict(data.X) == data.y).mean().round(2))
+    0.85
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -36,31 +51,40 @@ class PropensityWeighted(ModelPair):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         *,
         penalty: float | str = "auto",
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
         self.penalty = penalty
         self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
+    @documented(PU)
     def fit(
         self,
-        X: Any,
-        y: Any,
-        propensity: Any = None,
+        X: TableLike,
+        y: VectorLike,
+        propensity: Numbers | None = None,
         *,
-        sample_weight: Any = None,
-        groups: Any = None,
+        sample_weight: VectorLike | None = None,
+        groups: VectorLike | None = None,
     ) -> Self:
-        """Learn from labels ``y`` and each row's chance of a label if it is positive.
+        """Learn the true class from the labels and their known propensities.
 
-        ``propensity`` is a number or (n,); it may be missing for unlabelled rows.
+        Parameters
+        ----------
+        propensity
+            The chance of a label for a positive: a number, or one a row. Unlabelled rows may lack
+            one.
+
+        Returns
+        -------
+        self
         """
         with self._fitting():
             rows = read_known_labelling(y, propensity, self.pos_label, sample_weight, groups, X=X)

@@ -29,6 +29,7 @@ from halfseen.survival.horizon import (
     require_within_follow_up,
 )
 from halfseen.survival.pseudo_outcomes import pseudo_outcomes
+from halfseen.typing import Label, VectorLike
 
 _MEASURES = ("survival", "risk", "restricted_mean", "time_lost")
 # In standard errors of an arm's risk. With less bias, an interval of an effect still covers 93%.
@@ -47,45 +48,63 @@ class CompetingTrial(Trial):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Censored(PartlySeen):
-    """A time to an event, to be given as ``y`` to any uplift estimator, effect, metric or policy.
+    """A right-censored time to an event, to give as ``y`` to any uplift model, effect or metric.
 
-    It assumes that, within an arm and given the features ``X`` where there are some, those who
-    leave follow-up are no more or less likely to have the event than those who stay. That is false
-    of those who died first: mark them as competing, or the risk is overstated. Where that could
-    matter, "risk" and "time_lost" ask for them, and ``competing=[]`` says that there are none.
+    Censoring is allowed for by inverse probability of censoring weights (IPCW). That assumes that,
+    within an arm and given the features ``X`` where there are some, those who leave follow-up are
+    no more or less likely to have the event than those who stay. It is false of those who died
+    first: mark them as competing, or the risk is overstated.
 
     Parameters
     ----------
-    time : (n,) times from the start to the event, or to the end of follow-up
-    event : (n,) what that time ended in
-    horizon : the time at which outcomes are compared; every arm must be followed that long
+    time
+        Each row's time from the start to the event, or to the end of follow-up.
+    event
+        What that time ended in.
+    horizon
+        The time at which outcomes are compared; every arm must be followed that long.
     measure : {"survival", "risk", "restricted_mean", "time_lost"}
         Effects are on the chance of no event by the horizon; on the chance of one, its cumulative
-        incidence; on the mean time without one up to the horizon; or on the mean time from the
-        event to the horizon. With competing events, choose "risk" or "time_lost".
-    event_label : the value of ``event`` that marks an event; needed unless that is clear
-    competing : the values of ``event`` that rule the event out, such as a death from another cause
-    censored : the values of ``event`` after which the event may still have come, unseen
-    competing_event : (n,) whether the row had a competing event, where that is a column of its own
-    competing_time : (n,) when it did; ``time`` by default
-        One that came after the row's ``time`` does not count.
+        incidence; on the restricted mean survival time (RMST); or on the mean time from the event
+        to the horizon. With competing events, choose "risk" or "time_lost".
+    event_label
+        The value of ``event`` that marks an event; needed unless that is clear.
+    competing
+        The values of ``event`` that rule the event out, such as a death from another cause.
+    censored
+        The values of ``event`` after which the event may still have come, unseen.
+    competing_event
+        Whether each row had a competing event, where that is a column of its own.
+    competing_time
+        When it did; ``time`` by default. One that came after the row's ``time`` does not count.
+
+    References
+    ----------
+    Kaplan and Meier (1958). Nonparametric estimation from incomplete observations.
+
+    Aalen and Johansen (1978). An empirical transition matrix for non-homogeneous Markov chains
+    based on censored observations.
 
     Examples
     --------
-    >>> Censored([2, 5, 3], [1, 0, 2], 4, "risk", event_label=1, competing=[2])
-    Censored(3 rows)
+    >>> from halfseen import datasets, effects, survival
+    >>> study = datasets.make_survival(2000, 3)
+    >>> y = survival.Censored(study.time, study.event, horizon=1, measure="restricted_mean")
+    >>> effect = effects.average_effect(y, study.treatment)
+    >>> print(effect.low < study.mean_uplift.mean() < effect.high)
+    True
     """
 
-    time: Any
-    event: Any
+    time: VectorLike
+    event: VectorLike
     horizon: float
     measure: str = "survival"
     _: KW_ONLY
-    event_label: Any = None
-    competing: Any = None
-    censored: Any = None
-    competing_event: Any = None
-    competing_time: Any = None
+    event_label: Label | None = None
+    competing: Label | Iterable[Label] | None = None
+    censored: Label | Iterable[Label] | None = None
+    competing_event: VectorLike | None = None
+    competing_time: VectorLike | None = None
 
     per_row = ("time", "event", "competing_event", "competing_time")
 
@@ -119,17 +138,24 @@ class Censored(PartlySeen):
         """Whether the measure rises with the events, and not with their absence."""
         return self.measure in ("risk", "time_lost")
 
+    def _listed(self, name: str) -> list[Any]:
+        return getattr(self, name) or []
+
     def named_gap(self) -> Any:
         named = [] if self.event_label is None else [self.event_label]
-        return gap_among([*named, *(self.competing or []), *(self.censored or [])])
+        return gap_among([*named, *self._listed("competing"), *self._listed("censored")])
 
     def endings(self) -> Endings:
-        """Each row's time, and what it ended in."""
+        """Each row's time, and what it ended in.
+
+        :meta private:
+        """
         time = read_times(self.time)
         labels = read_labels(read_column(self.event, "event"), self.named_gap())
         require_length(len(labels.codes), len(time), "event")
         require_finite(np.where(labels.codes < 0, np.nan, 0), "event")
-        kinds = kinds_of(labels, self.event_label, self.competing or [], self.censored, "event")
+        censored = None if self.censored is None else self._listed("censored")
+        kinds = kinds_of(labels, self.event_label, self._listed("competing"), censored, "event")
         found = Endings(time, kinds[labels.codes])
         if self.competing_event is None:
             return found
@@ -196,7 +222,10 @@ class Censored(PartlySeen):
         return trial
 
     def filled_in(self, trial: Trial, design: Design | None) -> tuple[Trial, float]:
-        """:meth:`completed`, and the share of the rows that are extrapolated."""
+        """:meth:`completed`, and the share of the rows that are extrapolated.
+
+        :meta private:
+        """
         endings, horizon, both = self.endings(), float(self.horizon), np.zeros((2, len(trial)))
         is_time = self.measure in ("restricted_mean", "time_lost")
         share, shifts = 0.0, []

@@ -9,6 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.study import StudyOptions, read_study
 from halfseen._causal.trial import Trial
 from halfseen.display import ByArm, Result
@@ -16,25 +18,40 @@ from halfseen.errors import InputError
 from halfseen.inference import critical_value, effective_size
 from halfseen.survival.censored import Censored
 from halfseen.survival.endings import CENSORED, COMPETING, EVENT, Endings
+from halfseen.typing import Numbers, VectorLike
 
 _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
 class SurvivalCurve(Result):
-    """One arm's curve: Kaplan and Meier's or, with competing events, Aalen and Johansen's.
+    """One arm's Kaplan-Meier curve or, with competing events, its Aalen-Johansen curve.
 
     Attributes
     ----------
-    time : (steps,) array from 0 to the horizon
-    survival, risk : (steps,) the chances of no event of any kind yet, and of the event by then
-    std_error, low, high : (steps,) the error and pointwise band of the one that ``measure`` names
-    at_risk : (steps,) the number of rows still followed, with no event before then
+    time : (steps,) array
+        The times, from 0 to the horizon.
+    survival, risk : (steps,) array
+        The chances of no event of any kind yet, and of the event by then.
+    std_error, low, high : (steps,) array
+        The error and pointwise band of the one that ``measure`` names.
+    at_risk : (steps,) array
+        The number of rows still followed, with no event before then.
     measure : {"survival", "risk"}
+        Which of the two the band is for.
     n_events, n_competing, n_lost, n_followed : int
         The rows that had the event by the horizon, had a competing one, left before it, and got
         there with neither.
-    competing : the same curve for the competing events, or None
+    competing
+        The same curve for the competing events, or None.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, survival
+    >>> study = datasets.make_survival(2000, 3)
+    >>> y = survival.Censored(study.time, study.event, horizon=1)
+    >>> survival.survival_curves(y, study.treatment)[0].number_at_risk([0, 0.5, 1])
+    array([1016,  548,  301])
     """
 
     time: Array
@@ -51,18 +68,55 @@ class SurvivalCurve(Result):
     n_followed: int
     competing: SurvivalCurve | None = None
 
-    def number_at_risk(self, times: Any) -> Array:
-        """How many rows were still followed at these times, up to the horizon."""
-        return np.append(self.at_risk, 0)[np.searchsorted(self.time, times)]
+    def number_at_risk(self, times: Numbers) -> Array:
+        """How many rows were still followed, with no event yet.
+
+        Parameters
+        ----------
+        times
+            One time or several, up to the horizon.
+
+        Returns
+        -------
+        array
+        """
+        return np.append(self.at_risk, 0)[np.searchsorted(self.time, np.asarray(times))]
 
 
+@documented(TRIAL)
 def survival_curves(
-    y: Censored, treatment: Any, *, level: float = 0.95, **options: Unpack[StudyOptions]
+    y: Censored, treatment: VectorLike, *, level: float = 0.95, **options: Unpack[StudyOptions]
 ) -> dict[Any, SurvivalCurve]:
-    """The curves by arm, the control first, weighted by any weights and propensities.
+    """Each arm's Kaplan-Meier or Aalen-Johansen curve, weighted by any weights and propensities.
 
     They take censoring to depend on the arm alone. The bands allow for the weights and for any
     groups, and take estimated propensities as known. The numbers at risk count rows.
+
+    Parameters
+    ----------
+    y
+        The times and events.
+
+    Returns
+    -------
+    dict
+        A :class:`SurvivalCurve` for each arm, the control first.
+
+    References
+    ----------
+    Kaplan and Meier (1958). Nonparametric estimation from incomplete observations.
+
+    Aalen and Johansen (1978). An empirical transition matrix for non-homogeneous Markov chains
+    based on censored observations.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, survival
+    >>> study = datasets.make_survival(2000, 3)
+    >>> y = survival.Censored(study.time, study.event, horizon=1)
+    >>> curves = survival.survival_curves(y, study.treatment)
+    >>> print(curves[0].survival[-1].round(2), curves[1].survival[-1].round(2))
+    0.48 0.56
     """
     if not isinstance(y, Censored):
         raise InputError(

@@ -8,11 +8,14 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_share
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.scenarios import SCENARIO_LEVEL
 from halfseen._causal.study import StudyOptions, read_study
 from halfseen._causal.trial import Trial
 from halfseen.errors import InputError
 from halfseen.inference import critical_value, effective_size
+from halfseen.typing import Label, VectorLike
 from halfseen.underreported.footing import FEWEST_AUDITS, read_records
 
 # With fewer finds than this, or fewer blanks, an audit's own spread is too small a guide.
@@ -43,30 +46,42 @@ def audited_outcome(trial: Trial, audit: Array, guess: Array) -> tuple[Array, li
     return outcome, [[outcome + rows * shift for shift in ends] for rows, ends in shifts]
 
 
+@documented(TRIAL)
 def rows_to_audit(
-    y: Any,
-    treatment: Any,
+    y: VectorLike,
+    treatment: VectorLike,
     margin: float,
     *,
     recording_rate: float | None = None,
     level: float = 0.95,
-    control: Any = None,
-    pos_label: Any = None,
+    control: Label | None = None,
+    pos_label: Label | None = None,
 ) -> dict[Any, int]:
-    """How many unrecorded rows of each arm to audit, for an average effect of this precision.
+    """Size a validation study: how many unrecorded rows to audit, for an ATE of this precision.
 
     The plan is for independent, equally weighted rows and no features, which can only help.
 
     Parameters
     ----------
-    y, treatment : (n,) recorded outcomes and arms
-    margin : the wanted half-width of the interval; 0.02 is two percentage points
-    recording_rate : a guess at the lowest recording rate of any arm
-        By default the plan holds whatever the rates are.
+    y
+        Each row's recorded outcome.
+    margin
+        The wanted half-width of the interval; 0.02 is two percentage points.
+    recording_rate
+        A guess at the lowest recording rate of any arm. By default the plan holds whatever the
+        rates are.
 
     Returns
     -------
-    dict from each arm to a number of rows, to be drawn at random from its unrecorded ones
+    dict
+        For each arm, the number of rows to draw at random from its unrecorded ones.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, underreported
+    >>> records = datasets.make_underreported(4000, 3)
+    >>> underreported.rows_to_audit(records.s, records.treatment, margin=0.05)
+    {0: 522, 1: 444}
     """
     require_share("margin", margin)
     if recording_rate is not None:

@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import COMMON, TRIAL
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
@@ -22,6 +24,16 @@ from halfseen.effects.estimands import Effect
 from halfseen.errors import InputError, warn
 from halfseen.learners import Boosting, models_from_state
 from halfseen.learners.boosted import BoostedModel, boosting_plan
+from halfseen.typing import (
+    Columns,
+    EstimatorLike,
+    Label,
+    NumbersByArm,
+    Propensity,
+    Seed,
+    TableLike,
+    VectorLike,
+)
 from halfseen.underreported.correction import TRUE_OUTCOME, arm_means, corrected, is_weak
 from halfseen.underreported.footing import FOOTINGS, Footing
 from halfseen.underreported.joint import JointFit, arm_logits, fit_joint, models_of_rates
@@ -47,32 +59,44 @@ class _Uncorrected(Underreported):
         return RecordedTrial(**facts, footing=self.footing(trial, names))
 
 
+@documented(TRIAL)
 class UnderreportedUplift(UpliftEstimator):
-    """Models a record as the true outcome times its recording, P(s=1|x,t) = f_t(x) e_t(x).
+    """The CATE on an outcome that is recorded only in part, and more often in one arm.
 
-    ``predict`` is the effect on the true outcome, f_t - f_0. What tells f from e is given to
-    :meth:`fit`. Without any of that, it is only the logistic form of f.
+    A record is modelled as the true outcome times its recording, P(s=1 | x, t) = f_t(x) e_t(x), and
+    ``predict`` is f_t - f_0. What tells f from e is given to :meth:`fit`. Without any of that, it
+    is only the logistic form of f.
 
     Parameters
     ----------
-    recording_features : names or positions, optional
-        What recording depends on, besides the arm.
-    estimator : None or :class:`~halfseen.learners.Boosting`
-        With ``Boosting``, trees are added to the linear fit.
-
-    The others are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+    recording_features
+        The columns of ``X`` on which recording depends, besides the arm.
+    estimator
+        With :class:`~halfseen.learners.Boosting`, trees are added to the linear fit. No other is
+        taken.
 
     Attributes
     ----------
     footing_ : {"rates", "ratio", "audit", "form"}
-        What the split between effect and recording rests on.
-    effect_ : Estimate, or a dict of them by arm where there are several
-        The average effect. Its interval includes the uncertainty of the recording rates.
+        The identifying assumption: what the split between effect and recording rests on.
+    effect_ : Estimate, or a dict of them by arm
+        The ATE. Its interval includes the uncertainty of the recording rates.
     recording_rates_ : dict
         For each arm, the share of its outcomes that were recorded.
     is_identified_ : bool
-        False where the data leave the recording rates wide open. The interval of ``effect_``
-        is then the answer, and the predictions are one of many that fit as well.
+        False where the data leave the recording rates wide open. The interval of ``effect_`` is
+        then the answer, and the predictions are one of many that fit as well.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, underreported
+    >>> records = datasets.make_underreported(4000, 3, audited_share=0.3)
+    >>> model = underreported.UnderreportedUplift(recording_features=[2])
+    >>> model = model.fit(records.X, records.s, records.treatment, audited=records.audited)
+    >>> print(model.effect_.low < records.uplift.mean() < model.effect_.high)
+    True
+    >>> model.predict_recording([[0, 0, 1]]).round(2)  # truly 0.6 and 0.8
+    array([[0.61, 0.78]])
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -83,16 +107,16 @@ class UnderreportedUplift(UpliftEstimator):
 
     def __init__(
         self,
-        recording_features: Any = None,
+        recording_features: Columns | None = None,
         *,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         penalty: float | str = "auto",
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.recording_features = recording_features
@@ -100,26 +124,36 @@ class UnderreportedUplift(UpliftEstimator):
         self.penalty = penalty
         self._keep_shared(control, pos_label, adjust_for, baseline, as_of, random_state, n_jobs)
 
+    @documented(TRIAL)
     def fit(
         self,
-        X: Any,
-        y: Any,
-        treatment: Any = None,
+        X: TableLike,
+        y: VectorLike,
+        treatment: VectorLike | None = None,
         *,
-        recording_rate: Any = None,
-        recording_ratio: Any = None,
-        audited: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-        propensity: Any = None,
-        strata: Any = None,
+        recording_rate: NumbersByArm | None = None,
+        recording_ratio: NumbersByArm | None = None,
+        audited: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        groups: VectorLike | None = None,
+        propensity: Propensity | None = None,
+        strata: TableLike | None = None,
         missing_outcome: str | None = None,
     ) -> Self:
-        """Learn from the records ``y``, which may also come as an :class:`Underreported`.
+        """Learn the effect on the true outcome from its records.
 
-        ``recording_rate``, ``recording_ratio`` and ``audited`` are as in that class.
+        Parameters
+        ----------
+        y
+            Whether each row has a record, or an :class:`Underreported`.
+        recording_rate, recording_ratio, audited
+            What is known of the recording, as in :class:`Underreported`.
+
+        Returns
+        -------
+        self
         """
-        given = zip(_KNOWLEDGE, (recording_rate, recording_ratio, audited), strict=True)
+        given: Any = zip(_KNOWLEDGE, (recording_rate, recording_ratio, audited), strict=True)
         y = replace(_wrapped(y), **{name: value for name, value in given if value is not None})
         with self._fitting():
             study = self._read_study(
@@ -128,28 +162,47 @@ class UnderreportedUplift(UpliftEstimator):
             self._fit_and_correct(study, with_slopes=False)
         return self
 
-    def predict_outcome(self, X: Any) -> Array:
-        """Another name for :meth:`predict_outcomes`."""
+    @documented(COMMON)
+    def predict_outcome(self, X: TableLike) -> Array:
+        """Another name for ``predict_outcomes``.
+
+        Returns
+        -------
+        (n, arms) array
+        """
         return self.predict_outcomes(X)
 
-    def predict_recording(self, X: Any) -> Array:
-        """The chance that an outcome is recorded in each arm, (n, arms) with the control first."""
+    @documented(COMMON)
+    def predict_recording(self, X: TableLike) -> Array:
+        """Predict the chance that an outcome which happened is recorded.
+
+        Returns
+        -------
+        (n, arms) array
+            A column for each arm, the control first.
+        """
         with self._reading(X) as design:
             columns = design.of_features(self._columns)
             return self._chances(self._recording_models, columns) * self._ceiling
 
+    @documented(TRIAL)
     def score(
         self,
-        X: Any,
-        y: Any,
-        treatment: Any = None,
+        X: TableLike,
+        y: VectorLike,
+        treatment: VectorLike | None = None,
         *,
-        sample_weight: Any = None,
-        propensity: Any = None,
-        strata: Any = None,
+        sample_weight: VectorLike | None = None,
+        propensity: Propensity | None = None,
+        strata: TableLike | None = None,
         missing_outcome: str | None = None,
     ) -> float:
-        """The Qini on the true outcome. Plain records are corrected by this model's own rates."""
+        """The Qini on the true outcome. Plain records are corrected by this model's own rates.
+
+        Returns
+        -------
+        float
+        """
         if treatment is not None and not isinstance(y, Underreported):
             rates = self.predict_recording(X).T
             by_arm = dict(zip([self.control_, *self.arms_.tolist()], rates, strict=True))
@@ -157,7 +210,11 @@ class UnderreportedUplift(UpliftEstimator):
             require_length(len(present.codes), rates.shape[1], "treatment")
             kept = {arm: rate for arm, rate in by_arm.items() if present.find(arm) is not None}
             y = Underreported(y, recording_rate=kept)
-        design = {"propensity": propensity, "strata": strata, "missing_outcome": missing_outcome}
+        design: dict[str, Any] = {
+            "propensity": propensity,
+            "strata": strata,
+            "missing_outcome": missing_outcome,
+        }
         return super().score(X, y, treatment, sample_weight=sample_weight, **design)
 
     def _read_study(self, X: Any, y: Any, *others: Any, **keywords: Any) -> Study:

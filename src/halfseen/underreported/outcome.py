@@ -11,6 +11,7 @@ from halfseen._data.design import Design
 from halfseen._data.tables.labels import Outcome
 from halfseen._data.tables.schema import positions_of
 from halfseen.errors import InputError
+from halfseen.typing import Columns, NumbersByArm, VectorLike
 from halfseen.underreported.correction import corrected
 from halfseen.underreported.footing import Footing, read_footing, read_records
 from halfseen.underreported.joint import fit_joint
@@ -18,31 +19,44 @@ from halfseen.underreported.joint import fit_joint
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Underreported(PartlySeen):
-    """Records, to be given as ``y`` to any uplift estimator, effect, metric or policy.
+    """An under-recorded binary outcome, to be given as ``y`` to any uplift model, effect or metric.
 
     Results are then about the true outcome, and their intervals include the uncertainty of the
-    recording rates. A record is taken to be true, and a missing record to mean nothing sure.
-    Give at most one of the last three parameters. With none, the rates are read from the
-    features ``X`` through the logistic form of the outcome, which the data cannot check.
+    recording rates. A record is taken to be true, and a missing record to mean nothing sure. Give
+    at most one of the last three parameters. With none, the rates are read from the features ``X``
+    through the logistic form of the outcome, which the data cannot check.
 
     Parameters
     ----------
-    recorded : (n,) binary; ``pos_label`` names the value that marks a record
-    recording_features : names or positions in ``X`` of what recording depends on, besides the arm
-    recording_rate : a number, one a row for its own arm, or a dict of those by arm
-        The known chance that an outcome which happened is recorded.
-    recording_ratio : a number, or a dict of them by treated arm
-        The known ratio of the treated arm's recording rate to the control's.
-    audited : (n,) true outcomes where they were checked, and missing elsewhere
-        The checked rows must be a random sample of each arm's unrecorded ones.
+    recorded
+        Whether each row has a record; ``pos_label`` names the value that marks one.
+    recording_features
+        The columns of ``X`` on which recording depends, besides the arm.
+    recording_rate
+        The known chance that an outcome which happened is recorded (the sensitivity): a number, one
+        a row for its own arm, or a dict of those by arm.
+    recording_ratio
+        The known ratio of the treated arm's recording rate to the control's, or a dict of them by
+        treated arm.
+    audited
+        The true outcome where it was checked, and missing elsewhere. The checked rows must be a
+        random sample of each arm's unrecorded ones.
+
+    Examples
+    --------
+    >>> from halfseen import effects, underreported
+    >>> s, arm = [0, 1, 0, 0, 1, 1, 0, 0] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> y = underreported.Underreported(s, recording_rate={0: 0.5, 1: 1.0})
+    >>> [abs(round(effects.average_effect(each, arm).estimate, 2)) for each in (s, y)]
+    [0.25, 0.0]
     """
 
-    recorded: Any
-    recording_features: Any = None
+    recorded: VectorLike
+    recording_features: Columns | None = None
     _: KW_ONLY
-    recording_rate: Any = None
-    recording_ratio: Any = None
-    audited: Any = None
+    recording_rate: NumbersByArm | None = None
+    recording_ratio: NumbersByArm | None = None
+    audited: VectorLike | None = None
 
     per_row = ("recorded", "recording_rate", "audited")
 
@@ -67,6 +81,7 @@ class Underreported(PartlySeen):
 
     def footing(self, trial: Trial, names: list[str]) -> Footing:
         # Known rates and audits need no model of the recording.
+        """:meta private:"""
         needs_model = self.recording_rate is None and self.audited is None
         if self.recording_features is not None and needs_model and not names:
             raise InputError("There are recording_features, but no features.", "Give them as X.")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from scipy import optimize
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_share
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._data.tables.vectors import read_numbers
@@ -19,6 +21,7 @@ from halfseen.display import Result
 from halfseen.effects.average import effect_score
 from halfseen.errors import InputError
 from halfseen.inference import Estimate
+from halfseen.typing import Label, OneOrByArm, VectorLike
 from halfseen.underreported.footing import read_records
 
 _POINTS = 21
@@ -37,12 +40,19 @@ class Sensitivity(Result):
         The ratio at which the estimate changes sign.
     positive_below, negative_above : float
         Between these ratios the interval includes zero. They are 0 and infinity where no ratio
-        gives evidence of an increase, or of a decrease. None of the three depends on
-        ``best_rate``.
+        gives evidence of an increase, or of a decrease. None of the three depends on ``best_rate``.
     best_rate : float
         The recording rate assumed for the better-recorded arm.
     text : str
         The same in plain words.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, underreported
+    >>> records = datasets.make_underreported(4000, 3)
+    >>> found = underreported.recording_sensitivity(records.s, records.treatment)
+    >>> print(found.positive_below < found.flips_at < found.negative_above)
+    True
     """
 
     table: ResultTable
@@ -70,36 +80,45 @@ class Sensitivity(Result):
         return self.text
 
 
+@documented(TRIAL)
 @use_threads(-1)
 def recording_sensitivity(
-    y: Any,
-    treatment: Any,
-    ratios: Any = None,
+    y: VectorLike,
+    treatment: VectorLike,
+    ratios: VectorLike | None = None,
     *,
     best_rate: float = 1.0,
-    arm: Any = None,
+    arm: Label | None = None,
     level: float = 0.95,
     **options: Unpack[StudyOptions],
-) -> Any:
-    """The average effect on the true outcome, for each ratio of the arms' recording rates.
+) -> OneOrByArm:
+    """Sensitivity to differential under-recording: the ATE at each ratio of the recording rates.
 
     Parameters
     ----------
-    y, treatment : (n,) recorded outcomes and arms
-    ratios : the treated arm's rate over the control's; by default, around 1 and the flip
-        Ratios that would need more outcomes than there are rows are left out.
-    best_rate : the recording rate of the better-recorded arm
-        It scales every effect, and changes no sign. The default gives the smallest effects.
-
-    The other parameters are those of :func:`halfseen.effects.average_effect`.
+    y
+        Each row's recorded outcome.
+    ratios
+        The treated arm's rate over the control's; by default, around 1 and the flip. Ratios that
+        would need more outcomes than there are rows are left out.
+    best_rate
+        The recording rate of the better-recorded arm. It scales every effect, and changes no sign.
+        The default gives the smallest effects.
 
     Returns
     -------
-    Sensitivity, or a dict of them by arm where there are several and none is chosen
+    Sensitivity, or a dict of them by arm
+
+    Examples
+    --------
+    >>> from halfseen import underreported
+    >>> y, arm = [0, 1, 0, 0, 1, 1, 0, 0] * 50, [0, 0, 0, 0, 1, 1, 1, 1] * 50
+    >>> print(round(underreported.recording_sensitivity(y, arm).flips_at, 1))  # 25% against 50%
+    2.0
     """
     require_share("best_rate", best_rate)
     if ratios is not None:
-        ratios = np.unique(read_numbers(ratios, np.size(ratios), "ratio"))
+        ratios = np.unique(read_numbers(ratios, np.asarray(ratios).size, "ratio"))
         if len(ratios) == 0 or ratios[0] <= 0:
             raise InputError("The ratios are not all positive.", "Give some such as 0.8 and 1.25.")
     read_records(y, options.get("pos_label"))

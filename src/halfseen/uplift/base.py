@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.estimator import Estimator
+from halfseen._base.parameters import COMMON, TRIAL
 from halfseen._causal.marginal import marginal_study
 from halfseen._causal.overlap import Overlap, Purpose, overlap_of
 from halfseen._causal.overlap_model import fit_overlap_model
@@ -22,42 +24,47 @@ from halfseen.errors import InputError
 from halfseen.learners import Learner, flexible_learner, make_learner, models_from_state
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.metrics import qini_scorer
+from halfseen.typing import Columns, EstimatorLike, Label, Propensity, Seed, TableLike, VectorLike
 from halfseen.uplift.outcomes import OutcomeRegression, arm_outcomes, jointly_possible
 
 _ROUTED = ("treatment", "propensity", "sample_weight", "strata", "missing_outcome")
 
 
+@documented(TRIAL)
 class UpliftEstimator(Estimator):
-    """Base of the uplift estimators.
+    """What all uplift estimators share.
 
-    Parameters
-    ----------
-    estimator : scikit-learn classifier or regressor, optional
-        The base learner; halfseen's linear engine by default.
-    penalty : "auto" or float
-        The linear engine's ridge penalty on standardised features; scikit-learn's 1 / C.
-    control : the control arm; needed unless the arms are 0/1 or false/true
-    pos_label : the outcome that counts as 1; needed unless that is clear
-    adjust_for : names or positions of columns that only remove confounding or noise
-        ``predict`` neither needs nor ranks by them: it is the effect averaged over their values
-        among people with the same other features.
-    baseline : names or positions of columns vouched for as real features known beforehand
-    as_of : name or position of a column of dates, optional
-        The other dates count days before it, so the model does not go stale with the calendar.
-    random_state : int, None or generator
-    n_jobs : int or None
-        Threads; -1 is all. The result does not depend on it.
+    They estimate the conditional average treatment effect (CATE), also called uplift: the mean
+    effect of a treatment on people with given features. They follow scikit-learn, so ``clone``,
+    pipelines, searches and pickling work.
 
     Attributes
     ----------
     arms_ : array
         The treated arms, in the order of the columns of ``predict``.
-    control_ : the control arm
-    pos_label_ : the outcome that counts as 1, or None where the outcome is continuous
+    control_
+        The control arm.
+    pos_label_
+        The outcome that counts as 1, or None where the outcome is continuous.
     measure_ : Measure or None
         For a censored or under-recorded outcome, its ``name`` and any ``horizon``.
     overlap_ : list of Overlap
         For each arm, the control first: its effective sample size and range of propensities.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0]]).round(2)
+    array([0.15])
+    >>> model.predict_outcomes([[1, 1, 0]]).round(2)
+    array([[0.09, 0.24]])
+    >>> model.in_overlap([[1, 1, 0]])
+    array([ True])
+    >>> new = datasets.make_uplift(2000, 3, random_state=1)
+    >>> round(model.score(new.X, new.y, new.treatment), 2)
+    0.03
     """
 
     __metadata_request__fit: ClassVar = dict.fromkeys((*_ROUTED, "groups"), True)
@@ -71,43 +78,46 @@ class UpliftEstimator(Estimator):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         *,
         penalty: float | str = "auto",
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
         self.penalty = penalty
         self._keep_shared(control, pos_label, adjust_for, baseline, as_of, random_state, n_jobs)
 
+    @documented(TRIAL)
     @scalable_fit
     def fit(
         self,
-        X: Any,
-        y: Any,
-        treatment: Any = None,
+        X: TableLike,
+        y: VectorLike,
+        treatment: VectorLike | None = None,
         *,
-        sample_weight: Any = None,
-        groups: Any = None,
-        propensity: Any = None,
-        strata: Any = None,
+        sample_weight: VectorLike | None = None,
+        groups: VectorLike | None = None,
+        propensity: Propensity | None = None,
+        strata: TableLike | None = None,
         missing_outcome: str | None = None,
     ) -> Self:
         """Learn the effect of each arm against the control.
 
         Parameters
         ----------
-        X : (n, features) array, sparse matrix or table, known before treatment
-        y : (n,) outcomes, binary or continuous
-        treatment : (n,) arms
-        sample_weight, groups, propensity, strata, missing_outcome
-            See :class:`halfseen.effects.StudyOptions`. ``predict`` does not need the strata.
+        X
+            The features, known before treatment. Text, categories and missing values may stay as
+            they are.
+
+        Returns
+        -------
+        self
         """
         with self._fitting():
             study = self._read_study(
@@ -117,23 +127,38 @@ class UpliftEstimator(Estimator):
         return self
 
     @row_by_row
-    def predict(self, X: Any) -> Array:
-        """The effect on the chance of ``pos_label_``, or on the amount, be that good or bad.
+    def predict(self, X: TableLike) -> Array:
+        """Predict the CATE: the effect on the chance of ``pos_label_``, or on a continuous outcome.
 
-        Returns (n,) for two arms, and (n, k) in the order of ``arms_`` for more. ``X`` is a
-        table, a list of records, or one record, which counts as a table of one row.
+        It is that effect whether the outcome is good or bad.
+
+        Parameters
+        ----------
+        X
+            A table, a list of records, or one record, which counts as a table of one row.
+
+        Returns
+        -------
+        array
+            (n,) for two arms, and (n, k) in the order of ``arms_`` for more.
         """
         if (scores := self._record_scores(X)) is not None:
             return self._shaped(scores[:, : len(self.arms_)])
         with self._reading(X) as design:
             return self._shaped(self._outputs(design))
 
+    @documented(COMMON)
     @row_by_row
-    def predict_outcomes(self, X: Any) -> Array:
-        """The expected outcome in each arm, (n, arms): the control, then those in ``arms_``.
+    def predict_outcomes(self, X: TableLike) -> Array:
+        """Predict the expected potential outcome in each arm.
 
-        Each later column less the first is ``predict``. Chances lie between 0 and 1, and an amount
-        that was never negative in training, or never positive, keeps its sign.
+        Probabilities lie between 0 and 1, and a continuous outcome that was never negative in
+        training, or never positive, keeps its sign.
+
+        Returns
+        -------
+        (n, arms) array
+            The control, then those in ``arms_``. Each later column less the first is ``predict``.
         """
         with self._reading(X) as design:
             effects, regression = self._outputs(design), self._outcome_regression
@@ -150,11 +175,15 @@ class UpliftEstimator(Estimator):
         sign = self._outcome_sign
         return arm_outcomes(control, effects, 0 if sign > 0 else -np.inf, 0 if sign < 0 else np.inf)
 
+    @documented(COMMON)
     @row_by_row
-    def in_overlap(self, X: Any) -> Array:
-        """Whether people like each row could have been in every arm of the training data, (n,).
+    def in_overlap(self, X: TableLike) -> Array:
+        """Whether people like each row could have been in every arm of the training data.
 
-        For the others, ``predict`` is an extrapolation that no data support.
+        Returns
+        -------
+        (n,) array of bool
+            Where it is false, ``predict`` is an extrapolation that no data support.
         """
         if (scores := self._record_scores(X)) is not None:
             return np.ones(1, bool) if self._overlap_model is None else scores[:, -1] > 0
@@ -163,18 +192,25 @@ class UpliftEstimator(Estimator):
                 return np.ones(len(design), bool)
             return self._overlap_model.margins(design) > 0
 
+    @documented(TRIAL)
     def score(
         self,
-        X: Any,
-        y: Any,
-        treatment: Any = None,
+        X: TableLike,
+        y: VectorLike,
+        treatment: VectorLike | None = None,
         *,
-        sample_weight: Any = None,
-        propensity: Any = None,
-        strata: Any = None,
+        sample_weight: VectorLike | None = None,
+        propensity: Propensity | None = None,
+        strata: TableLike | None = None,
         missing_outcome: str | None = None,
     ) -> float:
-        """The Qini of the predictions on these rows, averaged over the treated arms."""
+        """The Qini of the predictions on these rows, averaged over the treated arms.
+
+        Returns
+        -------
+        float
+            Higher is better. Use rows that the model has not seen.
+        """
         return qini_scorer(
             self, X, y, treatment, propensity, sample_weight, strata, missing_outcome
         )

@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen.learners.boosted import BoostedLearner
+from halfseen.typing import Columns, Label, Seed
 from halfseen.uplift.base import ModelPerArm
 from halfseen.uplift.residuals import residuals_by_arm
 
 
+@documented(TRIAL)
 class UpliftBoost(ModelPerArm):
-    """Boosts the effect on the R-loss, once a cross-fitted baseline has been taken out.
+    """Gradient boosting of the CATE on the R-loss.
 
-    No tree is spent on who does well anyway. The parameters are those of
-    :class:`~halfseen.learners.Boosting` and :class:`~halfseen.uplift.base.UpliftEstimator`.
+    A cross-fitted outcome regression is taken out first, so no tree is spent on who does well
+    anyway.
 
     Attributes
     ----------
     n_estimators_ : list of int
         The trees kept for each treated arm; none means a constant effect.
+
+    References
+    ----------
+    Nie and Wager (2021). Quasi-oracle estimation of heterogeneous treatment effects.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.UpliftBoost().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]) > 0
+    array([ True, False])
     """
 
     _rows_for_one_split = 10_000
@@ -37,17 +51,17 @@ class UpliftBoost(ModelPerArm):
         learning_rate: float = 0.05,
         max_depth: int = 4,
         min_samples_leaf: int = 50,
-        max_features: Any = 1.0,
+        max_features: float | str = 1.0,
         max_bins: int = 64,
         subsample: float = 1.0,
         min_gain: float = 10.0,
         early_stopping: bool = True,
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_estimators = n_estimators

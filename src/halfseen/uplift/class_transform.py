@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Logistic, Objective, Squared
@@ -12,13 +14,25 @@ from halfseen.learners import Learner
 from halfseen.uplift.base import ModelPerArm
 
 
+@documented(TRIAL)
 class ClassTransform(ModelPerArm):
-    """The class transformation of Jaskowski and Jaroszewicz (2012).
+    """The class transformation: one classifier learns the uplift from a relabelled outcome.
 
     With z = 1 for treated successes and control failures, and the two arms weighted to equal
     totals, the uplift is ``2 * P(z=1|x) - 1``. Each treated arm is paired with the control. A
     continuous outcome is centred, doubled and negated in the control arm, and then regressed.
-    The parameters and attributes are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    References
+    ----------
+    Jaskowski and Jaroszewicz (2012). Uplift modeling for clinical trial data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.ClassTransform().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]).round(2)
+    array([0.14, 0.  ])
     """
 
     _runs_in_blocks = True

@@ -9,12 +9,15 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_count, require_flag
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import random_folds
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design, plain_design
 from halfseen._engines.objectives import Objective, sigmoid
 from halfseen.errors import InputError
 from halfseen.learners import Learner, LinearLearner
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 from halfseen.uplift.base import ModelPerArm
 from halfseen.uplift.class_transform import transformed_objective
 from halfseen.uplift.cotraining_loop import CHOOSERS, WORKING_SETS, Loop
@@ -28,13 +31,14 @@ _PATIENCE = 0.4
 _LEAST_SLOPE = 1e-4
 
 
+@documented(TRIAL)
 class CoTraining(ModelPerArm):
-    """The co-training algorithm of Jaskowski and Jaroszewicz (2012), for binary outcomes.
+    """Co-training for binary outcomes: uplift and outcome models label rows for each other.
 
-    Each round, the uplift model M_U labels its most confident rows for the outcome models M_T
-    and M_C, and they label theirs for M_U. Made-up labels are overconfident, so by default the
-    number of rounds, zero included, and the size of the predictions are set on held-out real
-    rows. ``CoTraining(n_rounds=k, batch_size=1, recalibrate=False)`` is the paper's plain loop.
+    Each round, the uplift model M_U labels its most confident rows for the outcome models M_T and
+    M_C, and they label theirs for M_U. Made-up labels are overconfident, so by default the number
+    of rounds, zero included, and the size of the predictions are set on held-out real rows.
+    ``CoTraining(n_rounds=k, batch_size=1, recalibrate=False)`` is the paper's plain loop.
 
     Parameters
     ----------
@@ -45,31 +49,42 @@ class CoTraining(ModelPerArm):
     recalibrate : bool
         Whether to rescale M_U's margin on real rows, after one round or more.
 
-    The other parameters are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
-
     Attributes
     ----------
-    n_rounds_ : int, or an array in the order of ``arms_`` where there are several
-    history_ : dict of equally long arrays, ready for a data frame
-        One entry for each row added: ``arm``, ``round``, ``chooser``, ``added_to``, ``row`` (its
-        position in ``X``), ``label`` and the chooser's ``probability``. It describes training
-        rows, so model files leave it out.
+    n_rounds_
+        Int, or an array in the order of ``arms_`` where there are several.
+    history_
+        Dict of equally long arrays, ready for a data frame. One entry for each row added: ``arm``,
+        ``round``, ``chooser``, ``added_to``, ``row`` (its position in ``X``), ``label`` and the
+        chooser's ``probability``. It describes training rows, so model files leave it out.
+
+    References
+    ----------
+    Jaskowski and Jaroszewicz (2012). Uplift modeling for clinical trial data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.CoTraining().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]).round(2)
+    array([ 0.58, -0.46])
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         *,
         n_rounds: int | str | None = "auto",
         batch_size: int | str = "auto",
         recalibrate: bool = True,
         penalty: float | str = "auto",
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         super().__init__(

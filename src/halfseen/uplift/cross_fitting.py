@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -16,6 +16,8 @@ from sklearn.utils import _safe_indexing
 from halfseen._base import folds as folding
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._base.ranks import ranks_within
 from halfseen._causal.partly_seen import PartlySeen
 from halfseen._causal.study import Study, read_study
@@ -26,6 +28,7 @@ from halfseen._parallel.forks import Job, may_fork, run_forked
 from halfseen._parallel.partitions import run_all, thread_count, use_threads
 from halfseen.errors import InputError
 from halfseen.metrics.scores import CrossFitted
+from halfseen.typing import EstimatorLike, Propensity, Splitter, TableLike, VectorLike
 from halfseen.uplift.base import UpliftEstimator
 
 # More splits would hardly steady a conclusion further.
@@ -36,22 +39,23 @@ _MOST_CELLS_AT_ONCE = 40_000_000
 _PROBE_ROWS = 2000
 
 
+@documented(TRIAL)
 def cross_fit(
-    model: Any,
-    X: Any,
-    y: Any,
-    treatment: Any,
+    model: EstimatorLike,
+    X: TableLike,
+    y: VectorLike,
+    treatment: VectorLike,
     *,
     n_folds: int = 5,
     n_repeats: int | str = "auto",
-    cv: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    propensity: Any = None,
-    strata: Any = None,
+    cv: int | Splitter | Iterable[tuple[VectorLike, VectorLike]] | None = None,
+    sample_weight: VectorLike | None = None,
+    groups: VectorLike | None = None,
+    propensity: Propensity | None = None,
+    strata: TableLike | None = None,
     missing_outcome: str | None = None,
 ) -> CrossFitted:
-    """Score every row with copies of ``model`` that did not see it, or its group.
+    """Cross-fit a model: score every row with copies of it that did not see that row, or its group.
 
     Pass the result as the score to any uplift metric or policy; in a data frame, or as ``.mean``,
     it is the scores themselves. By default a small trial is split up to ten times, so that no
@@ -59,10 +63,27 @@ def cross_fit(
 
     Parameters
     ----------
-    model : an uplift estimator, or a pipeline that ends in one
-    cv : a number of folds, a scikit-learn splitter, or a list of (training, held-out) rows
-        In place of ``n_folds`` and ``n_repeats``. A splitter is given the arms as its ``y``. Its
-        splits must hold each row out once, or once in each repeat, and train on all the others.
+    model
+        An uplift estimator, or a pipeline that ends in one.
+    n_repeats
+        How many times to split the rows; "auto" is more for a small trial.
+    cv
+        A number of folds, a scikit-learn splitter, or a list of (training, held-out) rows. In place
+        of ``n_folds`` and ``n_repeats``. A splitter is given the arms as its ``y``. Its splits must
+        hold each row out once, or once in each repeat, and train on all the others.
+
+    Returns
+    -------
+    CrossFitted
+        The out-of-fold predictions of the CATE, with their folds.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, metrics, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> scores = uplift.cross_fit(uplift.TwoModel(), trial.X, trial.y, trial.treatment, n_repeats=1)
+    >>> metrics.qini(trial.y, scores, trial.treatment).is_positive
+    True
     """
     from sklearn.pipeline import Pipeline  # slow to import, and the command has no use for it
 
@@ -74,10 +95,10 @@ def cross_fit(
         )
     if isinstance(cv, Integral):
         n_folds, cv = int(cv), None
-    per_row = {"sample_weight": sample_weight, "groups": groups, "propensity": propensity}
-    per_row |= {"strata": strata, "missing_outcome": missing_outcome}
+    per_row: dict[str, Any] = {"sample_weight": sample_weight, "groups": groups}
+    per_row |= {"propensity": propensity, "strata": strata, "missing_outcome": missing_outcome}
     with use_threads(last.n_jobs):
-        if last is not model and len(model) > 1:
+        if last is not model and len(model) > 1:  # type: ignore[arg-type]
             found = _cross_fit_pipeline(model, X, y, treatment, per_row, (n_folds, n_repeats, cv))
         else:
             study = last._read_study(X, y, treatment, **per_row)

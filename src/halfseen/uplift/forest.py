@@ -9,7 +9,9 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator, spread_rows
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen._engines.trees.ensemble import Ensemble
@@ -17,6 +19,7 @@ from halfseen._engines.trees.forest import grow_forest, mean_and_variance, smoot
 from halfseen._engines.trees.growing import Shape
 from halfseen.errors import warn
 from halfseen.inference import critical_value
+from halfseen.typing import Columns, Label, Seed
 from halfseen.uplift.intervals import IntervalEstimator
 from halfseen.uplift.residuals import Residuals, residuals_by_arm
 
@@ -29,31 +32,41 @@ _BIAS_PER_SMOOTHING = 4.0
 _SMOOTHING_ROWS = 5000
 
 
+@documented(TRIAL)
 class UpliftForest(IntervalEstimator):
-    """Honest trees of the effect, grown once a cross-fitted baseline has been taken out.
+    """A causal forest: honest trees of the CATE, grown on the residuals of an outcome regression.
 
     Each tree chooses its splits on a quarter of the rows and estimates its leaves on another.
-    Averaging flattens real differences, so the predictions are then stretched or shrunk about
-    their mean by as much as the out-of-bag rows call for.
+    Averaging flattens real differences, so the predictions are then stretched or shrunk about their
+    mean by as much as the out-of-bag rows call for.
 
     Parameters
     ----------
-    n_estimators : int
-        Trees come in pairs, so an odd number is rounded up.
-    max_depth : int, up to 15
+    n_estimators
+        The number of trees. They come in pairs, so an odd number is rounded up.
     min_samples_leaf : int or "auto"
-        The least rows of each arm in a leaf, among those that choose the splits. "auto" grows
-        with the square root of the smaller arm, in which a group's repeats count once.
-    max_features : count, share or "sqrt"; the features tried at each split
-    max_bins : int, up to 256
-
-    The other parameters are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+        The least rows of each arm in a leaf, among those that choose the splits. "auto" grows with
+        the square root of the smaller arm, in which a group's repeats count once.
 
     Attributes
     ----------
-    oob_prediction_ : array shaped like ``predict``
-        For each training row, the effect by the trees that did not see it. It describes training
-        rows, so model files leave it out, as do large fits from a file or on a cluster.
+    oob_prediction_ : array
+        For each training row, the effect by the trees that did not see it, shaped like ``predict``.
+        It describes training rows, so model files leave it out, as do large fits from a file or on
+        a cluster.
+
+    References
+    ----------
+    Athey, Tibshirani and Wager (2019). Generalized random forests.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.UpliftForest().fit(trial.X, trial.y, trial.treatment)
+    >>> low, high = model.predict_interval([[1, 1, 0], [-1, -1, 0]])
+    >>> low > 0
+    array([ True, False])
     """
 
     _rows_for_one_split = 10_000
@@ -65,14 +78,14 @@ class UpliftForest(IntervalEstimator):
         *,
         max_depth: int = 10,
         min_samples_leaf: int | str = "auto",
-        max_features: Any = 0.7,
+        max_features: float | str = 0.7,
         max_bins: int = 64,
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_estimators = n_estimators

@@ -8,12 +8,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import sampled
+from halfseen._base.parameters import COMMON
 from halfseen._causal.tails import PLAUSIBLY_UNSEEN, pooling, unseen_variance
 from halfseen._causal.trial import Contrast, Trial
 from halfseen._data.design import Design
 from halfseen._parallel.dispatch import columns_of, row_by_row
 from halfseen.inference import critical_value
+from halfseen.typing import TableLike
 from halfseen.uplift.base import UpliftEstimator
 
 # From so many events on, the usual rule trusts a normal interval for an arm's rate.
@@ -25,12 +28,18 @@ class IntervalEstimator(UpliftEstimator):
 
     _widening: Array  # (treated arms, 2); see :func:`widening_of`
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of each row's interval, each shaped like ``predict``.
+    @documented(COMMON)
+    def predict_interval(self, X: TableLike, level: float = 0.95) -> tuple[Array, Array]:
+        """A confidence interval for each row's CATE.
 
-        It is for the mean effect among people with these features, not for one person's outcome.
-        It allows for noise and for shrinkage, and covers at about ``level`` on average over people.
-        A subgroup too small for the model to find is covered less often.
+        It is for the mean effect among people with these features, not for one person's outcome. It
+        allows for noise and for shrinkage, and covers at about ``level`` on average over people. A
+        subgroup too small for the model to find is covered less often.
+
+        Returns
+        -------
+        low, high : array
+            Each is shaped like ``predict``.
         """
         check_is_fitted(self)
         self._check_saved_intervals()

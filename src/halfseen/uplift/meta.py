@@ -10,7 +10,9 @@ from sklearn.base import is_regressor
 
 from halfseen._base.arrays import Array
 from halfseen._base.checks import require_count
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import N_FOLDS, generator, random_folds
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.flexible import can_bend
 from halfseen._causal.outcomes import learned_outcomes
 from halfseen._causal.pair_outcomes import pair_outcomes
@@ -131,11 +133,30 @@ class TwoStageLearner(ModelPerArm):
         return flexible_learner(None, self.random_state, EFFECT_PRIOR)
 
 
+@documented(TRIAL)
 class XLearner(TwoStageLearner):
-    """Compares each row's outcome with its expected outcome in the other arm (Künzel et al. 2019).
+    """The X-learner: regresses each row's outcome against its imputed outcome in the other arm.
 
-    The paper regresses those differences in each arm, and mixes the two fits so that the
-    smaller arm's counts for more. Here one regression takes both, with those shares as weights.
+    The paper regresses those differences in each arm, and mixes the two fits so that the smaller
+    arm's counts for more. Here one regression takes both, with those shares as weights.
+
+    Parameters
+    ----------
+    estimator
+        The learner of the outcome regressions, which are cross-fitted; halfseen's own by default.
+
+    References
+    ----------
+    Künzel, Sekhon, Bickel and Yu (2019). Metalearners for estimating heterogeneous treatment
+    effects using machine learning.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.XLearner().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]) > 0
+    array([ True, False])
     """
 
     def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
@@ -166,8 +187,28 @@ class XLearner(TwoStageLearner):
         return design.mixed(first_row, np.broadcast_to(keeps, (len(design), len(keeps))))
 
 
+@documented(TRIAL)
 class RLearner(TwoStageLearner):
-    """Regresses the outcome's residual on the treatment's (Nie and Wager 2021)."""
+    """The R-learner: regresses the outcome's residual on the treatment's.
+
+    Parameters
+    ----------
+    estimator
+        The learner of the outcome regressions, which are cross-fitted; halfseen's own by default.
+
+    References
+    ----------
+    Nie and Wager (2021). Quasi-oracle estimation of heterogeneous treatment effects.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.RLearner(Ridge()).fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]).round(2)
+    array([ 0.17, -0.03])
+    """
 
     def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:
         chance = pair.chance(1)
@@ -176,10 +217,28 @@ class RLearner(TwoStageLearner):
         return (pair.outcome - baseline) / arm_residual, pair.weight * arm_residual**2
 
 
+@documented(TRIAL)
 class DRLearner(TwoStageLearner):
-    """Regresses the doubly robust score (Kennedy 2023).
+    """The DR-learner: regresses the doubly robust (AIPW) pseudo-outcome on the features.
 
     It is unbiased if either the propensities or the outcome models are right.
+
+    Parameters
+    ----------
+    estimator
+        The learner of the outcome regressions, which are cross-fitted; halfseen's own by default.
+
+    References
+    ----------
+    Kennedy (2023). Towards optimal doubly robust estimation of heterogeneous causal effects.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.DRLearner().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]) > 0
+    array([ True, False])
     """
 
     def _pseudo_outcome(self, pair: Trial, expected: Array) -> tuple[Array, Array]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Logistic, Squared
@@ -14,37 +16,50 @@ from halfseen._engines.trees.binning import can_bin
 from halfseen.errors import InputError
 from halfseen.learners import flexible_learner, models_from_state
 from halfseen.learners.foreign_input import picks_columns
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 from halfseen.uplift.base import UpliftEstimator
 
 
+@documented(TRIAL)
 class SLearner(UpliftEstimator):
-    """The change in one model's prediction when only the arm is changed (Künzel et al. 2019).
+    """The S-learner: the change in one model's prediction when only the arm is changed.
 
-    The learner must be able to let the arm interact with other features. It shrinks the effect
-    like any other term, so weak differences come out too small. With the default learner, each
-    arm's mean residual is added back, which keeps the average effect unbiased.
+    The learner must be able to let the arm interact with other features. It shrinks the effect like
+    any other term, so weak differences come out too small. With the default learner, each arm's
+    mean residual is added back, which keeps the average effect unbiased.
 
     Parameters
     ----------
-    estimator : classifier or regressor, optional
-        halfseen's terms engine by default.
+    estimator
+        A classifier or regressor. By default it is halfseen's Bayesian average over basis
+        functions.
 
-    The other parameters and the attributes are those of
-    :class:`~halfseen.uplift.base.UpliftEstimator`.
+    References
+    ----------
+    Künzel, Sekhon, Bickel and Yu (2019). Metalearners for estimating heterogeneous treatment
+    effects using machine learning.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.SLearner().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]) > 0
+    array([ True, False])
     """
 
     _rows_for_one_split = 2000
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         *,
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator

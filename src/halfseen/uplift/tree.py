@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_choice
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator, random_folds
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
@@ -21,6 +23,7 @@ from halfseen._engines.trees.growing import CRITERIA, Grower, Shape, Tree
 from halfseen.effects.average import effect_of
 from halfseen.effects.estimands import Effect
 from halfseen.errors import InputError
+from halfseen.typing import Columns, Label, Seed
 from halfseen.uplift.base import UpliftEstimator
 from halfseen.uplift.residuals import Residuals, residuals_by_arm
 
@@ -29,7 +32,31 @@ _FEWEST_UNITS = 5
 
 @dataclass(frozen=True)
 class Segment:
-    """A node of the tree. Its figures come from rows that had no part in choosing the splits."""
+    """A node of an :class:`UpliftTree`.
+
+    Its figures come from rows that had no part in choosing the splits.
+
+    Attributes
+    ----------
+    condition, rule : str
+        The last condition that leads to it, and all of them together.
+    rows : int
+        How many rows its figures come from.
+    treated_mean, control_mean : float
+        The two arms' mean outcomes.
+    effect : Effect
+        The average treatment effect in it.
+    children : tuple of Segment
+        The nodes below; none for a leaf.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.UpliftTree(1).fit({"new": trial.X[:, 0] > 0}, trial.y, trial.treatment)
+    >>> [(path, round(node.effect.estimate, 2)) for path, node in model.trees_[0].walk() if path]
+    [(('new is 0',), -0.16), (('new is 1',), 0.37)]
+    """
 
     condition: str
     rows: int
@@ -41,12 +68,24 @@ class Segment:
     """All the conditions from the root to here, merged. Older model files lack it."""
 
     def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Segment]]:
-        """Each node from here down, with the conditions that lead to it."""
+        """Go through each node from here down.
+
+        Parameters
+        ----------
+        path
+            The conditions that lead to this node.
+
+        Yields
+        ------
+        path, node
+            The conditions that lead to a node, and the node.
+        """
         yield path, self
         for child in self.children:
             yield from child.walk((*path, child.condition))
 
     def state(self) -> State:
+        """:meta private:"""
         return vars(self) | {
             "effect": self.effect.to_dict(),
             "children": [c.state() for c in self.children],
@@ -54,6 +93,7 @@ class Segment:
 
     @classmethod
     def from_state(cls, state: State) -> Segment:
+        """:meta private:"""
         means = (float(state[key]) for key in ("treated_mean", "control_mean"))
         effect = Effect.from_dict(state["effect"])
         children = tuple(map(cls.from_state, state["children"]))
@@ -61,15 +101,15 @@ class Segment:
         return cls(condition, int(state["rows"]), next(means), next(means), effect, children, rule)
 
 
+@documented(TRIAL)
 class UpliftTree(UpliftEstimator):
-    """A tree for each treated arm, with an interval in every leaf.
+    """An honest causal tree for each treated arm, with a confidence interval in every leaf.
 
     Half of the rows choose the splits and the other half estimate the effects, so the intervals
     hold although the leaves were searched for. A tree with no split uses all rows.
 
     Parameters
     ----------
-    max_depth : int, up to 15
     criterion : {"squared", "kl", "chi-squared"}
         The squared difference of the two sides' effects, or the divergence between the arms'
         outcomes (Rzepakowski and Jaroszewicz 2012), which is for binary outcomes.
@@ -77,15 +117,30 @@ class UpliftTree(UpliftEstimator):
         The least rows of each arm in a leaf, among those that choose the splits. "auto" is a
         twentieth of the smaller arm's, and at least 10.
     min_gain : float or "auto"
-        The least squared z-score of a split's difference in effect, under any criterion. "auto"
-        is about what the best of all the features reaches by chance one time in ten.
-    max_features, max_bins : as in :class:`UpliftForest`
-
-    The other parameters are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+        The least squared z-score of a split's difference in effect, under any criterion. "auto" is
+        about what the best of all the features reaches by chance one time in ten.
 
     Attributes
     ----------
-    trees_ : list of Segment, the root for each treated arm
+    trees_ : list of Segment
+        The root for each treated arm.
+
+    References
+    ----------
+    Athey and Imbens (2016). Recursive partitioning for heterogeneous causal effects.
+
+    Rzepakowski and Jaroszewicz (2012). Decision trees for uplift modeling with single and multiple
+    treatments.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3, variation=2)
+    >>> model = uplift.UpliftTree(1).fit({"new": trial.X[:, 0] > 0}, trial.y, trial.treatment)
+    >>> [(leaf["rule"], leaf["effect"].is_positive) for leaf in model.rules()]
+    [('new is 0', False), ('new is 1', True)]
+    >>> len(model.to_text().splitlines())
+    4
     """
 
     _rows_for_one_split = 10_000
@@ -97,14 +152,14 @@ class UpliftTree(UpliftEstimator):
         criterion: str = "squared",
         min_samples_leaf: int | str = "auto",
         min_gain: float | str = "auto",
-        max_features: Any = 1.0,
+        max_features: float | str = 1.0,
         max_bins: int = 64,
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.max_depth = max_depth
@@ -116,7 +171,13 @@ class UpliftTree(UpliftEstimator):
         self._keep_shared(control, pos_label, adjust_for, baseline, as_of, random_state, n_jobs)
 
     def rules(self) -> ResultTable:
-        """The leaves: ``arm``, ``rule``, ``rows``, each arm's mean outcome, and the ``effect``."""
+        """The leaves as a table.
+
+        Returns
+        -------
+        ResultTable
+            With ``arm``, ``rule``, ``rows``, each arm's mean outcome, and the ``effect``.
+        """
         check_is_fitted(self)
         figures = ("rows", "treated_mean", "control_mean", "effect")
         return ResultTable(
@@ -130,7 +191,13 @@ class UpliftTree(UpliftEstimator):
         )
 
     def to_text(self) -> str:
-        """The trees, one line a node."""
+        """The trees as text.
+
+        Returns
+        -------
+        str
+            A line for each node.
+        """
         check_is_fitted(self)
         lines = []
         for arm, root in zip(self.arms_.tolist(), self.trees_, strict=True):

@@ -5,17 +5,32 @@ from __future__ import annotations
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import TRIAL
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen.learners import Learner
 from halfseen.uplift.base import ModelPerArm
 
 
+@documented(TRIAL)
 class TwoModel(ModelPerArm):
-    """The treated arm's predicted outcome minus the control's.
+    """The T-learner: the treated arm's predicted outcome minus the control's.
 
     Each arm is weighted by its inverse propensities, so that its model stands for everyone.
-    The parameters and attributes are those of :class:`~halfseen.uplift.base.UpliftEstimator`.
+
+    References
+    ----------
+    Künzel, Sekhon, Bickel and Yu (2019). Metalearners for estimating heterogeneous treatment
+    effects using machine learning.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.TwoModel().fit(trial.X, trial.y, trial.treatment)
+    >>> model.predict([[1, 1, 0], [-1, -1, 0]]).round(2)
+    array([ 0.15, -0.06])
     """
 
     _n_control_models = 1

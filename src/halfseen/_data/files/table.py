@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from halfseen._data.tables.vectors import require_length
 from halfseen._parallel.blocks import Blocked, blockwise, local_store, look_up
 from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError, listed
+from halfseen.typing import FileOptions, FilePath, Frame, VectorLike
 
 
 class TextColumn(Column):
@@ -40,22 +40,41 @@ class TextColumn(Column):
 
 
 class FileTable:
-    """The columns of a file or of a folder of Parquet files; see :func:`halfseen.open_table`.
+    r"""The columns of a file or of a folder of Parquet files, from :func:`halfseen.open_table`.
 
     ``table["name"]`` is one column, such as the outcome, and ``table[["a", "b"]]`` is features.
+
+    Parameters
+    ----------
+    path, categorical, **form
+        As in that function.
 
     Attributes
     ----------
     columns : list of str
+        The columns' names.
+
+    Examples
+    --------
+    >>> import halfseen
+    >>> from pathlib import Path
+    >>> _ = Path("people.csv").write_text("id,age,bought\n1,30,0\n2,45,1\n")
+    >>> table = halfseen.open_table("people.csv")
+    >>> features = table.drop(["id", "bought"])
+    >>> table.write("scores.csv", {"score": 2 * table["bought"]}, keep=["id"])
+    >>> table.close()
+    >>> Path("scores.csv").read_text().split()
+    ['id,score', '1,0', '2,2']
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], categorical: Iterable[str] = (), **form: Any
+        self, path: FilePath, categorical: Iterable[str] = (), **form: Unpack[FileOptions]
     ) -> None:
+        given: dict[str, Any] = dict(form)
         for name in ("missing", "codes"):
-            if isinstance(form.get(name), list | tuple):
-                form[name] = join_list(map(level_text, form[name]))
-        self._data = DataFile(Path(path), FileForm(**form), is_frame=True)
+            if isinstance(given.get(name), list | tuple):
+                given[name] = join_list(map(level_text, given[name]))
+        self._data = DataFile(Path(path), FileForm(**given), is_frame=True)
         self._data.read_into(local_store(self._data.n_rows))
         self.columns = list(self._data.names)
         names = [categorical] if isinstance(categorical, str) else categorical
@@ -88,20 +107,37 @@ class FileTable:
             return NamedMatrix(found, matrix)
         return {name: data.unparsed_feature(name, name in self._categorical) for name in found}
 
-    def drop(self, columns: str | Iterable[str]) -> Any:
-        """All the other columns, as features."""
+    def drop(self, columns: str | Iterable[str]) -> Frame:
+        """All the other columns, as features.
+
+        Parameters
+        ----------
+        columns
+            The names of those to leave out.
+
+        Returns
+        -------
+        table
+            For ``fit`` and ``predict``.
+        """
         names = [columns] if isinstance(columns, str) else columns
         dropped = {self._data.find(name, "drop") for name in names}
         return self[[name for name in self.columns if name not in dropped]]
 
     @use_threads(-1)
     def write(
-        self, path: str | os.PathLike[str], columns: Mapping[str, Any], keep: Iterable[str] = ()
+        self, path: FilePath, columns: Mapping[str, VectorLike], keep: Iterable[str] = ()
     ) -> None:
-        """Write these ``columns``, such as predictions, after the file's own that are in ``keep``.
+        """Write new columns, such as predictions, to a file that appears whole or not at all.
 
-        The format is Parquet if the name ends so, and otherwise CSV. The file appears whole or
-        not at all.
+        Parameters
+        ----------
+        path
+            The file. Its format is Parquet if the name ends so, and otherwise CSV.
+        columns
+            The new columns by name.
+        keep
+            The table's own columns to put before them.
         """
         if self._data.is_source(Path(path)):
             raise InputError(f"{path} is the table's own file, or in its folder.", "Give another.")
@@ -112,6 +148,7 @@ class FileTable:
             cause = f"{listed(repeated)} is also in keep." if columns else "No columns are given."
             raise InputError(cause, "Give one or more new columns, under names of their own.")
         table: dict[str, Any] = {}
+        values: Any
         for name, values in columns.items():
             if isinstance(values, Column):
                 raise InputError(f"{name!r} is a column of the file.", "Name it in keep.")

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen.errors import InputError
 from halfseen.inference import critical_value
+from halfseen.typing import Columns, Label, Seed
 from halfseen.uplift.auto.blend import Blend, ControlOutcome
 from halfseen.uplift.auto.fitting import fit_arm, screened
 from halfseen.uplift.auto.sharing import Sharing, share
@@ -22,20 +24,37 @@ from halfseen.uplift.auto.spread import Spread
 from halfseen.uplift.intervals import IntervalEstimator
 
 
+@documented(TRIAL)
 class AutoUplift(IntervalEstimator):
-    """Fits several models of each arm's effect, and blends them on out-of-fold R-loss.
+    """The default CATE estimator: several models of the effect, stacked on out-of-fold R-loss.
 
-    The candidates are a constant, linear models, sparse sums of terms, smooth models of clusters,
-    a forest and boosting. Where the outcome's type gives a relative scale, such as odds, they work
-    on both scales. Arms that act alike share their patterns. There is nothing to tune. The
-    parameters are those of
-    :class:`~halfseen.uplift.base.UpliftEstimator`, without a base learner.
+    The candidates are a constant, linear models, sparse sums of terms, smooth models of clusters, a
+    forest and boosting. Where the outcome's type gives a relative scale, such as odds, they work on
+    both scales. Arms that act alike share their patterns. There is nothing to tune.
 
     Attributes
     ----------
     blend_ : ResultTable
         For each ``arm`` and candidate ``model``: its ``weight``, and the ``gain``, which is how
         much less squared error than a constant effect it had on rows that it had not seen.
+
+    References
+    ----------
+    Nie and Wager (2021). Quasi-oracle estimation of heterogeneous treatment effects.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from halfseen import datasets, uplift
+    >>> trial = datasets.make_uplift(2000, 3)
+    >>> model = uplift.AutoUplift().fit(trial.X, trial.y, trial.treatment)
+    >>> print(np.corrcoef(model.predict(trial.X), trial.uplift)[0, 1] > 0.8)
+    True
+    >>> low, high = model.predict_interval([[1, 1, 0]])
+    >>> print(low[0] > 0)  # people like this one clearly gain
+    True
+    >>> model.describe().partition(":")[0]
+    '1 against 0'
     """
 
     _rows_for_one_split = 1000
@@ -46,12 +65,12 @@ class AutoUplift(IntervalEstimator):
     def __init__(
         self,
         *,
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self._keep_shared(control, pos_label, adjust_for, baseline, as_of, random_state, n_jobs)
@@ -62,7 +81,13 @@ class AutoUplift(IntervalEstimator):
         return ResultTable([{"arm": arm} | row for arm, blend in pairs for row in blend.record])
 
     def describe(self) -> str:
-        """What was chosen for each arm and why, in words."""
+        """What was chosen for each arm and why, in words.
+
+        Returns
+        -------
+        str
+            A line for each treated arm.
+        """
         check_is_fitted(self)
         pairs = zip(self.arms_.tolist(), self._blends, strict=True)
         return "\n".join(
