@@ -4,14 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
+from scipy.special import eval_legendre, expit
+from scipy.stats import rankdata
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from halfseen import effects, metrics, uplift
 from halfseen._causal import nuisances
+from halfseen._causal.second_order import projected
 from halfseen._causal.study import read_study
+from halfseen._engines.objectives import Squared
 from halfseen.errors import InputError
 from halfseen.learners import Boosting
 from halfseen.survival import Censored
@@ -198,3 +201,18 @@ def test_balance_sees_spreads_and_shapes_where_means_agree():
     assert abs(x["spread_weighted"] - 1) < 0.06 and x["ks_weighted"] < 0.04
     gap = np.ptp((frame.kind == "a").groupby(t).mean())
     assert_allclose(rows.popitem()[1]["ks_observed"], gap)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_curve_that_both_models_miss_is_projected_away(size):
+    X, y, t, _, mean = bowl(400)
+    groups = None if size == 1 else np.arange(400) // size
+    design, weight = observed(X, y, t).design, np.random.default_rng(0).uniform(0.5, 2, 400)
+    found = projected(design, Squared(y, weight), groups)
+    assert np.corrcoef(found, mean)[0, 1] > 0.9
+    ranks = (rankdata(X, axis=0) - 0.5) / 200 - 1
+    basis = np.hstack([np.ones((400, 1)), *(eval_legendre(k, ranks) for k in (1, 2, 3, 4))])
+    inverse = np.linalg.inv(basis.T * weight @ basis + weight.mean() * np.eye(13))
+    hat = basis @ inverse @ basis.T * weight
+    is_other = np.arange(400)[:, None] // size != np.arange(400) // size
+    assert_allclose(found, (hat * is_other) @ y, atol=1e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,10 +16,11 @@ from halfseen._causal.flexible import Fit, can_bend, flexible_margins, linear_ma
 from halfseen._causal.joint import JointOutcome
 from halfseen._causal.memberships import by_memberships, may_cluster
 from halfseen._causal.mixing import Mix, Mixer
+from halfseen._causal.second_order import is_small, projected
 from halfseen._causal.trial import Trial, in_own_arm
 from halfseen._data.design import Design
 from halfseen._data.tables.vectors import read_numbers, read_probabilities
-from halfseen._engines.objectives import Logistic, Squared
+from halfseen._engines.objectives import Logistic, Objective, Squared
 from halfseen._parallel.blocks import aligned
 from halfseen.errors import InputError, listed
 from halfseen.learners import Learner, LinearLearner
@@ -52,12 +54,19 @@ def observational_outcomes(design: Design, trial: Trial, folds: Array, seed: int
     if not can_bend(design):
         return linear
     mix = mixer.with_trees(mixer.mixed(linear, partial(flexible_margins, seed=seed)), seed)
-    if not may_cluster(design := design.without_frame()):
-        return mix
-    # This comes last, since a mix that is chosen to predict well would smooth it away.
-    residual = replace(mixer.objective, target=trial.outcome - in_own_arm(mix.values, trial.arm))
-    more = by_memberships(design, residual, trial.groups, folds, seed)
-    return replace(mix, values=_possible(mix.values + more[:, None], trial))
+    design = design.without_frame()
+
+    def corrected(values: Array, fit: Callable[[Objective], Array]) -> Array:
+        residual = replace(mixer.objective, target=trial.outcome - in_own_arm(values, trial.arm))
+        return _possible(values + fit(residual)[:, None], trial)
+
+    # These come last, since a mix that is chosen to predict well would smooth them away.
+    values, groups = mix.values, trial.groups
+    if may_cluster(design):
+        values = corrected(values, lambda left: by_memberships(design, left, groups, folds, seed))
+    if is_small(design):
+        values = corrected(values, lambda left: projected(design, left, groups))
+    return replace(mix, values=values)
 
 
 def trial_outcomes(design: Design, trial: Trial, folds: Array, seed: int) -> Mix:
