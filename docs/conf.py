@@ -49,7 +49,8 @@ html_copy_source = False
 def write_formula(translator, node):
     """As MathML, which browsers draw with no script to fetch."""
     display = "block" if isinstance(node, nodes.math_block) else "inline"
-    formula = convert(node.astext(), display=display)
+    tex = re.sub(r"\\arg\b", r"\\operatorname{arg}\\,", node.astext())  # which the converter lacks
+    formula = convert(tex, display=display)
     if re.search(r"\\[a-zA-Z]|<mi>&</mi>", formula):  # left as it was written
         logging.getLogger(__name__).warning("TeX that cannot be drawn", location=node)
     translator.body.append(formula)
@@ -67,12 +68,10 @@ class Written(str):
 
 def signature_as_written(app, what, name, member, options, signature, returned):
     """Keeps the names of halfseen.typing, which autodoc would spell out."""
-    if what not in ("class", "function", "method"):
+    if what not in ("class", "function", "method") or not signature:
         return None
     if inspect.isclass(member) and "\nParameters\n" not in inspect.getdoc(member):
         return "", None  # a result, which users do not make
-    if not signature:
-        return None
     found = inspect.signature(member)
     parameters = [
         each.replace(annotation=Written(each.annotation))

@@ -16,9 +16,7 @@ _OWN_FRAMES = os.path.dirname(__file__), contextlib.__file__
 
 
 class InputError(ValueError):
-    """-
-
-    ``command`` is the way out for users of the command, where that differs.
+    """The input cannot give a right answer. The message names the cause and the way out.
 
     Parameters
     ----------

@@ -173,9 +173,7 @@ def analyze_pu(
     method: str | None = None,
     **options: Unpack[ColumnOptions],
 ) -> Analysis:
-    """-
-
-    ``table`` is a data frame or a path. For the ``options``, see :mod:`halfseen.analysis`.
+    """Find the positives that were never labelled: all that ``halfseen pu`` does.
 
     Parameters
     ----------
@@ -236,10 +234,7 @@ def audit(
     overwrite: bool = False,
     command: str = "",
 ) -> AuditSheet:
-    """-
-
-    ``results`` is what :func:`analyze_pu` returned, or the folder that it wrote. Give the wanted
-    ``margin`` of error, as 50 for the count or "2%" for the share, or else the number of ``rows``.
+    """Draw the unlabelled rows to check next, as ``halfseen audit`` does.
 
     Parameters
     ----------

@@ -31,10 +31,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Rows(Result):
-    """``to_frame()`` makes a data frame.
-
-    ``row`` counts from 1. ``to_frame()`` makes a data frame, and ``notes`` lists the warnings.
-    There are no columns where rows on a cluster have gone straight to ``out``.
+    """A line for each row used, in input order. ``rows["uplift"]`` is one column.
 
     Attributes
     ----------

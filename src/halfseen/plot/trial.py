@@ -24,8 +24,8 @@ from halfseen.plot.survival import CONTROL
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from halfseen import underreported
     from halfseen.effects import Balance
-    from halfseen.underreported.sensitivity import Sensitivity
 
 _MOST_BALANCE_ROWS = 12
 _MOST_OUTLINES = 4
@@ -118,7 +118,8 @@ def overlap(result: Balance, ax: Axes | None = None) -> Axes:
 
 @documented(COMMON)
 def recording_sensitivity(
-    result: Sensitivity | Mapping[Any, Sensitivity], ax: Axes | None = None
+    result: underreported.Sensitivity | Mapping[Any, underreported.Sensitivity],
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot the effect against the ratio of the arms' recording rates.
 

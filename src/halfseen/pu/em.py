@@ -55,9 +55,9 @@ class SAREM(ModelPair):
         The rounds made.
     converged_ : bool
         Whether it stopped by ``tol``.
-    log_likelihood_
-        (n_iter_ + 1,) array. The mean log-likelihood of the labels at the start and after each
-        round, less the penalty of halfseen's own learners. With those it never falls.
+    log_likelihood_ : array
+        The mean log-likelihood of the labels at the start and after each round, less the penalty
+        of halfseen's own learners. With those it never falls.
 
     References
     ----------

@@ -198,7 +198,10 @@ class Censored(PartlySeen):
             )
 
     def hinges_on(self, may_compete: Array, trial: Trial) -> bool:
-        """Whether an arm's risk would be materially lower if these rows had a competing event."""
+        """Whether an arm's risk would be materially lower if these rows had a competing event.
+
+        :meta private:
+        """
         endings = self.endings()
         given = endings.time, endings.kind == EVENT, self.horizon, "risk"
         censoring, competing = (

@@ -24,6 +24,7 @@ from halfseen.errors import InputError
 from halfseen.learners import Boosting, Learner, flexible_learner
 from halfseen.learners.foreign import ForeignLearner
 from halfseen.learners.terms import EFFECT_PRIOR
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 from halfseen.uplift.base import ModelPerArm
 
 _OutcomesOfPair = Callable[[int, Design, Trial], Array]
@@ -31,36 +32,22 @@ _OutcomesOfPair = Callable[[int, Design, Trial], Array]
 
 
 class TwoStageLearner(ModelPerArm):
-    """Cross-fits the outcome in each arm, and then fits each arm's effect against the control.
-
-    Parameters
-    ----------
-    estimator : classifier or regressor, optional
-        The learner of the outcomes; halfseen's terms engine by default or, for observational
-        data, the outcome regressions that effects and metrics use.
-    effect_estimator : regressor, optional
-        The learner of the effects. By default it is ``estimator``, unless that is a classifier
-        or has a loss for positive targets only, such as Tweedie's.
-    n_folds : int
-
-    The other parameters and the attributes are those of
-    :class:`~halfseen.uplift.base.UpliftEstimator`.
-    """
+    """Cross-fits the outcome in each arm, and then fits each arm's effect against the control."""
 
     _rows_for_one_split = 1000
 
     def __init__(
         self,
-        estimator: Any = None,
-        effect_estimator: Any = None,
+        estimator: EstimatorLike | None = None,
+        effect_estimator: EstimatorLike | None = None,
         *,
         n_folds: int = 5,
-        control: Any = None,
-        pos_label: Any = None,
-        adjust_for: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        control: Label | None = None,
+        pos_label: Label | None = None,
+        adjust_for: Columns | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator
