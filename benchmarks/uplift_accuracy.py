@@ -213,7 +213,7 @@ def paper(n_splits=128):
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         row(name, *cells)
     figure.axes[0].legend(frameon=False)
-    figure.savefig(ROOT / "docs" / "paper-methods.png", dpi=90)
+    figure.savefig(ROOT / "docs" / "benchmarks" / "paper-methods.png", dpi=90)
 
 
 def verdict(n_runs=100):
