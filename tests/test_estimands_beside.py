@@ -303,3 +303,9 @@ def test_censored_risks_are_kaplan_and_meiers():
         )
         assert found.estimate == pytest.approx(stats.ecdf(data).cdf.evaluate(1), abs=0.005)
         assert found.events is None
+
+
+def test_the_e_value_is_the_same_whichever_value_counts_as_one():
+    y, arm = np.tile([0, 1, 0, 0, 1, 1, 0, 0], 50), np.tile(np.repeat([0, 1], 4), 50)
+    for outcome in (y, 1 - y):  # the rarer value's risk doubles
+        assert effects.sensitivity(outcome, arm).e_value == pytest.approx(2 + 2**0.5)

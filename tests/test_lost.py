@@ -105,11 +105,19 @@ def test_effects_policies_and_models_undo_loss_that_follows_the_features():
         metrics.qini(y, frame.severity, t, convention="causalml", **LOST)
 
 
-def test_rows_that_are_never_seen_are_said_to_be_extrapolated():
-    frame = drug(600)[0]
-    X = frame[["severity"]].assign(moved=frame.age > 68)
+def test_rows_that_are_never_seen_are_extrapolated_only_if_few():
+    frame = drug(2000)[0]
+    X = frame[["severity"]].assign(moved=frame.age > 78)
     with pytest.warns(DataWarning, match="all but rule out that the outcome is seen"):
         effects.average_effect(frame.died.mask(X.moved), frame.drug, X=X, **LOST)
+    X["moved"] = frame.age > 68
+    y, rest = frame.died.mask(X.moved & (frame.drug == 1)), frame[~X.moved]
+    with pytest.raises(InputError, match=r"For 2\d% of the arm 1, .*strata="):
+        effects.average_effect(y, frame.drug, X=X, **LOST)
+    with pytest.warns(DataWarning, match="Set aside"):
+        found = effects.average_effect(y, frame.drug, X=X, strata=X.moved, **LOST)
+    right = effects.average_effect(rest.died, rest.drug, X=rest[["severity"]])
+    assert found.estimate == pytest.approx(right.estimate, abs=0.2 * right.std_error)
 
 
 def test_bounds_and_tipping_point_agree_with_plain_arithmetic():

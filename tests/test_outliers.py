@@ -1,6 +1,7 @@
 """Far-out values stay real for every engine, and do not flatten the linear one."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from damage import members_of, mutations, rewritten
 from make_fixtures import FIXTURES, ROWS
@@ -272,3 +273,24 @@ def test_skewed_columns_have_no_outliers(n):
     )
     design = learn_encoder(X, np.ones(n))[1]
     assert design.dense is X and design.sparse is None
+
+
+def test_an_analysis_survives_features_near_the_largest_number():
+    random, t = np.random.default_rng(0), np.arange(600) % 2
+    x = random.uniform(-1, 1, 600)
+    y = t * np.where(x > 0, 2, -2) + random.normal(size=600)
+    options = {"treatment": "t", "outcome": "y", "good": "high", "method": "two-model"}
+    plain, huge = (
+        halfseen.analyze_uplift(
+            pd.DataFrame({"x": x * by, "t": t, "y": y}), features="x", **options
+        )
+        for by in (1, 1.7e308)
+    )
+    wanted, found = (each.scores.to_frame() for each in (plain, huge))
+    assert np.allclose(found.uplift, wanted.uplift, atol=1e-6)
+    assert (found.advised_arm == wanted.advised_arm).mean() > 0.99
+    slopes = [
+        by * effects.best_linear_projection(y, t, X=by * x[:, None])[1]["coefficient"].estimate
+        for by in (1, 1e-200, 1e200)
+    ]
+    assert_allclose(slopes, slopes[0], rtol=1e-6)

@@ -21,7 +21,7 @@ from halfseen._causal.propensity import estimate_propensity
 from halfseen._causal.trial import Loss, Trial, in_own_arm
 from halfseen._data.design import Design
 from halfseen._parallel.blocks import aligned, constant_like
-from halfseen.errors import InputError, warn
+from halfseen.errors import InputError, row_name, warn
 from halfseen.learners import Learner, make_learner
 
 # Flexible fits are most of an observational study's time, and a fifth fold hardly improves them.
@@ -35,7 +35,8 @@ _MOST_REMAINDER = 1.25
 _HANDFUL = 0.5
 # An estimated chance of being seen that is below this is mostly error, and would swamp other rows.
 _LEAST_CHANCE_SEEN = 0.05
-_SHARE_TO_WARN = 0.02
+# As for overlap: so many rows lie in ordinary tails, and so many could decide the estimate.
+_SHARE_TO_WARN, _SHARE_TO_REFUSE = 0.02, 0.05
 # An arm's noise, and a model of it in every fold, need a few outcomes.
 _FEWEST_SEEN = 5
 
@@ -81,7 +82,7 @@ class Nuisances:
         """The same for some of the rows, from models that saw none of the others."""
         return replace(self, trial=trial, design=design, predictions=None)._fit_outcomes()
 
-    def loss(self, is_seen: Array, given: str = "features") -> Loss:
+    def loss(self, is_seen: Array, is_checked: bool = True, given: str = "features") -> Loss:
         """Each row's chance of being seen in each arm; ``given`` says what the design holds."""
         is_seen = aligned(is_seen, self.trial.arm)
         trial = replace(self.trial, outcome=1.0 * is_seen, positive=1, propensity=None)
@@ -105,6 +106,8 @@ class Nuisances:
         for arm in np.flatnonzero(is_many).tolist():
             chances[arm] = mix.values[:, arm].clip(least[arm])
         is_unseen = in_own_arm(mix.values < least, trial.arm)
+        if is_checked:
+            _require_counterparts(trial, is_unseen & (trial.weight > 0), given)
         if (share := np.average(is_unseen, weights=trial.weight)) > _SHARE_TO_WARN:
             warn(
                 f"For {share:.1%} of the rows, the {given} all but rule out that the outcome is "
@@ -158,3 +161,21 @@ class Nuisances:
 
     def _learner(self, estimator: Any) -> Learner | None:
         return None if estimator is None else make_learner(estimator, None, self.random_state)
+
+
+def _require_counterparts(trial: Trial, is_unseen: Array, given: str) -> None:
+    """The ``trial``'s outcome is being seen, and ``is_unseen`` marks those unlikely to be."""
+    shares = trial.arm_totals(trial.weight * is_unseen) / trial.sizes
+    shares *= trial.arm_totals(trial.outcome * is_unseen) < _FEWEST_SEEN
+    if shares[arm := int(shares.argmax())] > _SHARE_TO_REFUSE:
+        first = row_name(int((is_unseen & (trial.arm == arm)).argmax()))
+        way_out = (
+            "If a feature was recorded at follow-up, leave it out. Otherwise leave out such people "
+            "from every arm, or give their site as {}; the result then holds for the others."
+        )
+        raise InputError(
+            f"For {shares[arm]:.0%} of the arm {trial.arms[arm]!r}, such as {first}, next to no "
+            f"one with like {given} has an outcome, so their effect cannot be estimated.",
+            way_out.format("strata="),
+            way_out.format("--strata"),
+        )

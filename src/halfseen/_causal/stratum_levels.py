@@ -23,10 +23,10 @@ class StratifiedNuisances(Nuisances):
 
     strata: Strata = field(kw_only=True)
 
-    def loss(self, is_seen: Array, given: str = "features") -> Loss:
+    def loss(self, is_seen: Array, is_checked: bool = True, given: str = "features") -> Loss:
         design = self.strata.beside(self.design, self.trial.weight)
         given = "strata" if self.design is None else f"{given} and strata"
-        return Nuisances.loss(replace(self, design=design), is_seen, given)
+        return Nuisances.loss(replace(self, design=design), is_seen, is_checked, given)
 
     def _fit_outcomes(self) -> Mix:
         trial, strata = self.trial, self.strata

@@ -284,7 +284,7 @@ def read_study(
         vouched = positions_of(options.get("baseline"), names, "baseline")
         require_randomised(X, encoder, design, trial, vouched, strata)
     if is_seen is not None:  # after the checks, which concern all who were randomised
-        trial = replace(trial, loss=nuisances.loss(is_seen))
+        trial = replace(trial, loss=nuisances.loss(is_seen, is_checked))
     study = Study(trial, encoder, design, nuisances, inside, predictors=predictors, strata=strata)
     if isinstance(y, PartlySeen):
         # Follow-up and recording may differ by stratum.

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from halfseen._base.arrays import State
 from halfseen.analysis.supplement import Basis, Finder, Supplement
 from halfseen.analysis.trial_columns import TrialColumns
-from halfseen.effects.average import is_common, opposite, ratio_of
 from halfseen.effects.confounding import Sensitivity, sensitivity_of
 from halfseen.effects.estimands import Effect
 from halfseen.report import Passage
@@ -19,7 +18,7 @@ _FIGURES = "e_value", "e_value_limit", "robustness_value", "robustness_value_lim
 
 @dataclass(frozen=True)
 class Confounding(Supplement):
-    """By treated arm. The E-value of a chance is that of its rarer value, as is usual."""
+    """By treated arm."""
 
     arms: dict[str, Sensitivity]
 
@@ -38,10 +37,7 @@ def prepare(columns: TrialColumns) -> Finder | None:
 
 def _find(basis: Basis) -> Confounding:
     study, evidence, arms = basis.study, basis.evidence, {}
-    rarer = study.trial, study.expected
-    rarer = opposite(*rarer) if is_common(study.trial) else rarer
     for code, (name, benefit) in enumerate(evidence.benefits.items(), start=1):
         effect = Effect(**vars(benefit.times(evidence.goal.sign)), estimand=evidence.estimand)
-        ratio = ratio_of(*rarer, code, evidence.estimand) if study.trial.is_chance else None
-        arms[name] = sensitivity_of(study, code, effect, ratio)
+        arms[name] = sensitivity_of(study, code, effect)
     return Confounding(arms)

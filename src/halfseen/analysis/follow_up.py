@@ -264,8 +264,8 @@ class FollowUp(Supplement):
 
 def _undeclared(hint: Hint, endpoint: Endpoint) -> InputError:
     return InputError(
-        f"Does {hint.cause} rule out {endpoint.name}, as a death does? It is in "
-        f"{hint.rows.sum():,} row(s) that end early without it, and counting such rows as censored "
+        f"Is {hint.cause} a competing event, such as a death? It is in {hint.rows.sum():,} row(s) "
+        f"that end early without the event ({endpoint.name}), and counting such rows as censored "
         "overstates the risk and can hide or invent an effect.",
         f"If so, add --competing {shlex.quote(hint.cause.typed)} or, if the event could still "
         f"have come, --censored {shlex.quote(','.join(endpoint.censored))}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -105,14 +106,14 @@ def _cuts(encoder: Encoder, design: Design, moments: Array) -> Iterator[Candidat
         for flag in np.flatnonzero(encoder.flagged == slot):
             is_known = marks[:, [flag]].toarray()[:, 0] == 0
         known = values[is_known]
-        if not len(known) or not (spread := np.ptp(known)) > 0:
+        if not len(known) or not (spread := _range(known)) > 0:
             continue
         if len(ends := np.unique(known)) == 2:
             groups = [Group.equal_to(name, _rounded(end, spread / 1e3), reading) for end in ends]
             cuts = ends[:1]
         else:
             edges = np.quantile(known, _QUANTILES, method="lower")
-            cuts = np.unique([_rounded(each, np.ptp(edges) or spread) for each in edges])
+            cuts = np.unique([_rounded(each, _range(edges) or spread) for each in edges])
             groups = [Group(name, high=cut, reading=reading) for cut in cuts.tolist()]
             groups += [Group(name, low=cut, reading=reading) for cut in cuts.tolist()]
         rows = np.flatnonzero(is_known)
@@ -134,6 +135,10 @@ def _levels(encoder: Encoder, design: Design, moments: Array) -> Iterator[Candid
         yield groups, sums[columns[1:] - len(schema.numeric)], count
 
 
+def _range(values: Array) -> float:
+    return min(float(values.max()) - float(values.min()), sys.float_info.max)
+
+
 def _rounded(value: float, spread: float) -> float:
     """To a hundredth of the spread or finer: a cut that a person can read, and no row's value."""
-    return round(float(value), 2 - int(np.floor(np.log10(min(spread, 1e308)))))
+    return round(float(value), 2 - int(np.floor(np.log10(spread))))

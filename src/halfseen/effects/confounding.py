@@ -19,7 +19,7 @@ from halfseen._causal.trial import Contrast, in_own_arm
 from halfseen._parallel.dispatch import scalable
 from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
-from halfseen.effects.average import effect_of, ratio_of
+from halfseen.effects.average import effect_of, is_common, opposite, ratio_of
 from halfseen.effects.estimands import Effect, tilt_of, tilted
 from halfseen.effects.surrogate import unique_parts
 from halfseen.inference import Estimate
@@ -48,7 +48,8 @@ class Sensitivity(Result):
     effect : Effect
         The effect, if there is no such confounder.
     e_value, e_value_limit : float
-        The least risk ratio that it would need with both the treatment and the outcome.
+        The least risk ratio that it would need with both the treatment and the outcome. Of a
+        binary outcome, that is for the value that is rarer among the controls.
     robustness_value, robustness_value_limit : float
         The least share that it would have to explain of both the outcome's residual variance and
         the variance of the weights that balance the arms.
@@ -123,16 +124,18 @@ def sensitivity(
     study = read_study(y, treatment, options, estimand=estimand)
 
     def compute(code: int) -> Sensitivity:
-        trial, expected = study.trial, study.expected
-        effect = effect_of(trial, code, expected, level, estimand=estimand)
-        ratio = ratio_of(trial, expected, code, estimand, level=level) if trial.is_chance else None
-        return sensitivity_of(study, code, effect, ratio)
+        effect = effect_of(study.trial, code, study.expected, level, estimand=estimand)
+        return sensitivity_of(study, code, effect)
 
     return study.for_arms(arm, compute)
 
 
-def sensitivity_of(study: Study, arm: int, effect: Effect, ratio: Estimate | None) -> Sensitivity:
-    """Without a risk ``ratio``, the E-value goes by the effect in standard deviations."""
+def sensitivity_of(study: Study, arm: int, effect: Effect) -> Sensitivity:
+    """The E-value goes by the ratio of a chance's rarer value, or else in standard deviations."""
+    rarer, ratio = (study.trial, study.expected), None
+    if study.trial.is_chance:
+        rarer = opposite(*rarer) if is_common(study.trial) else rarer
+        ratio = ratio_of(*rarer, arm, effect.estimand, level=effect.level)
     contrast = study.contrast(arm)
     pair = tilted(study.trial, contrast, effect.estimand)[0]
     seen = pair.as_seen.unit_weight

@@ -133,7 +133,9 @@ def projection_of(
     trial = study.trial
     contrast = study.contrast(arm)
     weight, groups, matrix = contrast.weight, contrast.pair.groups, matrix[contrast.rows]
-    centre = weight @ matrix
+    # Powers of two change no digit, and keep the squares of very large or small numbers in range.
+    units = np.ldexp(0.5, np.frexp(np.abs(matrix).max(axis=0))[1])
+    centre = weight @ (matrix := matrix / units)
     kept = _independent(np.sqrt(weight)[:, None] * (matrix - centre), np.abs(centre))
     centre, terms = centre[kept], matrix[:, kept] - centre[kept]
     if _ROWS_PER_TERM * len(kept) > (fewest := np.bincount(contrast.pair.arm).min()):
@@ -161,6 +163,7 @@ def projection_of(
         return found
 
     estimates = allowing_for(contrast.pair.versions(), contrast.pair, coefficients)
+    estimates[1:] = map(Estimate.times, estimates[1:], (1 / units[kept]).tolist())
     return [
         {"arm": trial.arms[arm], "term": name, "coefficient": each}
         for name, each in zip(["intercept", *(names[j] for j in kept)], estimates, strict=True)

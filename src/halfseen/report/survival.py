@@ -58,13 +58,13 @@ def _counting(found: FollowUp, wording: Wording) -> str:
         cause, rows = found.hint.cause, int(found.hint.rows.sum())
         parts.append(
             f"But {count(rows)} of those {count(lost)} have {_named([cause], wording)}. If that "
-            f"rules out {event}, as a death does, these figures overstate its risk and the effect "
-            f"may be wrong: add --competing {shlex.quote(cause.typed)}"
+            "is a competing event, such as a death, these figures overstate the risk and the "
+            f"effect may be wrong: add --competing {shlex.quote(cause.typed)}"
         )
     elif not found.is_stated:
         parts.append(
-            f"That counts any other event as censoring. If one rules out {event}, as a death from "
-            "another cause does, name it with --competing COL."
+            "That counts any other event as censoring. Name any competing event, such as a death "
+            "from another cause, with --competing COL."
         )
     elif len(endpoint.censored) > 1:
         values = " or ".join(endpoint.censored)
