@@ -1,6 +1,6 @@
 """Past one machine's memory: files read in blocks, and a Dask cluster of two workers.
 
-    python benchmarks/scale.py [streamed] [command] [cluster]
+    python benchmarks/scale.py [streamed] [command] [default] [cluster]
 
 The data are written once into the folder HALFSEEN_CACHE, or the one for temporary files; that
 takes 10 GB, and the fits 20 GB more for a while. It needs Linux.
@@ -143,6 +143,27 @@ def command():
             row(name, seconds(took), f"{peak / 1e9:.2f} GB")
 
 
+def default_uplift(millions, is_streamed):
+    from halfseen._parallel.blocks import store
+
+    if not is_streamed:
+        store.MOST_WHOLE_ROWS = millions * PART_ROWS
+    trial = "--treatment", "t", "--outcome", "y", "--good", "1", "--exclude", "s,effect"
+    with tempfile.TemporaryDirectory() as out:
+        run_command("uplift", folder(millions), *trial, "--out", out)
+
+
+def default(streamed=50, held=6):
+    """The default uplift command. Both sizes are past that at which it takes two folds."""
+    folder(streamed), folder(held)
+    whole, whole_peak = apart(default_uplift, held, False)
+    took, peak = apart(default_uplift, streamed, True, cap=MEMORY_CAP)
+    header("Default uplift command", "Time", "Peak memory", "Time per row")
+    row(f"{held}M rows in memory", seconds(whole), f"{whole_peak / 1e9:.2f} GB", "")
+    ratio = took / streamed / (whole / held)
+    row(f"{streamed}M rows streamed", seconds(took), f"{peak / 1e9:.2f} GB", f"{ratio:.2f}x")
+
+
 def cluster():
     header("10M rows, 100 trees of depth 6", "Fit", "Over ours on two workers", "RMSE")
     test = part(1000, 100_000)
@@ -198,4 +219,4 @@ def cluster_fits(outcome):
 
 
 if __name__ == "__main__":
-    run_sections({"streamed": streamed, "command": command, "cluster": cluster})
+    run_sections({"streamed": streamed, "command": command, "default": default, "cluster": cluster})
