@@ -6,7 +6,7 @@ The rows choose a share or two, which tells a model as little of any one row as 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -46,14 +46,14 @@ class Mixer:
     arm: Array
     folds: Array
     fit_predict: Callable[[Fit, Array, Array], Array]
+    _without_first_fold: dict[Fit, Array] = field(default_factory=dict)
 
     def alone(self, fit: Fit) -> Mix:
         return Mix(cross_fit(self.folds, partial(self.fit_predict, fit)))
 
     def mixed(self, current: Mix, fit: Fit, least: float = 0.0) -> Mix:
         """The mix with the best share of this model, if that saves over ``least`` of the loss."""
-        is_seen, everyone = self.folds != 0, np.flatnonzero(self.folds >= 0)
-        first = self.fit_predict(fit, np.flatnonzero(is_seen), everyone)
+        is_seen, first = self.folds != 0, self._first(fit)
         other = first.copy()
         for fold in range(1, int(self.folds.max()) + 1):
             training, rows = np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
@@ -77,9 +77,17 @@ class Mixer:
         draws = shared_draws(self.arm, None, np.random.default_rng(0))
         is_used = draws < look_up(_PROBE_ROWS / np.bincount(self.arm), self.arm)
         rows = np.flatnonzero(is_used & (self.folds == 0))
-        other = self.fit_predict(fit, np.flatnonzero(is_used & (self.folds != 0)), rows)
+        training = np.flatnonzero(is_used & (self.folds != 0))
+        other = self._first(fit)[rows] if is_used.all() else self.fit_predict(fit, training, rows)
         losses = _losses(self.objective.take(rows), self.arm[rows], current.values[rows], other)
         return min(losses) < losses[0] * (1 - max(least, _CLEAR_GAIN / len(rows)))
+
+    def _first(self, fit: Fit) -> Array:
+        """All rows' values from the fit without the first fold, which probation has often made."""
+        if fit not in self._without_first_fold:
+            training, everyone = np.flatnonzero(self.folds != 0), np.flatnonzero(self.folds >= 0)
+            self._without_first_fold[fit] = self.fit_predict(fit, training, everyone)
+        return self._without_first_fold[fit]
 
     def _optimism(self, seen: Array, held_out: Array, rows: Array) -> float:
         """Efron's degrees of freedom: the log-likelihood that rows gain from having been seen."""

@@ -105,7 +105,10 @@ def _write_text(
             return (f"{each:.9g}" if each == each else "" for each in plain)
         if values.dtype.kind == "f":
             return map("{:.9g}".format, plain)
-        return plain if values.dtype.kind in "iu" else map(inert, repeat(name), plain)
+        if values.dtype.kind in "iu":
+            return plain
+        texts = list(map(str, plain))
+        return map(inert, repeat(name), texts) if any(map(_FORMULA.match, set(texts))) else texts
 
     opener = _PACKERS.get(path.suffix.lower(), open)
     with opener(path, "wt", encoding="utf-8", newline="") as file:
