@@ -13,6 +13,9 @@ from typing import Any, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import JOB
+
 
 class _HasShape(Protocol):
     @property
@@ -187,6 +190,40 @@ class ColumnOptions(RunOptions, total=False):
     weight: str | None
 
 
+@documented(JOB)
+class TrialOptions(ColumnOptions, total=False):
+    """A trial's design, follow-up and prices, with the keywords of :class:`ColumnOptions`."""
+
+    observational: bool
+    estimand: str
+    adjust_for: Columns | None
+    strata: Columns | None
+    bands: Setting | None
+    afterwards: Columns | None
+    received: str | None
+    missing_outcome: str | None
+    cap: float | str | None
+    subgroups: Columns | None
+    guardrail: Setting | None
+    rename: Setting | None
+    time: str | None
+    event: str | None
+    horizon: float | None
+    measure: str | None
+    competing: Setting | None
+    censored: Setting | None
+    underreported: bool
+    recording_features: Columns | None
+    audited: str | None
+    recording_rate: Setting | None
+    recording_ratio: Setting | None
+    recorded: Label | None
+    value: Setting | None
+    cost: Setting | None
+    conversion_cost: Setting | None
+    max_treated: Setting | None
+
+
 __all__ = [
     "ColumnOptions",
     "Columns",
@@ -206,5 +243,6 @@ __all__ = [
     "Setting",
     "Splitter",
     "TableLike",
+    "TrialOptions",
     "VectorLike",
 ]

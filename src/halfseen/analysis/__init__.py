@@ -29,7 +29,16 @@ from halfseen.analysis.choices import (
 from halfseen.analysis.notes import in_python_terms, pass_on
 from halfseen.analysis.results import Analysis, AuditSheet, Rows, Targets
 from halfseen.errors import InputError
-from halfseen.typing import ColumnOptions, Columns, FilePath, Label, RunOptions, Setting, TableLike
+from halfseen.typing import (
+    ColumnOptions,
+    Columns,
+    FilePath,
+    Label,
+    RunOptions,
+    Setting,
+    TableLike,
+    TrialOptions,
+)
 
 if TYPE_CHECKING:
     from halfseen._base.estimator import Estimator
@@ -48,6 +57,7 @@ __all__ = [
 ]
 
 _COLUMNS = [each.name for each in fields(ColumnChoice)]
+_OF_A_TRIAL = set(TrialOptions.__annotations__)
 Given = ParamSpec("Given")
 Outcome = TypeVar("Outcome", bound=Analysis | Rows)
 
@@ -88,37 +98,9 @@ def analyze_uplift(
     control: Label | None = None,
     good: Setting | None = None,
     propensity: Setting | None = None,
-    observational: bool = False,
-    estimand: str = "ate",
-    adjust_for: Columns | None = None,
-    strata: Columns | None = None,
-    bands: Setting | None = None,
-    afterwards: Columns | None = None,
-    received: str | None = None,
-    missing_outcome: str | None = None,
-    cap: float | str | None = None,
-    subgroups: Columns | None = None,
-    guardrail: Setting | None = None,
-    rename: Setting | None = None,
-    time: str | None = None,
-    event: str | None = None,
-    horizon: float | None = None,
-    measure: str | None = None,
-    competing: Setting | None = None,
-    censored: Setting | None = None,
-    underreported: bool = False,
-    recording_features: Columns | None = None,
-    audited: str | None = None,
-    recording_rate: Setting | None = None,
-    recording_ratio: Setting | None = None,
-    recorded: Label | None = None,
-    value: Setting | None = None,
-    cost: Setting | None = None,
-    conversion_cost: Setting | None = None,
-    max_treated: Setting | None = None,
     split_by: str | None = None,
     method: str | None = None,
-    **options: Unpack[ColumnOptions],
+    **options: Unpack[TrialOptions],
 ) -> Analysis:
     """Find out whether a treatment helps, and whom: all that ``halfseen uplift`` does.
 
@@ -129,6 +111,9 @@ def analyze_uplift(
     method
         "auto" by default, or "two-model", "class-transform", "co-training", "tree", "forest",
         "boost", "s-learner", "x-learner", "r-learner" or "dr-learner".
+    **options
+        The trial's design, follow-up and prices, the columns' roles, and how to read and write
+        files: see :class:`~halfseen.typing.TrialOptions`.
 
     Returns
     -------
@@ -146,10 +131,10 @@ def analyze_uplift(
     >>> round(result.summary()["effects"]["1"]["estimate"], 2)
     0.07
     """
-    given = dict(locals())
+    given = {**locals(), **options}
     from halfseen.analysis.uplift import run_uplift
 
-    run, columns = run_of(table, options, _COLUMNS), chosen(ColumnChoice, options)
+    run, columns = run_of(table, options, _OF_A_TRIAL), chosen(ColumnChoice, options)
     return run_uplift(run, _trial_of(given), columns, method)
 
 
@@ -283,35 +268,7 @@ def evaluate(
     compare: Setting | None = None,
     folds: str | None = None,
     propensity: Setting | None = None,
-    observational: bool = False,
-    estimand: str = "ate",
-    adjust_for: Columns | None = None,
-    strata: Columns | None = None,
-    bands: Setting | None = None,
-    afterwards: Columns | None = None,
-    received: str | None = None,
-    missing_outcome: str | None = None,
-    cap: float | str | None = None,
-    subgroups: Columns | None = None,
-    guardrail: Setting | None = None,
-    rename: Setting | None = None,
-    time: str | None = None,
-    event: str | None = None,
-    horizon: float | None = None,
-    measure: str | None = None,
-    competing: Setting | None = None,
-    censored: Setting | None = None,
-    underreported: bool = False,
-    recording_features: Columns | None = None,
-    audited: str | None = None,
-    recording_rate: Setting | None = None,
-    recording_ratio: Setting | None = None,
-    recorded: Label | None = None,
-    value: Setting | None = None,
-    cost: Setting | None = None,
-    conversion_cost: Setting | None = None,
-    max_treated: Setting | None = None,
-    **options: Unpack[ColumnOptions],
+    **options: Unpack[TrialOptions],
 ) -> Analysis:
     """Judge anyone's scores, on a trial or on labels, as ``halfseen evaluate`` does.
 
@@ -325,6 +282,9 @@ def evaluate(
         The column with each row's fold, if the scores were cross-fitted on these rows.
     propensity
         The known chance of treatment or, with ``label``, of a label.
+    **options
+        The trial's design, follow-up and prices, the columns' roles, and how to read and write
+        files: see :class:`~halfseen.typing.TrialOptions`.
 
     Returns
     -------
@@ -342,10 +302,10 @@ def evaluate(
     >>> result.summary()["qini"]["1"]["low"] > 0
     True
     """
-    given = dict(locals())
+    given = {**locals(), **options}
     from halfseen.analysis.evaluation import evaluate_pu, evaluate_uplift
 
-    run = run_of(table, options, set(_COLUMNS) - {"id"})
+    run = run_of(table, options, _OF_A_TRIAL - {"id"})
     columns, own = chosen(ColumnChoice, options), option_text(score, "score")
     trial = _trial_of(given)
     if label is None:

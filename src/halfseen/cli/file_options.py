@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from halfseen._data.files.form import FileForm
+from halfseen.cli.options import Trial, TrialOptions
 
 _HELP = {
     "sheet": ("NAME", "A workbook's sheet."),
@@ -31,16 +32,26 @@ def _option(name: str, kind: Any) -> Any:
     ]
 
 
+def _trial_options() -> list[inspect.Parameter]:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return [
+        inspect.Parameter(name, kind, default=getattr(TrialOptions, name), annotation=annotation)
+        for name, annotation in inspect.get_annotations(TrialOptions, eval_str=True).items()
+    ]
+
+
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add an option for each field of FileForm. The command finds them in its context."""
-    own = inspect.signature(command, eval_str=True).parameters
+    """Add FileForm's fields, and spell out any Trial. The command finds them in its context."""
+    own, parameters = inspect.signature(command, eval_str=True).parameters, []
+    for each in own.values():
+        parameters += _trial_options() if each.annotation == Trial else [each]
     fields = inspect.get_annotations(FileForm, eval_str=True)
 
     @functools.wraps(command)
     def gathering(**given: Any) -> None:
-        command(**{name: given[name] for name in own})
+        command(**{name: given.get(name) for name in own})
 
-    parameters = [*own.values()] + [
+    parameters += [
         inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name, kind)
         )

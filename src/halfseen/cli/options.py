@@ -132,3 +132,42 @@ Recorded = Annotated[str | None, text("The outcome's value that is sometimes mis
 
 Label = Annotated[str | None, text("The column that marks the known positives.")]
 Positive = Annotated[str | None, text("Its value for a known positive.", "VALUE")]
+
+
+class TrialOptions:
+    """Those of both uplift and evaluate, which stand where a command has a ``Trial``."""
+
+    observational: Observational = False
+    estimand: Estimand = "ate"
+    adjust_for: AdjustFor = None
+    baseline: Baseline = None
+    categorical: Categorical = None
+    as_of: AsOf = None
+    strata: Strata = None
+    bands: Bands = None
+    afterwards: Afterwards = None
+    received: Received = None
+    missing_outcome: MissingOutcome = None
+    cap: Cap = None
+    subgroups: Subgroups = None
+    guardrail: Guardrail = None
+    rename: Rename = None
+    time: Time = None
+    event: Event = None
+    horizon: Horizon = None
+    measure: Measure = None
+    competing: Competing = None
+    censored: Censored = None
+    underreported: Underreported = False
+    recording_features: RecordingFeatures = None
+    audited: Audited = None
+    recording_rate: RecordingRate = None
+    recording_ratio: RecordingRatio = None
+    recorded: Recorded = None
+    value: Value = None
+    cost: Cost = None
+    conversion_cost: ConversionCost = None
+    max_treated: MaxTreated = None
+
+
+Trial = TrialOptions | None
