@@ -13,6 +13,7 @@ from halfseen import datasets, uplift
 from halfseen._base import progress
 from halfseen._data.encoder import learn_encoder
 from halfseen._engines.objectives import Logistic, Squared
+from halfseen._engines.trees import growing
 from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.ensemble import Ensemble
 from halfseen._engines.trees.growing import Grower, Shape
@@ -124,6 +125,37 @@ def test_every_split_is_the_best_and_every_sum_is_right(criterion, kind, n, max_
     assert_array_equal(
         Ensemble.of(binner, [tree], [np.arange(len(tree.left))]).total(design), grower.node
     )
+
+
+@pytest.mark.parametrize(("max_bins", "least"), [(16, 5), (64, 200), (256, 5)])
+def test_bundles_and_carried_roots_change_no_tree(max_bins, least, monkeypatch):
+    """The terms are whole numbers, so that no sum is rounded."""
+    random, n = np.random.default_rng(0), 6001
+    X = pd.DataFrame({f"c{k}": random.integers(0, 1 + k % 7, n).astype(str) for k in range(12)})
+    X = ("v" + X).assign(x=random.normal(size=n), few=random.choice([0, 1, 2, np.nan], n))
+    binner, bins = learn_bins(design_of(X), max_bins, None)
+    start = np.column_stack(
+        [*random.integers([-20, 1], [21, 3], (n, 2)).T, np.ones(n), np.zeros(n)]
+    )
+    start[:, 0] += 9 * X.few.isna() + 9 * (X.c4 == "v2")
+    is_active = (random.random(n) < 0.8).view(np.uint8)
+
+    def grown(rows_needed):
+        monkeypatch.setattr(growing, "_ROWS_TO_BUNDLE", rows_needed)
+        monkeypatch.setattr(growing, "_ROWS_TO_CARRY", rows_needed)
+        grower = Grower(binner, bins, Shape(4, least, 0.8, max_bins), "gradient", carries=True)
+        terms, found = start.astype(np.float32), []
+        for seed in range(6):
+            tree = grower.grow(terms, is_active, 1.0, seed)
+            values = np.rint(-tree.sums[:, 0] / tree.sums[:, 1])
+            terms[:, 0] += terms[:, 1] * values[grower.node]
+            grower.shifted(values)
+            found.append([*vars(tree).values(), grower.node.copy()])
+        return found, grower._rows.bytes.shape[1], grower._n_carries
+
+    (plain, *plain_way), (quick, width, n_carries) = grown(n), grown(0)
+    assert plain_way == [14, 0] and width <= 6 and n_carries == 5
+    np.testing.assert_equal(quick, plain)
 
 
 @pytest.mark.parametrize("max_bins", [3, 16, 64, 256])

@@ -9,14 +9,18 @@ import numpy as np
 
 from halfseen._base.arrays import Array, Rows, State
 from halfseen._base.checks import require_count
-from halfseen._base.folds import sampled, spread_rows
+from halfseen._base.folds import SAMPLE_ROWS, sampled, spread_rows
 from halfseen._data.design import FLAG, LEVEL, NUMBER, Design, Layout
 from halfseen._data.knots import FEWEST_OUTLIERS, Knots
 from halfseen._parallel.blocks import look_up, rowwise, summed
 from halfseen._parallel.partitions import run_all
 from halfseen.errors import InputError
 
-_SAMPLE_ROWS = 50_000
+# Edges come from a sample: this share of the rows, within these. The more rows there are to learn
+# from, the more of the error is due to a misplaced edge.
+_SHARE_SAMPLED, _SAMPLE_ROWS = 1 / 16, (50_000, SAMPLE_ROWS)
+# So many bins can spare one, to put an edge at the median: effects often step there.
+_BINS_TO_SPARE_ONE = 16
 _ABOVE_ALL = np.finfo(float).max
 _ENCODING_FOLDS = 5
 # A large category is used only if its levels differ by this many standard errors.
@@ -62,12 +66,14 @@ class Binner:
             place, width = np.full(width, len(used)), len(used) + 1
             place[used], picked = np.arange(len(used)), used[used < len(edges)]
             feature, edges = place[feature], edges[picked]
-        bins = np.zeros((len(design), width), np.uint8)
+        bins, n_runs = np.zeros((len(design), width), np.uint8), edges.shape[1] // 8
+        run_ends = np.full((len(edges), max(8, 1 << (n_runs - 1).bit_length())), _ABOVE_ALL)
+        run_ends[:, :n_runs] = edges[:, 7::8]
 
         def fill(rows: slice) -> None:
             part = design.take(rows)
             numbers, flags = part.numbers(), part.marks()
-            bin_numbers[numbers.dtype](numbers[:, picked], edges, bins[rows])
+            bin_numbers[numbers.dtype](numbers[:, picked], edges, run_ends, bins[rows])
             if flags is not None:
                 starts, columns = (each.astype(np.int64) for each in (flags.indptr, flags.indices))
                 bin_flags(starts, columns, feature, self.bin_of, bins[rows])
@@ -192,7 +198,8 @@ def _bin_counts(bins: Array, n_bins: int) -> Array:
 
 
 def _sample_rows(n_rows: int) -> Rows:
-    return spread_rows(n_rows, _SAMPLE_ROWS) if n_rows > _SAMPLE_ROWS else slice(0, n_rows)
+    count = int(np.clip(_SHARE_SAMPLED * n_rows, *_SAMPLE_ROWS))
+    return spread_rows(n_rows, count) if n_rows > count else slice(0, n_rows)
 
 
 def _knots_of(layout: Layout, column: int) -> Knots | None:
@@ -210,15 +217,18 @@ def _edges(design: Design, feature: Array, max_bins: int) -> Array:
             zip(feature[is_flag], np.split(by_column.indices, by_column.indptr[1:-1]), strict=True)
         )
     edges = np.full((numbers.shape[1], -(-(max_bins - 1) // _RUN) * _RUN), _ABOVE_ALL)
+    n_bins = max_bins - 1
+    if len(sample) < len(design) and max_bins >= _BINS_TO_SPARE_ONE:  # fewer rows would not show it
+        n_bins -= n_bins % 2
 
     def fill(column: int) -> None:
         values = np.sort(
             np.delete(numbers[:, column], gaps[column]) if column in gaps else numbers[:, column]
         )
         if (knots := _knots_of(design.layout, column)) is None:
-            cuts = _cuts(values, max_bins - 1)
+            cuts = _cuts(values, n_bins)
         else:
-            cuts = _cuts_with_outliers(values, knots, max_bins - 1)
+            cuts = _cuts_with_outliers(values, knots, n_bins)
         edges[column, : len(cuts)] = cuts
 
     run_all(fill, range(len(edges)))

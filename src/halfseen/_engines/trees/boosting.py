@@ -15,7 +15,7 @@ from halfseen._base.checks import require_count
 from halfseen._base.folds import blank_rows, shared_draws
 from halfseen._base.progress import with_progress
 from halfseen._data.design import Design
-from halfseen._engines.objectives import Objective, Squared
+from halfseen._engines.objectives import Logistic, Objective, Shares, Squared, sigmoid
 from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.ensemble import Ensemble
 from halfseen._engines.trees.growing import Grower, Shape, Tree
@@ -129,7 +129,10 @@ class _Booster:
             learn_bins(d, shape.max_bins, partial(self._signal, i)) for i, d in enumerate(designs)
         ]
         self._binners = [binner for binner, _ in binned]
-        self._growers = [Grower(*pair, shape, "gradient", _RIDGE) for pair in binned]
+        self._carries = self._is_quadratic and schedule.subsample == 1
+        self._growers = [
+            Grower(*pair, shape, "gradient", _RIDGE, carries=self._carries) for pair in binned
+        ]
         self._terms = [mutable(blank_rows(objective.target, (4,), np.float32)) for _ in designs]
 
     def run(self, is_training: Array, n_rounds: int, held_out: Array | None) -> list[Ensemble]:
@@ -151,6 +154,8 @@ class _Booster:
             if done == n_rounds or done - best >= schedule.patience:
                 break
             is_active = flags
+            if latest and self._carries:
+                self._growers[0].shifted(*latest)
             if schedule.subsample < 1:
                 is_active = flags & (
                     shared_draws(is_active, self._groups, random) < schedule.subsample
@@ -195,12 +200,17 @@ def _advance(
     objective: Objective, margins: list[Array], moves: list[Any], terms: list[Array], unit: float
 ) -> tuple[Array, ...]:
     """Move the margins and write their terms; returns the sums of squared slope and curvature."""
-    from halfseen._engines.trees.kernels.walks import add_values, pack_gradients
+    from halfseen._engines.trees.kernels.walks import add_values, pack_gradients, pack_log_loss
 
-    def sums(rows: slice) -> tuple[Array, Array]:
+    def sums(rows: slice) -> tuple[Array, ...]:
         part, own = objective.take(rows), [margin[rows] for margin in margins]
         for margin, (node, values) in zip(own, moves, strict=False):
             add_values(node[rows], values, margin)
+        if type(part) in (Logistic, Shares):  # whose own methods would take three times as long
+            given = (
+                np.asarray(each, float) for each in (sigmoid(own[0]), part.target, part.weight)
+            )
+            return tuple(np.array([pack_log_loss(*given, 1 / unit, terms[0][rows])]).T + 1e-300)
         found = np.array(
             [
                 pack_gradients(slope, root.astype(float, copy=False), 1 / unit, each[rows])

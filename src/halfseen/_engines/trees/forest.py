@@ -54,8 +54,9 @@ def grow_forest(
     # Blocks share the threads among themselves; otherwise each thread grows its own trees.
     n_growers = 1 if isinstance(rows.bins, Blocked) else thread_count()
     idle: SimpleQueue[Grower] = SimpleQueue()
-    for _ in range(min(n_growers, n_pairs)):
-        idle.put(Grower(rows.binner, rows.bins, shape, "squared", is_threaded=False))
+    idle.put(model := Grower(rows.binner, rows.bins, shape, "squared", is_threaded=False))
+    for _ in range(1, min(n_growers, n_pairs)):
+        idle.put(model.another())
     n_groups = 0 if rows.groups is None else int(rows.groups.max()) + 1
 
     def grow_pair(random: np.random.Generator) -> tuple[list[Tree], list[Any], Array]:

@@ -16,6 +16,7 @@ from halfseen._base.folds import shared_draws
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Objective
 from halfseen._engines.trees.binning import Binner, learn_bins
+from halfseen._engines.trees.bundles import by_column
 from halfseen._parallel.blocks import Blocked, each_block, split
 
 # One word then holds a split's mask.
@@ -77,4 +78,4 @@ class Binned:
             design, _BINS, lambda: (target, weight, shared_draws(target, groups, random))
         )
         people = np.arange(len(design)) if groups is None else np.unique_inverse(groups)[1]
-        return cls(binner, np.ascontiguousarray(bins.T), people.astype(np.int64))
+        return cls(binner, by_column(bins).T, people.astype(np.int64))

@@ -11,6 +11,8 @@ CLAIMED, POSTED, DONE, IS_GROWN = range(4)
 # What the posted tasks are. The nodes from FIRST to STOP have yet to part their rows, and their
 # children reach to LEVEL_STOP.
 BASE, KIND, FIRST, STOP, LEVEL_STOP, SLOTS, DEPTH, IS_LAST = range(4, 12)
+# Whether the root's histogram was carried over from the last tree, and not filled from the rows.
+IS_CARRIED = 12
 # The kinds of task: filling histograms, searching them for splits, and naming each row's leaf.
 FILL, SEARCH, NAME = range(3)
 # To LEAD is to post every task and work on it, which other threads HELP with. Where the rows lie

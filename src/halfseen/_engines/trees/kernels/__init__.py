@@ -39,9 +39,9 @@ class _Notice(event.Listener):
         pass
 
 
-def fitted(kind: str, n_axes: int) -> Any:
+def fitted(kind: str, n_axes: int, layout: str = "C") -> Any:
     """The type of a model's own array, which is read-only where joblib has memory-mapped it."""
-    return numba.types.Array(getattr(numba.types, kind), n_axes, "C", readonly=True)
+    return numba.types.Array(getattr(numba.types, kind), n_axes, layout, readonly=True)
 
 
 class _Kernel:

@@ -12,33 +12,33 @@ from halfseen._engines.trees.kernels.machine import count_below
 _ROWS_AT_ONCE = 64
 
 
-def _bin_numbers(numbers: Array, edges: Array, bins: Array) -> None:
+def _bin_numbers(numbers: Array, edges: Array, run_ends: Array, bins: Array) -> None:
     """Each number's bin: 1 plus the count of its column's edges below it.
 
-    A line of ``edges`` is up to 16 runs of 16, and ends in a number above any. One comparison
-    finds the run and a second the place in it.
+    A line of ``edges`` is made of runs of 8, and ends in a number above any. So does one of
+    ``run_ends``, which are compared first, 8 at a time.
     """
-    run_ends = np.empty((len(edges), 16))
-    for column in range(len(edges)):
-        for run in range(16):
-            run_ends[column, run] = edges[column, min(16 * run + 15, edges.shape[1] - 1)]
     for first in range(0, len(numbers), _ROWS_AT_ONCE):
         for column in range(uint64(numbers.shape[1])):
             line, ends = edges[column], run_ends[column]
             for row in range(uint64(first), uint64(min(first + _ROWS_AT_ONCE, len(numbers)))):
-                value = np.float64(numbers[row, column])
-                start = uint64(16) * count_below(ends, 0, min(value, ends[15]))
+                value = min(np.float64(numbers[row, column]), line[-1])
+                run = count_below(ends, 0, value)
+                if len(ends) > 8:
+                    run += count_below(ends, 8, value)
+                if len(ends) > 16:
+                    run += count_below(ends, 16, value) + count_below(ends, 24, value)
+                start = uint64(8) * run
                 bins[row, column] = start + count_below(line, start, value) + uint64(1)
 
 
 bin_numbers = {
     np.dtype(kind): kernel(
         types.void(
-            types.Array(getattr(types, kind), 2, "A", readonly=True),
-            fitted("f8", 2),
+            fitted(kind, 2, "A"),
+            *[fitted("f8", 2)] * 2,
             types.u1[:, ::1],
-        ),
-        allocates=True,
+        )
     )(_bin_numbers)
     for kind in ("f4", "f8")
 }
@@ -51,3 +51,13 @@ def bin_flags(starts: Array, columns: Array, feature: Array, bin_of: Array, bins
     for row in range(len(bins)):
         for entry in range(starts[row], starts[row + 1]):
             bins[row, feature[columns[entry]]] = bin_of[columns[entry]]
+
+
+@kernel("void(u1[:, ::1], i8[:, ::1], i8[::1], u1[:, ::1])")
+def join_bins(bins: Array, members: Array, unit: Array, out: Array) -> None:
+    """Add each feature's digit to its byte; see ``bundles``."""
+    for first in range(0, len(bins), _ROWS_AT_ONCE):
+        for feature in range(uint64(len(members))):
+            byte, low, step = uint64(members[feature, 0]), members[feature, 1], unit[feature]
+            for row in range(uint64(first), uint64(min(first + _ROWS_AT_ONCE, len(bins)))):
+                out[row, byte] += (bins[row, feature] - low) * step

@@ -50,7 +50,7 @@ def _adder(count: int) -> Any:
     return add
 
 
-add_eight, add_one = _adder(8), _adder(1)
+add_eight, add_four, add_two, add_one = map(_adder, (8, 4, 2, 1))
 
 
 @intrinsic
@@ -70,24 +70,46 @@ def prefetch(_: Any, array: Any, byte: Any) -> Any:
 
 @intrinsic
 def count_below(_: Any, numbers: Any, start: Any, value: Any) -> Any:
-    """How many of the 16 float64 numbers from ``start`` on are below the value."""
+    """How many of the 8 float64 numbers from ``start`` on are below the value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, whole = ir.VectorType(ir.DoubleType(), 16), ir.IntType(32)
+        vector, whole = ir.VectorType(ir.DoubleType(), 8), ir.IntType(32)
         place = builder.bitcast(_cell(context, builder, signature, arguments), vector.as_pointer())
         single = builder.insert_element(ir.Constant(vector, None), arguments[2], whole(0))
-        copies = builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(whole, 16), None))
+        copies = builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(whole, 8), None))
         is_below = builder.fcmp_ordered("<", builder.load(place, align=8), copies)
-        return builder.ctpop(
-            builder.zext(builder.bitcast(is_below, ir.IntType(16)), ir.IntType(64))
-        )
+        return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(8)), ir.IntType(64)))
 
     return types.uint64(numbers, types.uint64, types.float64), generate
 
 
-def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [arguments[1]])
+@intrinsic
+def shuffle_eight(_: Any, rows: Any, start: Any, orders: Any, at: Any, out: Any, to: Any) -> Any:
+    """Copy 16 bytes of ``rows`` to ``out``, in the order that 16 bytes of ``orders`` give.
+
+    It is written byte by byte, which LLVM makes one instruction where the processor has it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.IntType(8), 16)
+        source, order, target = (
+            builder.bitcast(_cell(context, builder, signature, arguments, at), vector.as_pointer())
+            for at in (0, 2, 4)
+        )
+        source, order = builder.load(source, align=1), builder.load(order, align=1)
+        result = ir.Constant(vector, None)
+        for place in map(ir.IntType(32), range(16)):
+            byte = builder.extract_element(source, builder.extract_element(order, place))
+            result = builder.insert_element(result, byte, place)
+        builder.store(result, target, align=1)
+
+    return types.void(rows, types.uint64, orders, types.uint64, out, types.uint64), generate
+
+
+def _cell(context: Any, builder: Any, signature: Any, arguments: Any, array: int = 0) -> Any:
+    """The address in one of the arguments, at the index that follows it."""
+    data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+    return builder.gep(data, [arguments[array + 1]])
 
 
 @intrinsic

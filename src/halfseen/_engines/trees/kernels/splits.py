@@ -13,6 +13,7 @@ from numba import uint64
 
 from halfseen._base.arrays import Array
 from halfseen._engines.trees.kernels import compiled, inlined
+from halfseen._engines.trees.workspace import HAS_CURVATURES
 
 GRADIENT, SQUARED, KL, CHI_SQUARED = range(4)
 # A level's effect is ranked as if it had this many more rows of average effect.
@@ -28,7 +29,7 @@ def _size(criterion: int, sums: Any) -> Any:
 
 
 @inlined
-def row_count(criterion: int, sums: Any) -> Any:
+def _row_count(criterion: int, sums: Any) -> Any:
     return sums[2] if criterion == GRADIENT else sums[0] + sums[2]
 
 
@@ -43,9 +44,13 @@ def _divergence(criterion: int, sums: Any) -> Any:
 
 @inlined
 def _difference(a: Any, b: Any) -> Any:
-    """The squared difference of two sides' effects, over its variance for noise of 1."""
-    gap = a[1] / a[0] - a[3] / a[2] - b[1] / b[0] + b[3] / b[2]
-    return gap * gap / (1 / a[0] + 1 / a[2] + 1 / b[0] + 1 / b[2])
+    """The squared difference of two sides' effects over its variance for noise of 1, as a fraction.
+
+    Dividing would take most of the search's time.
+    """
+    p, q = a[0] * a[2], b[0] * b[2]
+    gap = (a[1] * a[2] - a[3] * a[0]) * q - (b[1] * b[2] - b[3] * b[0]) * p
+    return gap * gap, p * q * ((a[0] + a[2]) * q + (b[0] + b[2]) * p)
 
 
 @inlined
@@ -79,8 +84,12 @@ def _scan(
             continue
         if min(right[0], right[2]) < least:
             break
-        score = _difference(left, right) - bar
-        if criterion != SQUARED and score > 0:
+        above, below = _difference(left, right)
+        if above <= (bar + best * (criterion == SQUARED)) * below:
+            continue
+        if criterion == SQUARED:
+            score = above / below - bar
+        else:
             score = _divergence(criterion, left) + _divergence(criterion, right)
         if score > best:
             best, where = score, np.int64(cell)
@@ -93,7 +102,7 @@ def _sort_levels(cells: Array, count: int, total: Any, rule: Any, order: Array, 
     present = 0
     for level in range(count):
         sums = cells[level]
-        if row_count(int(rule[0]), sums) < 1e-3:
+        if _row_count(int(rule[0]), sums) < 1e-3:
             continue
         if rule[0] == GRADIENT:
             key = (sums[0] - sums[1] * total[0] / total[1]) / (
@@ -120,7 +129,7 @@ def _split_feature(
     criterion, bar, noise = int(rule[0]), rule[3] * rule[4], rule[4]
     sums, order = work.sums[node], work.level_order[share]
     total, nothing = (sums[0], sums[1], sums[2], sums[3]), (0.0, 0.0, 0.0, 0.0)
-    is_gap_left, has_gaps = True, row_count(criterion, cells[0]) > 1e-3
+    is_gap_left, has_gaps = True, _row_count(criterion, cells[0]) > 1e-3
     # A cut that cannot win is then never followed up, which keeps the branch predictable.
     lead = to_beat if criterion <= SQUARED else 0.0
     bar += lead
@@ -147,7 +156,7 @@ def _split_feature(
         for place in range(0 if is_gap_left else 1, last + 1):
             left_sums[channel] += cells[order[place] if is_category else place, channel]
     # Values that this node never saw follow the crowd.
-    is_crowd_right = 2 * row_count(criterion, left_sums) < row_count(criterion, total)
+    is_crowd_right = 2 * _row_count(criterion, left_sums) < _row_count(criterion, total)
     for word in range(len(mask)):
         mask[word] = ~uint64(0) if is_crowd_right else uint64(0)
     for place in range(0 if is_category or has_gaps else 1, present):
@@ -160,11 +169,33 @@ def _split_feature(
     return score + lead
 
 
+@inlined
+def _unbundled(cells: Array, member: Array, values: Array, out: Array, n_bins: int) -> None:
+    """A feature's histogram, from that of its bundle."""
+    low, size, each, place = member[1], member[2], member[3], uint64(0)
+    for own in range(uint64(n_bins)):
+        a = b = c = d = np.float32(0)
+        for _ in range(each if low <= own < low + size else 0):
+            cell, place = cells[values[place]], place + uint64(1)
+            a, b, c, d = a + cell[0], b + cell[1], c + cell[2], d + cell[3]
+        out[own, 0], out[own, 1], out[own, 2], out[own, 3] = a, b, c, d
+
+
+@inlined
+def _route(member: Array, values: Array, mask: Array, route: Array) -> None:
+    """For each value of the feature's byte, 1 if the mask sends it right."""
+    low, each = member[1], max(member[3], 1)
+    for place in range(member[2] * each if member[3] else len(route)):
+        own = uint64(low + place // each if member[3] else place)
+        goes_right = (mask[own >> uint64(6)] >> (own & uint64(63))) & uint64(1)
+        route[values[place] if member[3] else place] = goes_right
+
+
 @compiled
 def _split_node(work: Any, cells: Array, node: int, share: int) -> bool:
     """Try a random choice of the features, and say whether any is worth a split."""
     n_features, rule, best = len(work.n_bins), work.rule, 0.0
-    stride = len(cells) // n_features
+    stride = len(cells) // work.bins.shape[1]
     state, wanted = work.seed[0] + uint64(node) * uint64(0x9E3779B97F4A7C15), rule[5]
     for column in range(n_features):
         if wanted < n_features - column:  # Knuth's selection sampling
@@ -172,9 +203,20 @@ def _split_node(work: Any, cells: Array, node: int, share: int) -> bool:
             if (state >> uint64(11)) * 2.0**-53 * (n_features - column) >= wanted:
                 continue
         wanted -= 1
-        score = _split_feature(work, cells[column * stride :], column, node, share, best)
+        member = work.members[column]
+        if member[2] == 1:
+            continue
+        own = cells[member[0] * stride :]
+        if member[3]:
+            _unbundled(own, member, work.values[column], work.own_cells[share], work.n_bins[column])
+            own = work.own_cells[share]
+        score = _split_feature(work, own, column, node, share, best)
         if score > best:
             best, work.feature[node] = score, column
+    if best > 0:
+        member = work.members[work.feature[node]]
+        work.byte[node] = member[0]
+        _route(member, work.values[work.feature[node]], work.mask[node], work.route[node])
     return best > 0
 
 
@@ -184,6 +226,7 @@ def split_siblings(work: Any, slot: int, depth: int, is_last: bool, share: int) 
 
     The node's histogram is the sum of the lanes', and its sibling's is what remains of their
     parent's. At the last level they are not kept, and take the room of ``share`` to stay in cache.
+    Where the leaves' curvatures are wanted, that level is of leaves, and is not searched.
     """
     own, place, level = work.built[slot, 0], 2 * (share if is_last else slot), depth % 2
     small, large = work.flat_histograms[level, place], work.flat_histograms[level, place + 1]
@@ -201,18 +244,30 @@ def split_siblings(work: Any, slot: int, depth: int, is_last: bool, share: int) 
     else:
         for channel in range(4):
             work.sums[0, channel] = 0
-            for value in range(work.n_bins[0]):
+            for cell in range(len(work.root)):
+                work.root[cell, channel] = small[4 * cell + channel]
+            for value in range(len(small) // (4 * work.bins.shape[1])):
                 work.sums[0, channel] += small[4 * value + channel]
     for side in range(2 if own > 0 else 1):
         node = own if side == 0 else ((own - 1) ^ 1) + 1
         is_large = _size(int(work.rule[0]), work.sums[node]) >= 2 * work.rule[1]
-        if is_large and _split_node(work, work.histograms[level, place + side], node, share):
+        cells, wants_curvatures = work.histograms[level, place + side], len(work.curvatures) > 0
+        if (
+            is_large
+            and not (is_last and wants_curvatures)
+            and _split_node(work, cells, node, share)
+        ):
             work.stored_at[node] = place + side
+        elif wants_curvatures:
+            work.stored_at[node], curvatures = HAS_CURVATURES, work.curvatures[node]
+            for cell in range(uint64(len(cells))):
+                curvatures[cell] = cells[cell, 1]
 
 
 @inlined
 def open_node(work: Any, node: int) -> None:
     work.feature[node], work.left[node], work.slot[node], work.stored_at[node] = 0, node, -1, -1
+    work.byte[node] = 0
     for word in range(work.mask.shape[1]):
         work.mask[node, word] = 0
 
@@ -238,8 +293,8 @@ def open_children(work: Any, first: int, stop: int, is_last: bool) -> tuple[int,
             sums[a, channel] = work.left_sums[node, channel]
             sums[b, channel] = sums[node, channel] - sums[a, channel]
         may_split = max(_size(criterion, sums[a]), _size(criterion, sums[b])) >= 2 * work.rule[1]
-        if may_split and not is_last and n_slots < len(work.built):
-            smaller = a if row_count(criterion, sums[a]) <= row_count(criterion, sums[b]) else b
+        if (may_split or len(work.curvatures) > 0) and not is_last and n_slots < len(work.built):
+            smaller = a if _row_count(criterion, sums[a]) <= _row_count(criterion, sums[b]) else b
             work.built[n_slots, 0], work.built[n_slots, 1] = smaller, work.stored_at[node]
             work.slot[smaller] = n_slots
             n_slots += 1

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from halfseen._engines.trees.bundles import Bundles
 from halfseen._engines.trees.kernels import compiled, kernel
 from halfseen._engines.trees.kernels.machine import (
     atomic_add,
@@ -44,7 +45,7 @@ from halfseen._engines.trees.workspace import MOST_SHARES, make_workspace
 
 _SPINS_TO_YIELD = 2000
 BLANK_WORKSPACE = make_workspace(
-    np.ones((1, 1), np.uint8), np.ones(1, np.int64), np.ones(1, bool), 1, 1, 1
+    Bundles.of(np.ones((1, 1), np.uint8)), np.ones(1, np.int64), np.ones(1, bool), 1, 1, 1
 )
 
 

@@ -110,6 +110,20 @@ def pack_gradients(gradient: Array, root: Array, scale: float, terms: Array) -> 
     return squares, curvatures
 
 
+@kernel(types.UniTuple(types.f8, 2)(*[fitted("f8", 1, "A")] * 3, types.f8, types.f4[:, ::1]))
+def pack_log_loss(
+    chance: Array, target: Array, weight: Array, scale: float, terms: Array
+) -> tuple[float, float]:
+    """The same for the log loss, from each row's predicted chance."""
+    squares = curvatures = 0.0
+    for row in range(uint64(len(chance))):
+        own, p = scale * weight[row], chance[row]
+        slope, curvature = own * (p - target[row]), abs(own) * p * (1 - p)
+        terms[row, 0], terms[row, 1], terms[row, 2] = slope, curvature, 1
+        squares, curvatures = squares + slope * slope, curvatures + curvature
+    return squares, curvatures
+
+
 @kernel("void(u2[::1], f8[::1], f4[:, ::1])")
 def shift_gradients(node: Array, value: Array, terms: Array) -> None:
     """For a quadratic loss, the gradients once each row's margin has moved by its leaf's value."""
