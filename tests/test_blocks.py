@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from halfseen import datasets, effects, metrics, pu, uplift
 from halfseen._data.encoder import learn_encoder
+from halfseen._engines.trees import growing
 from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.growing import Grower, Shape
 from halfseen._parallel.blocks import Blocked, Store, blockwise, mutable, rowwise, split, summed
@@ -104,22 +105,31 @@ def test_what_cannot_be_done_in_blocks_is_refused_rather_than_collected():
         x + split(np.arange(100.0), Store(LENGTHS))
 
 
-def test_a_tree_grown_in_blocks_is_the_tree_grown_whole():
+@pytest.mark.parametrize("rows_needed", [0, 3000])
+def test_a_tree_grown_in_blocks_is_the_tree_grown_whole(rows_needed, monkeypatch):
+    monkeypatch.setattr(growing, "_ROWS_TO_BUNDLE", rows_needed)
+    monkeypatch.setattr(growing, "_ROWS_TO_CARRY", rows_needed)
     random = np.random.default_rng(0)
     X = random.standard_normal((3000, 5))
-    gradient = np.round(4 * (X[:, 0] > 0) * X[:, 1] + random.standard_normal(3000))
+    X[:, 2:] = X[:, 2:] > 0
+    gradient = np.round(4 * (X[:, 0] > 0) * X[:, 1] + X[:, 3] + random.standard_normal(3000))
     terms = np.column_stack([gradient, *np.ones((3, 3000))]).astype(np.float32)
     rows = [terms, (random.random(3000) < 0.8).view(np.uint8)]
     binner, bins = learn_bins(learn_encoder(X, np.ones(3000))[1], 64, None)
     whole = Grower(binner, bins, Shape(5, 10, 0.6, 64), "gradient")
-    expected, store = whole.grow(*rows, 1.0, 7), Store([1200, 0, 1000, 800], 0)
+    store = Store([1200, 0, 1000, 800], 0)
     with blockwise():
-        grower = Grower(binner, split(bins, store), Shape(5, 10, 0.6, 64), "gradient")
-        found = grower.grow(*(split(each, store) for each in rows), 1.0, 7)
-    assert expected.depth == found.depth == 5
-    for name in ("feature", "left", "mask", "sums"):
-        assert_array_equal(getattr(found, name), getattr(expected, name))
-    assert_array_equal(np.asarray(grower.node), whole.node)
+        grower = Grower(binner, split(bins, store), Shape(5, 10, 0.6, 64), "gradient", carries=True)
+    for seed in (7, 8):
+        expected = whole.grow(*rows, 1.0, seed)
+        with blockwise():
+            found = grower.grow(*(split(each.copy(), store) for each in rows), 1.0, seed)
+        assert expected.depth == found.depth == 5
+        for name in ("feature", "left", "mask", "sums"):
+            assert_array_equal(getattr(found, name), getattr(expected, name))
+        assert_array_equal(np.asarray(grower.node), whole.node)
+        grower.shifted(values := np.arange(len(found.left)) % 3.0)
+        terms[:, 0] += values[whole.node]
 
 
 def test_where_nothing_is_random_blocks_give_the_whole_result(request):
