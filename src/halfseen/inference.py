@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen.display import Figure
 from halfseen.errors import InputError
 
@@ -247,4 +247,4 @@ def cluster_inflation(errors: Array, groups: Array | None) -> float:
     """How many times the variance of the errors' sum is raised by their clusters; at least 1."""
     if groups is None:
         return 1.0
-    return max(1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + 1e-300))
+    return max(1.0, np.square(np.bincount(groups, errors)).sum() / (errors @ errors + TINY))

@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and the floor under a divisor."""
 
 from typing import Any, TypeAlias
 
@@ -12,3 +12,6 @@ Rows: TypeAlias = slice | NDArray[Any]
 
 State: TypeAlias = dict[str, Any]
 """JSON values and plain arrays, as they go into a model file."""
+
+TINY = 1e-300
+"""A floor that turns 0 / 0 into 0, and changes no real divisor."""

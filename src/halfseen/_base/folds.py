@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.progress import with_progress
 from halfseen._parallel.blocks import Blocked, look_up, record, rowwise
 from halfseen.errors import InputError
@@ -109,8 +109,9 @@ def shared_draws(rows: Array, groups: Array | None, random: np.random.Generator)
     return look_up(draws[is_present.cumsum() - 1], groups)
 
 
-def spread_rows(n_rows: int, count: int) -> Array:
-    """One row from each of ``count`` equal stretches: an even sample that no period can fool."""
+def spread_rows(n_rows: int, most: int) -> Array:
+    """One row from each of up to ``most`` equal stretches: a sample that no period can fool."""
+    count = min(n_rows, most)
     edges = np.arange(count + 1) * n_rows // count
     return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
 
@@ -124,7 +125,7 @@ def sample_of(values: Array) -> Any:
     """The rows that :func:`sampled` takes."""
     if not isinstance(values, Blocked):
         return slice(None)
-    return spread_rows(len(values), min(len(values), SAMPLE_ROWS))
+    return spread_rows(len(values), SAMPLE_ROWS)
 
 
 def cross_fit(folds: Array, fit_predict: Callable[[Array, Array], Array]) -> Array:
@@ -147,7 +148,7 @@ def blank_rows(rows: Array, shape: tuple[int, ...], dtype: Any = float) -> Array
 
 def less_fold_means(values: Array, weight: Array, folds: Array) -> Array:
     """The values, each less the weighted mean of its fold."""
-    totals = np.bincount(folds, weight).clip(1e-300)
+    totals = np.bincount(folds, weight).clip(TINY)
     return values - look_up(np.bincount(folds, weight * values) / totals, folds)
 
 

@@ -14,8 +14,9 @@ from halfseen._parallel.blocks import Blocked, look_up, rowwise
 _CLASS_BOUNDS = 2**15
 
 
-def ranks_within(values: Array, folds: Array) -> Array:
-    """Each value's mid-rank in its fold, from 0 to 1."""
+def ranks_within(values: Array, folds: Array | None = None) -> Array:
+    """Each value's mid-rank in its fold, or else among all, from 0 to 1."""
+    folds = np.zeros_like(values, np.int8) if folds is None else folds
     if isinstance(values, Blocked):
         tie = narrow_classes(values)
         width = int(tie.max()) + 1
@@ -37,7 +38,7 @@ def narrow_classes(values: Any) -> Array:
 
     A value that many rows share has a class of its own.
     """
-    bounds = np.unique(values[spread_rows(len(values), min(len(values), _CLASS_BOUNDS))])
+    bounds = np.unique(values[spread_rows(len(values), _CLASS_BOUNDS)])
     classes = _class_among(values, np.append(bounds, np.inf))
     return look_up((np.bincount(classes) > 0).cumsum() - 1, classes)
 

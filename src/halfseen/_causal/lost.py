@@ -13,7 +13,7 @@ from halfseen._base.folds import sampled
 from halfseen._causal.partly_seen import PartlySeen
 from halfseen._data.tables.columns import Column, read_column
 from halfseen._data.tables.labels import has_outcome, with_zeros
-from halfseen._data.tables.vectors import require_finite, require_length
+from halfseen._data.tables.vectors import require_length, require_no_gaps
 from halfseen.errors import InputError
 
 MEANINGS = ("lost", "zero")
@@ -54,7 +54,7 @@ def _with(y: Any, columns: dict[str, Any]) -> Any:
 
 def _refuse(is_seen: Array, name: str) -> None:
     try:
-        require_finite(np.where(is_seen, 0, np.nan), name)
+        require_no_gaps(~is_seen, name)
     except InputError as error:
         way_out = (
             'If they are unknown, give missing_outcome="lost" to weight for them. If a blank '

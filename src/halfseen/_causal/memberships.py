@@ -63,7 +63,7 @@ def _memberships(design: Design, random: np.random.Generator) -> Design:
 
 
 def _sample(design: Design) -> Array:
-    return _points(design.take(spread_rows(len(design), min(len(design), _SAMPLE_ROWS))))
+    return _points(design.take(spread_rows(len(design), _SAMPLE_ROWS)))
 
 
 def _points(design: Design) -> Array:

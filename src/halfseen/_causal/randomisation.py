@@ -73,12 +73,12 @@ def coded_predictors(encoder: Encoder, design: Design, trial: Trial) -> list[int
         is_gap = ~is_whole & np.isclose(numbers, fill, rtol=1e-6, atol=0)
         return np.where(is_gap, -np.inf, nearest), (is_whole | is_gap).all(axis=0)
 
-    first, is_whole = whole(spread_rows(len(trial), min(len(trial), _FIRST_ROWS)), slice(None))
+    first, is_whole = whole(spread_rows(len(trial), _FIRST_ROWS), slice(None))
     # For two values, a line says it all.
     slots = np.flatnonzero(is_whole & ((first > first.min(0)) & (first < first.max(0))).any(axis=0))
     if len(slots) == 0:
         return []
-    rows = spread_rows(len(trial), min(len(trial), _SAMPLE_ROWS))
+    rows = spread_rows(len(trial), _SAMPLE_ROWS)
     sample, numbers = trial.take(rows), whole(rows, slots)[0]
     if not sample.arm_totals(sample.weight).all():
         return []

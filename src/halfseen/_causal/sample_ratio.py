@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._causal.trial import Trial
 from halfseen._data.tables.columns import Column
 from halfseen._parallel.blocks import look_up
@@ -42,7 +42,7 @@ def require_sample_ratio(trial: Trial, chances: Array) -> None:
         variance = float(count @ (chance * (1 - chance)))
         if trial.groups is not None and units == "rows":  # a group's rows may lean to one arm
             by_group = np.bincount(trial.groups, inside - chance - gap)
-            inflation = max(float(by_group @ by_group) / max(variance, 1e-300), 1)
+            inflation = max(float(by_group @ by_group) / max(variance, TINY), 1)
         else:
             inflation = 1
         p_value = _p_value(observed / inflation, expected / inflation, variance / inflation)
@@ -84,7 +84,7 @@ def _rounding(chance: Array) -> float:
 
 def _p_value(observed: float, expected: float, variance: float) -> float:
     """Two-sided, from the binomial with this mean and variance; exact for equal chances."""
-    chance = float(np.clip(1 - variance / max(expected, 1e-300), 1e-9, 1 - 1e-9))
+    chance = float(np.clip(1 - variance / max(expected, TINY), 1e-9, 1 - 1e-9))
     trials = expected / chance
     if observed > expected:
         return 2 * float(special.betainc(observed, max(trials - observed + 1, 1e-9), chance))

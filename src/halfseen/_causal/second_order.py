@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from halfseen._base.arrays import Array
+from halfseen._base.ranks import ranks_within
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Objective
 from halfseen._parallel.blocks import Blocked
@@ -32,7 +33,7 @@ def is_small(design: Design) -> bool:
 
 def projected(design: Design, residual: Objective, groups: Array | None) -> Array:
     """What the other rows' residuals, or other groups', say of each row's."""
-    curves = [legvander(_ranks(column), _DEGREE)[:, 1:] for column in design.numbers().T]
+    curves = [legvander(2 * ranks_within(each) - 1, _DEGREE)[:, 1:] for each in design.numbers().T]
     marks = [] if (found := design.marks()) is None else [found.toarray()]
     basis = np.hstack([np.ones((len(design), 1)), *curves, *marks])
     weight = residual.weight
@@ -48,9 +49,3 @@ def projected(design: Design, residual: Objective, groups: Array | None) -> Arra
         own, n_units = by_group[groups], np.count_nonzero(np.bincount(groups, weight))
     share = min(_MOST_FREEDOM * n_units / np.sum(sizes / ridged), 1.0)
     return share * np.einsum("ij,ij->i", basis, total - own)
-
-
-def _ranks(values: Array) -> Array:
-    """From -1 to 1, with ties at their middle."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / len(values) - 1

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.folds import draw_for_rows, generator
 from halfseen._causal.trial import Trial
 from halfseen._causal.units import FEWEST_ROWS
 from halfseen._data.design import Design
 from halfseen._data.encoder import learn_encoder
-from halfseen._data.tables.columns import Column, read_column
+from halfseen._data.tables.columns import Column
 from halfseen._data.tables.hashing import N_HASHED_GROUPS, too_many_levels
 from halfseen._data.tables.labels import Labels, read_labels
-from halfseen._data.tables.table import read_table
+from halfseen._data.tables.table import read_columns
 from halfseen._data.tables.text import level_text
-from halfseen._data.tables.vectors import require_finite, require_length
+from halfseen._data.tables.vectors import require_length, require_no_gaps
 from halfseen._parallel.blocks import Blocked, aligned, look_up, rowwise
 from halfseen.errors import InputError, listed, warn
 
@@ -83,17 +82,13 @@ def read_strata(strata: Any, arm: Array) -> Strata:
     """From one column, or from a table whose combinations of values are the strata."""
     if isinstance(strata, str):
         raise InputError(f"strata is {strata!r}.", "Give the column itself, with a value a row.")
-    if isinstance(strata, Mapping) or len(getattr(strata, "shape", ())) == 2:
-        table = read_table(strata)
-        columns = [table.column(position) for position in range(len(table.names))]
-    else:
-        columns = [read_column(strata, str(getattr(strata, "name", None) or "strata"))]
+    columns = read_columns(strata, "strata")
     codes: Any = None
     names: list[str] = []
     for column in columns:
         require_length(len(column), len(arm), "strata")
         labels = stratum_labels(column)
-        require_finite(np.where(labels.codes < 0, np.nan, 0), "stratum")
+        require_no_gaps(labels.codes < 0, "stratum")
         own, texts = aligned(labels.codes, arm).astype(np.intp), [*map(level_text, labels.values)]
         if codes is None:
             codes, names = own, texts
@@ -176,7 +171,7 @@ def count_units(trial: Trial, strata: Strata) -> Array:
 
 def _are_even(chances: Array, weight: Array, strata: Strata) -> bool:
     """Whether all rows of a stratum have the same chances."""
-    totals = strata.totals(weight).clip(1e-300)
+    totals = strata.totals(weight).clip(TINY)
     for arm in range(chances.shape[1]):
         mean = look_up(strata.totals(weight * chances[:, arm]) / totals, strata.codes)
         if (np.abs(chances[:, arm] - mean) * (weight > 0)).max() > 1e-9:

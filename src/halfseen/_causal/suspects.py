@@ -167,7 +167,7 @@ def stepped_wedge(columns: Mapping[str, Column], arm: Array) -> Role | None:
     """
     if len(columns) < 2:
         return None
-    rows, found = spread_rows(len(arm), min(len(arm), _WEDGE_ROWS)), []
+    rows, found = spread_rows(len(arm), _WEDGE_ROWS), []
     ties = generator(0).random(len(rows))  # the file's own order must not pass for time
     names = sorted(columns, key=lambda name: not is_named_like_design(name))[:_WEDGE_COLUMNS]
     every = {name: level_codes(columns[name].take(rows)) for name in names}

@@ -109,6 +109,11 @@ class Trial:
         return self.is_binary or (self.measure is not None and self.measure.is_chance)
 
     @property
+    def is_bounded(self) -> bool:
+        """Whether the outcome is a chance or a time, which lies from 0 to ``largest_effect``."""
+        return self.is_binary or self.measure is not None
+
+    @property
     def treated_arms(self) -> range:
         return range(1, len(self.arms))
 
@@ -171,6 +176,10 @@ class Trial:
                 [np.count_nonzero(self.arm == a) for a in range(len(self.arms))]
             )
         return np.bincount(self.arm, per_row, len(self.arms))
+
+    def arm_means(self, per_row: Array | None = None) -> Array:
+        """Each arm's weighted mean of these values, or else of the outcome."""
+        return self.arm_totals(self.share * (self.outcome if per_row is None else per_row))
 
     def arm_objective(self, arm: int) -> Objective:
         """The loss of a model of this arm's outcome."""
@@ -241,8 +250,8 @@ class Trial:
 
     def possible(self, effect: Estimate) -> Estimate:
         """An effect on a chance lies between -1 and 1, and one on a time within the horizon."""
-        is_bounded = self.is_binary or self.measure is not None
-        return effect.clipped(-self.largest_effect, self.largest_effect) if is_bounded else effect
+        most = self.largest_effect if self.is_bounded else None
+        return effect if most is None else effect.clipped(-most, most)
 
     def fold_strata(self) -> Array:
         """What folds should balance: the arms, any losses and a binary outcome."""
@@ -299,7 +308,7 @@ class Contrast:
 
     @cached_property
     def arm_means(self) -> Array:
-        return self.pair.arm_totals(self.pair.share * self.pair.outcome)
+        return self.pair.arm_means()
 
     @property
     def residual(self) -> Array:

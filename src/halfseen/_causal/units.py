@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._parallel.blocks import look_up, summed
 from halfseen.errors import InputError
 
@@ -26,12 +26,12 @@ class Support(NamedTuple):
     @property
     def sizes(self) -> Array:
         """The effective numbers of units."""
-        return self.total**2 / self.by_unit.clip(1e-300)
+        return self.total**2 / self.by_unit.clip(TINY)
 
     @property
     def is_thin(self) -> Array:
         """Whether a stratum has too few rows, or in effect one cluster, to show anything."""
-        rows = self.total**2 / self.by_row.clip(1e-300)
+        rows = self.total**2 / self.by_row.clip(TINY)
         return (rows.round() < FEWEST_ROWS) | (self.sizes.round() < 2)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._parallel.blocks import each_block, summed
 from halfseen._parallel.partitions import add_up, run_all, split_rows
 
@@ -72,7 +72,7 @@ def sparse_moments(numbers: Any, weight: Array, of_nonzeros: bool) -> Moments:
     zeros = np.where(present - nonzero > 1e-10, present - nonzero, 0)
     variance = (about_mean + zeros * mean**2) / present
     spread = np.where(variance > 1e-20, np.sqrt(variance), 0) * largest
-    typical = np.sqrt(np.bincount(columns, share * values**2, width) / np.maximum(nonzero, 1e-300))
+    typical = np.sqrt(np.bincount(columns, share * values**2, width) / np.maximum(nonzero, TINY))
     is_flag = np.abs(mean * present) > (1 - 1e-12) * nonzero
     unit = np.where(is_flag | of_nonzeros, typical * largest / 2, spread)
     is_awkward = (spread > 0) & ~_is_comfortable(np.zeros(width), spread, numbers.dtype)
@@ -124,9 +124,9 @@ def _careful(numbers: Array, columns: Array, weight: Array) -> tuple[Array, Arra
     """The mean, spread and missing share, pooled from those of the blocks."""
     by_block = np.array(each_block(_careful_columns, numbers, columns, weight))
     present, missing, means, spreads = by_block.transpose(2, 0, 1)
-    share = present / present.sum(axis=0).clip(1e-300)
+    share = present / present.sum(axis=0).clip(TINY)
     origin = np.take_along_axis(means, share.argmax(axis=0)[None], 0)[0]
-    unit = np.maximum(np.abs(means), spreads).max(axis=0).clip(1e-300)
+    unit = np.maximum(np.abs(means), spreads).max(axis=0).clip(TINY)
     offsets = means / unit - origin / unit
     offset = (share * offsets).sum(axis=0)
     spread = np.sqrt((share * ((spreads / unit) ** 2 + (offsets - offset) ** 2)).sum(axis=0))

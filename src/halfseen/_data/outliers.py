@@ -66,7 +66,7 @@ def find_outliers(
 
 def _bulk_ranges(numbers: Array, weight: Array, moments: Moments) -> tuple[Array, Array, Array]:
     """The columns with outliers, and for each a range that holds the bulk alone."""
-    rows = spread_rows(len(numbers), min(len(numbers), _ROWS_FOR_QUARTILES))
+    rows = spread_rows(len(numbers), _ROWS_FOR_QUARTILES)
     sample = np.sort(numbers[rows], axis=0).astype(float)
     last = np.isfinite(sample).sum(axis=0).clip(1) - 1
     low, middle, high = np.take_along_axis(sample, np.outer([1, 2, 3], last) // 4, axis=0)

@@ -120,8 +120,7 @@ def require_unrelated(columns: TrialColumns, scores: Any, given: str) -> None:
         return
     parts = scores.values() if isinstance(scores, dict) else [scores]
     table = {str(i): Column(str(i), selection.kept(each)) for i, each in enumerate(parts)}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
         is_related = bool(columns.arm_predictors(table))
     if is_related:
         raise InputError(

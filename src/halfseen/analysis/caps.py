@@ -46,7 +46,7 @@ class Cap:
     @classmethod
     def of_the_few(cls, trial: Trial) -> Cap | None:
         """Just beyond all the other outcomes, if a few carry most of an effect's noise."""
-        if trial.is_binary or trial.measure is not None:
+        if trial.is_bounded:
             return None
         centre = float(np.median(sampled(trial.outcome)))
         distance = np.abs(trial.outcome - centre)

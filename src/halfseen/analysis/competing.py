@@ -13,7 +13,7 @@ from halfseen._base.arrays import Array
 from halfseen._causal.study import Study
 from halfseen._data.files.datafile import DataFile
 from halfseen._data.files.spelling import split_list
-from halfseen._data.tables.labels import Labels, label_key, read_labels
+from halfseen._data.tables.labels import Labels, label_key, read_labels, yes_among
 from halfseen._data.tables.numerals import looks_like_number
 from halfseen._data.tables.text import level_text
 from halfseen.analysis.evidence import within_overlap
@@ -77,7 +77,7 @@ def _read_cause(data: DataFile, part: str, event: str, labels: Labels) -> Cause:
                 f"{nearest(name, [*known, *data.names])} Give --competing as values of the "
                 "column in --event, or as COL=VALUE@TIME for another column and its time.",
             )
-    if value is None and (value := _mark(own := read_labels(data.column(column)))) is None:
+    if value is None and (value := yes_among(own := read_labels(data.column(column)))) is None:
         raise InputError(
             f"Which value of {column!r} marks a competing event? Its values are "
             f"{listed(map(level_text, own.values))}.",
@@ -93,13 +93,6 @@ def _split(text: str, mark: str, names: Collection[str]) -> tuple[str, str | Non
     return first.strip(), second.strip()
 
 
-def _mark(labels: Labels) -> str | None:
-    """The value that reads as yes, in a column of yes and no."""
-    keys = set(map(label_key, labels.values))
-    pairs = (("0", "1"), ("no", "yes"), ("n", "y"))
-    return next((yes for no, yes in pairs if keys <= {no, yes}), None)
-
-
 def with_cause(
     endings: Endings, kind: int, cause: Cause, selection: Selection, clock: str, horizon: float
 ) -> Endings:
@@ -108,7 +101,7 @@ def with_cause(
     _claim(selection, cause.column)
     labels = read_labels(data.labels(cause.column, cause.value), cause.value)
     happened = np.zeros(data.n_rows, bool)
-    if labels.find(cause.value) is not None or _mark(labels) != label_key(cause.value):
+    if labels.find(cause.value) is not None or yes_among(labels) != label_key(cause.value):
         happened = is_used & (labels.codes == code_of(cause.value, labels, cause.column))
     is_early = is_used & endings.left_before(horizon)
     when = endings.time
@@ -195,7 +188,7 @@ def hinted_cause(
         except InputError:
             continue
         value = len(labels.values) <= _MOST_STATES and death_among(labels.values)
-        if not (value := value or (len(labels.values) == 2 and _mark(labels))):
+        if not (value := value or (len(labels.values) == 2 and yes_among(labels))):
             continue
         is_marked = labels.codes[rows] == labels.find(value)
         signs = 2 * bool(DEATH.search(f"{name} {value}")) + bool(STATUS.search(name))

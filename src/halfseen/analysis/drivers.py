@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.results import ResultTable
 from halfseen._causal.study import Study
 from halfseen.analysis.evidence import UpliftEvidence
@@ -126,7 +126,7 @@ def _pruned(leaves: list[Leaf], study: Study, arm: int) -> list[Leaf]:
 
 
 def _z_score(one: Estimate, other: Estimate) -> float:
-    return (one.estimate - other.estimate) / (math.hypot(one.std_error, other.std_error) or 1e-300)
+    return (one.estimate - other.estimate) / (math.hypot(one.std_error, other.std_error) or TINY)
 
 
 def _measured(study: Study, arm: int, leaf: Leaf, inside: Array) -> Estimate | None:

@@ -205,8 +205,7 @@ def _changed_effects(study: Study, classes: Column, replaces: bool) -> dict[str,
     elif study.strata is not None and not study.strata.is_small.any():
         by["strata"] = Column("strata", study.strata.codes)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
             within, strata = stratified(even, read_strata(by, trial.arm))
         # A column that all but repeats the arm leaves nothing to compare.
         if np.count_nonzero(within.weight) < np.count_nonzero(trial.weight) / 4:

@@ -13,7 +13,7 @@ from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_choice
 from halfseen._data.files.spelling import split_list
 from halfseen._data.tables.columns import Column, recode
-from halfseen._data.tables.labels import label_key, with_zeros
+from halfseen._data.tables.labels import YES, label_key, with_zeros
 from halfseen._data.tables.text import level_text
 from halfseen.analysis.blanks import require_clear_blanks, require_times_without_event
 from halfseen.analysis.choices import FollowUpChoice
@@ -69,7 +69,7 @@ class Endpoint:
 
     @property
     def name(self) -> str:
-        if label_key(self.value) in ("1", "yes", "y"):
+        if label_key(self.value) in YES:
             has_codes = len(self.censored) > 1 or any(c.column == self.column for c in self.causes)
             is_named = not (has_codes or STATUS.search(self.column))
             return self.column if is_named else f"{self.column} = {self.value}"

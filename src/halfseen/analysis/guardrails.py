@@ -12,7 +12,7 @@ from halfseen._causal.lost import without_gaps
 from halfseen._causal.trial import Trial
 from halfseen._data.files.spelling import split_list
 from halfseen._data.tables.columns import Column, recode
-from halfseen._data.tables.labels import label_key, read_labels
+from halfseen._data.tables.labels import YES, label_key, read_labels
 from halfseen._data.tables.text import holds_numbers, level_text
 from halfseen.analysis.evidence import Goal, within_overlap
 from halfseen.analysis.supplement import Basis, Finder, Supplement
@@ -146,7 +146,7 @@ def _as_flags(column: Column) -> Array:
             f"The guardrail {column.name!r} holds {listed(map(level_text, labels.values))}.",
             "Give a column of numbers, or of yes and no.",
         )
-    return recode(labels.codes, [float(key in ("1", "yes", "y")) for key in keys], np.nan)
+    return recode(labels.codes, [float(key in YES) for key in keys], np.nan)
 
 
 def _find(columns: TrialColumns, rails: dict[str, tuple[str, Array]], basis: Basis) -> Guardrails:

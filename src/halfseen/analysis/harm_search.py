@@ -47,7 +47,7 @@ class Search:
     @classmethod
     def of(cls, study: Study, arm: int, folds: Array) -> Search:
         """``folds`` holds codes from 0, and a higher outcome is a better one."""
-        rows = spread_rows(len(folds), min(len(folds), _ROWS_SEARCHED))
+        rows = spread_rows(len(folds), _ROWS_SEARCHED)
         some = study.take(rows)
         contrast, (encoder, design) = some.contrast(arm), some.features
         in_fold = folds[rows][contrast.rows, None] == np.arange(int(folds.max()) + 1)

@@ -150,8 +150,8 @@ def _adjusted_for_unused(
     names = [name for name in data.names if name not in selection.roles and name not in used]
     if len(names) * len(trial) > _MOST_UNUSED_CELLS:
         names = data.find_all(selection.choice.exclude, "--exclude")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)  # they concern columns that are not in use
+    # Any warnings concern columns that are not in use.
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
         table = _readable(columns, names)
         if not (found := _telling_the_lost_apart(table, trial)):
             return (), {}

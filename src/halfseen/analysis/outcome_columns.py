@@ -9,7 +9,7 @@ from typing import Any
 from halfseen._base.arrays import Array, State
 from halfseen._data.tables.labels import (
     Labels,
-    label_key,
+    yes_among,
 )
 from halfseen._data.tables.text import level_text
 from halfseen.analysis.caps import Cap
@@ -44,10 +44,8 @@ def marked(labels: Labels, given: str | None, name: str, role: str, option: str)
     """The code of the value given or, where that is clear, of the one that reads as yes."""
     if given is not None:
         return code_of(given, labels, name)
-    keys = [label_key(value) for value in labels.values]
-    for no, yes in (("0", "1"), ("no", "yes"), ("n", "y")):
-        if yes in keys and set(keys) <= {no, yes}:
-            return keys.index(yes)
+    if (yes := yes_among(labels)) and (code := labels.find(yes)) is not None:
+        return code
     raise InputError(
         f"Which value of {name!r} {role}? Its values are {listed(map(level_text, labels.values))}.",
         f"Say so with {option}.",

@@ -12,9 +12,10 @@ from halfseen._causal.trial import Trial
 from halfseen._data.tables.text import level_text
 from halfseen.effects.average import effect_of
 from halfseen.effects.estimands import Effect
+from halfseen.inference import finite
 from halfseen.underreported import Sensitivity, Underreported, UnderreportedUplift
 from halfseen.underreported.audits import audit_plan
-from halfseen.underreported.correction import arm_means, is_weak
+from halfseen.underreported.correction import is_weak, recording_rates
 from halfseen.underreported.sensitivity import sensitivity_of
 
 
@@ -44,9 +45,8 @@ class Recording:
         recorded = study.with_outcome(replace(study.trial, **as_seen, scenarios=None, n_bounds=0))
         names = [] if study.encoder is None else study.encoder.schema.names
         footing = y.footing(recorded.trial, names).name
-        whole, shares = arm_means(true, true.outcome).clip(max=1), arm_means(true, seen.values)
-        rates = np.divide(shares, whole, out=np.ones(len(whole)), where=whole > shares)
-        by_arm = dict(zip(map(level_text, true.arms), rates.tolist(), strict=True))
+        rates = recording_rates(true, seen.values)
+        by_arm = dict(zip(map(level_text, true.arms), rates, strict=True))
         return cls._resting_on(footing, footing == "audit" or not is_weak(true), by_arm, recorded)
 
     @classmethod
@@ -60,7 +60,7 @@ class Recording:
             best = max(known[0], known[code]) if is_firm else 1.0
             ranges[name] = sensitivity_of(recorded, code, best_rate=best)
         audit = None if footing in ("rates", "audit") else _audit(trial)
-        shares = trial.arm_totals(trial.share * trial.outcome)
+        shares = trial.arm_means()
         return cls(footing, is_firm, rates, shares, plain, ranges, audit)
 
     def summary(self) -> State:
@@ -79,9 +79,7 @@ def _audit(trial: Trial) -> tuple[float, dict[str, int]] | None:
 
 
 def _plain_values(result: Sensitivity) -> State:
-    marks = {
-        name: getattr(result, name) for name in ("flips_at", "positive_below", "negative_above")
-    }
+    names = "flips_at", "positive_below", "negative_above"
     table = [{"ratio": row["ratio"], "effect": row["effect"].to_dict()} for row in result.table]
-    finite = {name: value if np.isfinite(value) else None for name, value in marks.items()}
-    return finite | {"best_rate": result.best_rate, "text": result.text, "table": table}
+    marks: State = {name: finite(getattr(result, name)) for name in names}
+    return marks | {"best_rate": result.best_rate, "text": result.text, "table": table}

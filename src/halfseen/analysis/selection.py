@@ -294,8 +294,7 @@ class Selection:
             except InputError:
                 reasons[name] = "needs an option, or mixes numbers and text"
         if table:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", DataWarning)
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
                 others = other_suspects(table)
                 reasons |= dict.fromkeys(
                     learn_schema(table)[0].identifiers, "looks like an identifier"

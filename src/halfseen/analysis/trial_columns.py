@@ -134,8 +134,7 @@ class TrialColumns:
     def require_no_strata(self, names: list[str], are_times: bool = False) -> None:
         """Stop where one of these columns, which are no features, looks like an undeclared one."""
         data, rows, table = self.selection.data, self.selection.rows, {}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
             for name in names:
                 with suppress(InputError):
                     table[name] = data.feature(name).take(rows)

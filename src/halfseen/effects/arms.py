@@ -252,8 +252,7 @@ def means_of(
         trial.scored(lambda version, code=code: score_of(version, code)).estimate(level)  # type: ignore[misc]
         for code in range(2 if is_pair else len(trial.arms))
     ]
-    is_bounded = trial.is_binary or trial.measure is not None
-    return [mean.clipped(0, trial.largest_effect) for mean in means] if is_bounded else means
+    return [mean.clipped(0, trial.largest_effect) for mean in means] if trial.is_bounded else means
 
 
 def contrasts_of(

@@ -203,7 +203,7 @@ def ratio_of(
 
 def is_common(trial: Trial) -> bool:
     """Whether the outcome is a chance that most controls have, whose ratio says little."""
-    return bool(trial.is_chance and trial.arm_totals(trial.share * trial.outcome)[0] > 0.5)
+    return bool(trial.is_chance and trial.arm_means()[0] > 0.5)
 
 
 def opposite(trial: Trial, expected: Array | None) -> tuple[Trial, Array | None]:
@@ -256,7 +256,7 @@ def _few_events_variance(pair: Trial) -> Array:
     """An arm with hardly any events shows too little variance: add Agresti and Caffo's."""
     if not pair.is_chance:
         return np.zeros(2)
-    rate = np.abs(pair.arm_totals(pair.share * pair.outcome)).clip(max=1)
+    rate = np.abs(pair.arm_means()).clip(max=1)
     size = 1 / pair.arm_totals(pair.share**2)
     smoothed = (size * rate + 1) / (size + 2)
     is_few = size * np.minimum(rate, 1 - rate) < _FEW_EVENTS

@@ -104,7 +104,7 @@ def log_ratio(means: list[Score], people: Trial, scale: str) -> tuple[Score, Arr
     if is_odds and not people.is_chance:
         raise InputError("Only a binary outcome or a chance has odds.", 'Give scale="ratio".')
     values = np.array([mean.value for mean in means])
-    seen = people.arm_totals(people.share * people.outcome)
+    seen = people.arm_means()
     for name, *both in zip(people.arms, values, seen, strict=True):
         if wrong := [
             m for m in both if m <= 1e-12 * people.is_chance or (is_odds and m > 1 - 1e-9)

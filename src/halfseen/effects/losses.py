@@ -186,7 +186,7 @@ def losses_of(
 ) -> LostOutcomes:
     """:func:`lost_outcome_bounds` for a trial that has been read."""
     assert trial.loss is not None
-    if trial.is_binary or trial.measure is not None:
+    if trial.is_bounded:
         limits = 0.0, trial.largest_effect
 
     def effect_in(trial: Trial, expected: Array | None) -> Estimate:
@@ -281,7 +281,7 @@ def _lost_in_arm(
 
 
 def _require_limits(limits: Any, trial: Trial) -> None:
-    if trial.is_binary or trial.measure is not None:
+    if trial.is_bounded:
         raise InputError("The limits of this outcome are known.", "Leave limits out.")
     least, most = trial.outcome.min(), trial.outcome.max()
     is_pair = np.shape(limits) == (2,) and np.asarray(limits).dtype.kind in "iuf"

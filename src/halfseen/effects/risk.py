@@ -102,8 +102,7 @@ class Risk:
     @cached_property
     def ranks(self) -> Array:
         """From 0 to 1 within each fold: a fold's level of risk falls as its own outcomes rise."""
-        folds = np.zeros(len(self.values)) if self.folds is None else self.folds
-        return ranks_within(self.values, folds)
+        return ranks_within(self.values, self.folds)
 
 
 @documented(TRIAL)
@@ -193,7 +192,7 @@ def risk_strata_of(
     loadings = heights * np.sqrt(instability / len(cells))
     differences, p_value = _on_scale(cells, "difference", loadings, level)
     turned = [opposite(*cell) for cell in cells] if is_opposite else cells
-    has_ratio = trial.is_chance or trial.measure is not None or trial.outcome.min() >= 0
+    has_ratio = trial.is_bounded or trial.outcome.min() >= 0
     ratios, ratio_p = _on_scale(turned, "ratio", loadings, level, has_ratio)
     odds, odds_p = _on_scale(cells, "odds", loadings, level, trial.is_chance)
 

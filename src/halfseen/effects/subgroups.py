@@ -19,10 +19,10 @@ from halfseen._base.results import ResultTable
 from halfseen._causal.score import Score
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._causal.trial import Trial
-from halfseen._data.tables.columns import Column, read_column
+from halfseen._data.tables.columns import Column
 from halfseen._data.tables.labels import read_labels
 from halfseen._data.tables.parsing import as_numbers
-from halfseen._data.tables.table import read_table
+from halfseen._data.tables.table import read_columns
 from halfseen._data.tables.text import holds_numbers
 from halfseen._data.tables.vectors import require_length
 from halfseen._parallel.partitions import use_threads
@@ -123,8 +123,9 @@ def subgroup_effects(
     """
     require_choice("scale", scale, SCALES)
     study = read_study(y, treatment, options, estimand=estimand, subgroups=subgroups)
-    factors = list(map(Factor.of, _columns(subgroups, len(study.trial))))
-    return subgroups_of(study, factors, estimand, scale, arm, level)
+    columns = read_columns(subgroups, "subgroup")
+    require_length(len(columns[0]), len(study.trial), "subgroups")
+    return subgroups_of(study, list(map(Factor.of, columns)), estimand, scale, arm, level)
 
 
 def subgroups_of(
@@ -184,13 +185,3 @@ def cell_counts(part: Trial, arm: int) -> State:
     sides = {"control": control, "treated": treated}
     counts = {f"{side}_{k}": v for side, each in sides.items() for k, v in vars(each).items()}
     return {"rows": control.rows + treated.rows} | counts
-
-
-def _columns(subgroups: Any, n_rows: int) -> list[Column]:
-    if isinstance(subgroups, dict) or len(getattr(subgroups, "shape", ())) == 2:
-        table = read_table(subgroups)
-        columns = [table.column(position) for position in range(len(table.names))]
-    else:
-        columns = [read_column(subgroups, str(getattr(subgroups, "name", None) or "subgroup"))]
-    require_length(len(columns[0]), n_rows, "subgroups")
-    return columns

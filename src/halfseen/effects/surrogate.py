@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 import scipy
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._data.design import NUMBER, RAMP, Design
 
 # These bound the work to about a tenth of a second, and leave several rows for each column.
@@ -28,7 +28,7 @@ def unique_parts(design: Design, targets: Array, weight: Array) -> Iterator[tupl
     ``weight`` sums to 1, and the last target counts as much as the others together.
     """
     targets = targets - weight @ targets
-    scaled = targets / np.sqrt(weight @ targets**2).clip(1e-300)
+    scaled = targets / np.sqrt(weight @ targets**2).clip(TINY)
     room = min(_MOST_COLUMNS, len(design) // _ROWS_PER_COLUMN)
     blocks = {
         position: _orthonormal(_columns(design.of_features([position])), weight)
@@ -64,7 +64,7 @@ def _screened(design: Design, targets: Array, weight: Array) -> list[int]:
     """The features that vary; of very many, those whose lines go most with the targets."""
     layout = design.layout
     slopes = np.abs([design.products(weight * target)[1:] for target in targets.T])
-    strength = slopes[:-1].sum(axis=0) * slopes[-1] / np.square(layout.spread).clip(1e-300)
+    strength = slopes[:-1].sum(axis=0) * slopes[-1] / np.square(layout.spread).clip(TINY)
     ranked = [layout.source[j] for j in np.argsort(-strength, kind="stable") if layout.spread[j]]
     return list(map(int, dict.fromkeys(ranked)))[:_MOST_SCREENED]
 

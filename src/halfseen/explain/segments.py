@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array, State
+from halfseen._base.arrays import TINY, Array, State
 from halfseen._base.docstrings import documented
 from halfseen._base.estimator import Estimator
 from halfseen._base.folds import shared_draws, spread_rows
@@ -106,7 +106,7 @@ def leaves_of(
     draws, ones = shared_draws(centred, None, np.random.default_rng(0)), np.ones(n_rows)
     binner, bins = learn_bins(design, _BINS, lambda: (centred, ones, draws))
     binner, bins = with_round_cuts(encoder, design, binner, bins)
-    rows = spread_rows(n_rows, min(n_rows, _ROWS_SEARCHED))
+    rows = spread_rows(n_rows, _ROWS_SEARCHED)
     used = np.arange(bins.shape[1]) if drivers is None else _strongest(drivers, encoder)
     search = _VarianceSearch(
         binner.n_bins[used], binner.is_category[used], _LEAST_SHARE, _LEAST_GAIN
@@ -152,7 +152,7 @@ class _VarianceSearch(Search):
     """A leaf is worth the variance that its mean explains. The terms are 0, the sum and weight."""
 
     def _worth(self, sums: Array) -> Array:
-        return np.where(sums[2] >= self.least, sums[1] ** 2 / sums[2].clip(1e-300), -np.inf)
+        return np.where(sums[2] >= self.least, sums[1] ** 2 / sums[2].clip(TINY), -np.inf)
 
     def _grow(self, bins: Array, terms: Array, depth: int) -> Node:
         total = terms.sum(axis=1)

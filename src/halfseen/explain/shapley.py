@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.docstrings import documented
 from halfseen._base.estimator import Estimator
 from halfseen._base.folds import spread_rows
@@ -216,8 +216,8 @@ def _own_values(schema: Schema, features: Features, positions: list[int]) -> Arr
 
 def _some(predicted: Array, design: Design) -> Design:
     """Rows spread evenly over the predictions, so that a rare, large one is among them."""
-    rows = spread_rows(len(design), min(len(design), _MOST_SCORED_ROWS))
-    places = spread_rows(len(rows), min(len(rows), _MOST_BACKGROUND_ROWS))
+    rows = spread_rows(len(design), _MOST_SCORED_ROWS)
+    places = spread_rows(len(rows), _MOST_BACKGROUND_ROWS)
     return design.take(rows[np.argsort(predicted[rows], kind="stable")[places]])
 
 
@@ -242,7 +242,7 @@ def _explain(
     usual = predict(typical)
     players, positions = _players(predict, [typical, extremes], typical, width, random)
     if design is None or len(typical) <= n_references:  # averages over rows need less care
-        places = spread_rows(len(usual), min(len(usual), n_references))
+        places = spread_rows(len(usual), n_references)
         references = np.argsort(usual, kind="stable")[places]
     else:
         references = _representative(predict, typical, players, n_references, random)
@@ -310,7 +310,7 @@ def _shared_out(
     pool: Array, predict: Predict, design: Design, typical: Design, keeps: Array
 ) -> Array:
     """Each pooled feature gets what it changes by itself, and a like share of what that leaves."""
-    references = spread_rows(len(typical), min(len(typical), _POOL_REFERENCES))
+    references = spread_rows(len(typical), _POOL_REFERENCES)
 
     def alone(rows: Design) -> Array:
         donors = (np.full(len(rows), each) for each in references)
@@ -318,7 +318,7 @@ def _shared_out(
         return (predict(rows) - np.array(mixed)).mean(axis=0).T
 
     own = alone(design) - alone(typical).mean(axis=0)
-    sizes = np.abs(own) + 1e-300
+    sizes = np.abs(own) + TINY
     return own + (pool - own.sum(axis=1))[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
 
 
@@ -342,9 +342,7 @@ def _players(
     used = np.unique(typical.layout.source)
     alone, moves = used[:, None] == np.arange(width), np.zeros(len(used))
     for whole in samples:
-        rows = whole.take(
-            spread_rows(len(whole), min(len(whole), max(20, _MOST_TRIALS // (1 + len(used)))))
-        )
+        rows = whole.take(spread_rows(len(whole), max(20, _MOST_TRIALS // (1 + len(used)))))
         mixed = _predict_mixed(
             predict, rows, typical, random.choice(len(typical), len(rows)), ~alone
         )

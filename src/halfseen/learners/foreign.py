@@ -264,7 +264,7 @@ def _logit(probability: Any) -> Array:
 
 def _misses_its_mean(model: ForeignModel, design: Design, objective: Objective) -> bool:
     rows = np.flatnonzero(objective.weight)
-    rows = rows[spread_rows(len(rows), min(len(rows), _CHECKED_ROWS))]
+    rows = rows[spread_rows(len(rows), _CHECKED_ROWS)]
     found = np.average(model.predict(design.take(rows)), weights=objective.weight[rows])
     return bool(abs(_logit(found) - _logit(objective.mean_target())) > _MATERIAL_SHIFT)
 

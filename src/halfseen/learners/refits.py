@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._data.design import Design
 from halfseen._engines.linear.problem import Problem
 from halfseen._engines.objectives import Logistic, sigmoid
@@ -42,7 +42,7 @@ class Refits:
         """Fit anew. Both arrays are (models, n): a row's weight, and the part that is positive."""
         self.margins: Array = np.empty(0)  # frees the old ones
         targets = (
-            part / np.maximum(whole, 1e-300)
+            part / np.maximum(whole, TINY)
             for part, whole in zip(positive_weight, weight, strict=True)
         )
         self._models = [

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.ranks import ranks_within
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Contrast
@@ -118,7 +118,7 @@ class _Scores:
             parts.append(sums[:, varies] / np.sqrt(variance[varies]))
             # For a level, that floor already stands for the events that it missed.
             counted = variance if sparse.issparse(columns) else seen
-            shown.append(((counted + 1e-300) / (seen + unseen + 1e-300))[varies].clip(max=1))
+            shown.append(((counted + TINY) / (seen + unseen + TINY))[varies].clip(max=1))
         return np.hstack(parts), np.concatenate(shown)
 
 
@@ -130,7 +130,7 @@ def _has_enough(contrast: Contrast) -> bool:
 
 def _normal(values: Array) -> Array:
     """The normal scores of their ranks, among which nothing is an outlier."""
-    return special.ndtri(ranks_within(values, np.zeros(len(values), np.int8)))
+    return special.ndtri(ranks_within(values))
 
 
 def _lines(design: Design) -> tuple[Array, Any]:

@@ -12,7 +12,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.checks import require_count
 from halfseen._base.docstrings import documented
 from halfseen._base.parameters import PU
@@ -135,7 +135,7 @@ def pu_average_precision(
     scored, block = _Scored.read(s, score, propensity, **options).ranked()
     positive, share = scored.positive, scored.share
     positives = np.bincount(block, share * positive)
-    flagged = np.maximum(np.bincount(block, share).cumsum(), 1e-300)
+    flagged = np.maximum(np.bincount(block, share).cumsum(), TINY)
     precision, prior = positives.cumsum() / flagged, positives.sum()
     # At its own score a labelled row is one positive, not 1/e of them.
     own = look_up(precision, block) - share * (positive - 1) / look_up(flagged, block)
@@ -303,7 +303,7 @@ def pu_curve(
     scored, block = _Scored.read(s, score, propensity, **options).ranked()
     flagged, found = (np.bincount(block, scored.share * x).cumsum() for x in (1, scored.positive))
     at = np.unique(np.searchsorted(flagged, np.linspace(0, 1, 1001)[1:]).clip(max=len(flagged) - 1))
-    false_rate = (flagged - found)[at] / max(1 - found[-1], 1e-300)
+    false_rate = (flagged - found)[at] / max(1 - found[-1], TINY)
     rates = (found[at] / found[-1], found[at] / flagged[at], false_rate)
     return PUCurve(
         _lowest_by_block(scored.score, block, len(flagged))[at],

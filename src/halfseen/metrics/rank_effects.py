@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 from scipy import special
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.checks import require_choice
 from halfseen._base.docstrings import documented
 from halfseen._base.parameters import TRIAL
@@ -191,7 +191,7 @@ def autoc_terms(ranking: Ranking) -> tuple[Array, Array]:
         return np.zeros_like(contrast.effect), np.zeros_like(contrast.effect)
     # The lightest row counts as one, so that whole-number weights act as repeated rows.
     count = min(1 / contrast.weight.min(), 1e3 * len(ranking.block))
-    size, gathered = np.maximum(np.diff(edges), 1e-300), np.diff(ranking.excess)
+    size, gathered = np.maximum(np.diff(edges), TINY), np.diff(ranking.excess)
     rank_weight = (
         special.digamma(count + 1) - np.diff(edges * special.digamma(count * edges + 1)) / size
     )

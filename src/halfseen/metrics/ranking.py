@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.ranks import narrow_classes
 from halfseen._causal.scenarios import allowing_for
 from halfseen._causal.score import Corrections, Score
@@ -137,7 +137,7 @@ class Ranking:
         fractions = np.stack([top, bottom])
         cut = (np.searchsorted(edges, fractions) - 1).clip(0, len(edges) - 2)
         bounds = np.unique(np.append([0, len(edges) - 1], [cut, cut + 1]))
-        start, size = edges[bounds[:-1]], np.maximum(np.diff(edges[bounds]), 1e-300)
+        start, size = edges[bounds[:-1]], np.maximum(np.diff(edges[bounds]), TINY)
         above = ((fractions[..., None] - start) / size).clip(0, 1)
         near = _near(edges[cut], edges[cut + 1], fractions)
         at_cut = (self.gain(near[1]) - self.gain(near[0])) / (near[1] - near[0])

@@ -20,12 +20,7 @@ _MOST_SORTED = 2**15
 
 def without_rounding(score: Array) -> Array:
     """The scores, with each narrow and isolated run of them set to one value."""
-    rows = (
-        spread_rows(len(score), _MOST_SORTED)
-        if len(score) > _MOST_SORTED
-        else np.arange(len(score))
-    )
-    sample = np.sort(score[rows])
+    sample = np.sort(score[spread_rows(len(score), _MOST_SORTED)])
     if (sample == sample.round()).all():  # whole numbers are exact, however large
         return score
     size = np.abs(sample)

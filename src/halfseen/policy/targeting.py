@@ -14,6 +14,7 @@ from halfseen._base.folds import N_FOLDS, generator, random_folds
 from halfseen._base.parameters import TRIAL
 from halfseen._causal.by_arm import by_arm as parts_by_arm
 from halfseen._causal.study import StudyOptions, read_study
+from halfseen._data.tables.labels import label_array
 from halfseen._data.tables.vectors import read_numbers, read_weights, require_same_index
 from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
@@ -221,11 +222,8 @@ def targeting_of(
         gain = per_person.times(weight.sum())
         if judge.terms.has_costs:
             returned = judge.totals(chances, weight.sum(), level).return_on_spend
-    labels = np.array(names, dtype=object if any(isinstance(n, str) for n in names) else None)
-    n_treated = float(weight @ treat)
-    return Targeting(
-        treat, labels[plan.arms], n_treated, cost, predicted, gain, per_person, curve, returned
-    )
+    arms, n_treated = label_array(names)[plan.arms], float(weight @ treat)
+    return Targeting(treat, arms, n_treated, cost, predicted, gain, per_person, curve, returned)
 
 
 def profit_curve(planner: Planner, judge: PolicyScores | None, level: float = 0.95) -> ProfitCurve:

@@ -16,6 +16,7 @@ from halfseen._base.parameters import COMMON, TRIAL
 from halfseen._base.results import ResultTable
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._data.encoder import Encoder
+from halfseen._data.tables.labels import label_array
 from halfseen._data.tables.vectors import read_groups
 from halfseen._engines.objectives import Squared
 from halfseen._engines.trees.binning import Binner, learn_bins
@@ -80,8 +81,7 @@ class PolicyTree(Result):
             Each row's arm, which :func:`policy_value` takes as a policy.
         """
         codes = self._root.arms(self._binner.transform(self._encoder.design(X)))
-        is_text = any(isinstance(arm, str) for arm in self._arms)
-        return np.array(self._arms, dtype=object if is_text else None)[codes]
+        return label_array(self._arms)[codes]
 
     def __str__(self) -> str:
         return str(self.table)
@@ -156,7 +156,7 @@ class Grower:
 
     def __init__(self, study: Study, depth: int) -> None:
         self._study, self._depth, n_rows = study, depth, len(study.trial)
-        self._rows = rows = spread_rows(n_rows, min(n_rows, _ROWS_SEARCHED))
+        self._rows = rows = spread_rows(n_rows, _ROWS_SEARCHED)
         self._design = study.features[1].without_frame().take(rows)
         self._weight = study.trial.weight[rows]
         no_signal = np.zeros(len(rows)), self._weight, np.arange(len(rows)) / len(rows)

@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 
 # Pairs of splits are tried among so many features: those along which the gains differ most.
 _MOST_PAIRED = 12
@@ -91,7 +91,7 @@ class Search:
         size = sums.shape[1]
         above = np.triu(np.ones((size, size)), 1)[:-1]
         if self.is_category[feature]:
-            means = sums[1:-1] / sums[-1].clip(1e-300)
+            means = sums[1:-1] / sums[-1].clip(TINY)
             ranked = [above[:, np.argsort(np.argsort(each))] for each in means]
             return np.vstack([np.eye(size), *ranked])
         with_gaps = above[1:] + (np.arange(size) == 0)
@@ -104,6 +104,6 @@ def _sums(cells: Array, terms: Array, size: int) -> Array:
 
 def _spread(sums: Array) -> float:
     """How much the gains differ between a feature's bins."""
-    gains, weight = sums[:-1], sums[-1].clip(1e-300)
+    gains, weight = sums[:-1], sums[-1].clip(TINY)
     centred = gains - np.outer(gains.sum(axis=1), weight / weight.sum())
     return float((centred**2 / weight).sum())

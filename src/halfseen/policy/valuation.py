@@ -19,7 +19,7 @@ from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._causal.trial import Contrast, Trial
 from halfseen._data.tables.columns import read_column, recode
 from halfseen._data.tables.labels import label_key, read_labels
-from halfseen._data.tables.vectors import require_finite, require_length
+from halfseen._data.tables.vectors import require_length, require_no_gaps
 from halfseen._parallel.blocks import aligned
 from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
@@ -300,7 +300,7 @@ def forecast_for(study: Study, terms: Terms, scores: list[Scores]) -> Forecast:
     if terms.conversion_costs is not None and study.expected is not None:
         untreated = study.expected[:, 0]
     elif terms.conversion_costs is not None:
-        untreated = study.trial.arm_totals(study.trial.share * study.trial.outcome)[0]
+        untreated = study.trial.arm_means()[0]
     return terms.forecast([each.size for each in scores], untreated)
 
 
@@ -317,7 +317,7 @@ def chosen_arms(study: Study, forecast: Forecast, limits: Limits) -> tuple[Array
 def _read_decisions(policy: Any, trial: Trial) -> Array:
     labels = read_labels(read_column(policy, "policy"), trial.arms[0])
     require_length(len(labels.codes), len(trial), "policy")
-    require_finite(np.where(labels.codes < 0, np.nan, 0), "policy")
+    require_no_gaps(labels.codes < 0, "policy")
     known = {label_key(arm): code for code, arm in enumerate(trial.arms)}
     is_flag = all(isinstance(value, bool) for value in labels.values)
     if len(known) == 2 and (is_flag or not known.keys() & {"0", "1"}):

@@ -19,7 +19,7 @@ from halfseen._causal.trial import Measure, Trial
 from halfseen._data.design import Design
 from halfseen._data.tables.columns import read_column
 from halfseen._data.tables.labels import Outcome, read_labels, read_outcome
-from halfseen._data.tables.vectors import require_finite, require_length
+from halfseen._data.tables.vectors import require_length, require_no_gaps
 from halfseen.errors import InputError, warn
 from halfseen.inference import critical_value
 from halfseen.survival.endings import EVENT, Endings, gap_among, kinds_of, read_times
@@ -153,7 +153,7 @@ class Censored(PartlySeen):
         time = read_times(self.time)
         labels = read_labels(read_column(self.event, "event"), self.named_gap())
         require_length(len(labels.codes), len(time), "event")
-        require_finite(np.where(labels.codes < 0, np.nan, 0), "event")
+        require_no_gaps(labels.codes < 0, "event")
         censored = None if self.censored is None else self._listed("censored")
         kinds = kinds_of(labels, self.event_label, self._listed("competing"), censored, "event")
         found = Endings(time, kinds[labels.codes])
@@ -208,9 +208,9 @@ class Censored(PartlySeen):
             Censored(*given, competing_event=marks).filled_in(trial, None)[0].outcome
             for marks in (None, may_compete)
         )
-        risk = trial.arm_totals(trial.share * censoring)
+        risk = trial.arm_means(censoring)
         variance = trial.arm_totals(np.square(trial.share * (censoring - risk[trial.arm])))
-        bias = risk - trial.arm_totals(trial.share * competing)
+        bias = risk - trial.arm_means(competing)
         return bool(((bias > _HARMLESS_BIAS * np.sqrt(variance)) & ~np.isclose(bias, 0)).any())
 
     def completed(self, trial: Trial, design: Design | None, names: list[str]) -> Trial:
@@ -276,7 +276,7 @@ def _values(given: Any, name: str) -> list[Any]:
 def _read_mask(values: Any, n_rows: int) -> Array:
     column = read_column(values, "competing_event")
     require_length(len(column), n_rows, "competing_event")
-    require_finite(np.where(read_labels(column).codes < 0, np.nan, 0), "competing_event")
+    require_no_gaps(read_labels(column).codes < 0, "competing_event")
     try:
         found = read_outcome(column, None, "competing_event", True)
     except InputError:

@@ -12,15 +12,14 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._data.tables.columns import Column, read_column
-from halfseen._data.tables.labels import Labels, label_key, read_labels
+from halfseen._data.tables.labels import NO, YES, Labels, label_key, read_labels
 from halfseen._data.tables.parsing import holds_dates
 from halfseen._data.tables.text import is_missing, level_text
 from halfseen._data.tables.vectors import read_numbers
 from halfseen.errors import DataWarning, InputError, listed, nearest, row_name, warn
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
-_YES, _NO = {"1", "yes", "y"}, {"0", "-1", "no", "n"}
-_NOTHING_HAPPENED = _NO | {"censored", "censor", "alive", "none"}
+_NOTHING_HAPPENED = NO | {"censored", "censor", "alive", "none"}
 DEATH = re.compile(r"death|dead|died|deceas|mortal|(?<![a-z])dth", re.IGNORECASE)
 _DENIAL = re.compile(r"(?<![a-z])no[nt]?(?![a-z])", re.IGNORECASE)
 
@@ -127,7 +126,7 @@ def death_among(values: Collection[object]) -> str | None:
 def _clear_event(rest: list[str], is_by_elimination: bool, labels: Labels, name: str) -> list[str]:
     if is_by_elimination and len(rest) == 1:
         return rest
-    if len(yes := [key for key in rest if key in _YES]) < 2 and set(rest) <= _YES | _NO:
+    if len(yes := [key for key in rest if key in YES]) < 2 and set(rest) <= YES | NO:
         return yes
     raise InputError(
         f"Which value of {name!r} marks an event? Its values are {listed(labels.values)}.",

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from halfseen._base.arrays import Array, Rows
+from halfseen._base.arrays import TINY, Array, Rows
 from halfseen._causal.flexible import can_bend
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Poisson
@@ -73,7 +73,7 @@ def fit_hazard(
 
     def at_risk(per_row: Array) -> Array:
         totals = np.bincount(n_at_risk, per_row, n_times + 1)[:0:-1].cumsum()[::-1]
-        return np.maximum(totals, 1e-300)
+        return np.maximum(totals, TINY)
 
     def given(risk: Array, offset: Array) -> _Events:
         exposure = np.append(0, np.cumsum(events / at_risk(weight * risk)))[n_at_risk]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._data.design import Design
 from halfseen.survival.endings import COMPETING, EVENT, Endings
 from halfseen.survival.hazards import Hazard, fit_hazard
@@ -172,6 +172,6 @@ class _Causes:
         if other[-1] == 0:
             return 1 - spared, spared
         # The competing hazard that has gone before the average event of these times.
-        earlier = np.diff(own) @ other[:-1] / max(own[-1], 1e-300)
+        earlier = np.diff(own) @ other[:-1] / max(own[-1], TINY)
         reached, outlasted = (np.exp(-each * self.competing.risk) for each in (earlier, other[-1]))
         return (1 - spared) * reached, spared * outlasted

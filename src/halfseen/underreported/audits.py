@@ -96,7 +96,7 @@ def audit_plan(
 ) -> dict[Any, int]:
     """Neyman's allocation for each treated arm with the control, which gets the most it needs."""
     sizes = np.bincount(trial.arm[trial.weight > 0])
-    recorded = trial.arm_totals(trial.share * trial.outcome)
+    recorded = trial.arm_means()
     missing = np.maximum(1 - recorded, 1e-12)
     most = 1 if recording_rate is None else np.minimum(recorded / recording_rate, 1)
     # Each variance is taken at the possible true rate that makes it largest.

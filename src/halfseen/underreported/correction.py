@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.folds import spread_rows
 from halfseen._causal.labelled import read_labelling
 from halfseen._causal.scenarios import SCENARIO_LEVEL
-from halfseen._causal.trial import Measure, Trial
+from halfseen._causal.trial import Measure, Trial, in_own_arm
 from halfseen._engines.linear.penalty import design_effect
 from halfseen._engines.objectives import hidden_probability, sigmoid
 from halfseen.inference import critical_value
@@ -61,16 +61,18 @@ def corrected(
 
 def is_weak(trial: Trial) -> bool:
     """Whether the scenarios of a corrected trial leave some arm's true rate wide open."""
-    ranges = ([arm_means(trial, end.outcome) for end in ends] for ends in trial.versions())
+    ranges = ([trial.arm_means(end.outcome) for end in ends] for ends in trial.versions())
     return any((high > _WIDE_OPEN * low).any() for low, high in ranges)
 
 
-def arm_means(trial: Trial, per_row: Array) -> Array:
-    return trial.arm_totals(trial.share * per_row)
+def recording_rates(true: Trial, records: Array) -> list[float]:
+    """For each arm of a corrected trial, the share of its outcomes that have a record."""
+    whole, seen = true.arm_means().clip(max=1), true.arm_means(records)
+    return np.divide(seen, whole, out=np.ones(len(whole)), where=whole > seen).tolist()
 
 
 def _own(fit: JointFit, trial: Trial) -> Array:
-    return fit.recording_logits()[np.arange(len(trial)), trial.arm]
+    return in_own_arm(fit.recording_logits(), trial.arm)
 
 
 def _odds_against(logits: Array) -> Array:
@@ -80,7 +82,7 @@ def _odds_against(logits: Array) -> Array:
 def _hidden_chance(trial: Trial, fit: JointFit | None) -> Array:
     if fit is None:
         return np.zeros(len(trial))
-    outcome = sigmoid(fit.outcome_logits()[np.arange(len(trial)), trial.arm])
+    outcome = sigmoid(in_own_arm(fit.outcome_logits(), trial.arm))
     return hidden_probability(outcome, sigmoid(_own(fit, trial)), trial.outcome)
 
 
@@ -88,7 +90,7 @@ def _level_scenarios(
     trial: Trial, footing: Footing, fit: JointFit | None, least: Array, hidden: Array
 ) -> list[list[Array]]:
     """The hidden part, scaled so that an arm's true rate reaches the ends of its range."""
-    floor, rest = arm_means(trial, least), arm_means(trial, hidden)
+    floor, rest = trial.arm_means(least), trial.arm_means(hidden)
     scales = {}
     for arm in np.flatnonzero(rest > 0).tolist():
         ends = np.array([0.0, 1.0])
@@ -112,7 +114,7 @@ def _level_scenarios(
 def _true_rate_range(fit: JointFit, trial: Trial, arm: int, fitted: float) -> Array:
     """From this arm's records alone, so that it does not rest on the arms being alike."""
     rows = np.flatnonzero((trial.arm == arm) & (trial.weight > 0))
-    probe = fit.problem.take(rows[spread_rows(len(rows), min(len(rows), _PROBE_ROWS))])
+    probe = fit.problem.take(rows[spread_rows(len(rows), _PROBE_ROWS)])
     chances = sigmoid(replace(fit, problem=probe).outcome_logits()[:, arm])
     if (top := float(np.quantile(chances, 1 - _LIKELIEST_SHARE))) < _NEARLY_ALL:
         # The level would be read from a slight bend in the records, which any flaw of the form
@@ -127,13 +129,13 @@ def _true_rate_range(fit: JointFit, trial: Trial, arm: int, fitted: float) -> Ar
 
 def _slope_scenarios(trial: Trial, fit: JointFit, least: Array, hidden: Array) -> list[list[Array]]:
     """The hidden part, moved between the rows of each arm as far as the slopes of e allow."""
-    rest, scenarios = arm_means(trial, hidden), []
+    rest, scenarios = trial.arm_means(hidden), []
     for step in _slope_steps(fit, trial.groups):
         pairs = zip(fit.models, fit.problem.spans, strict=True)
         moved = replace(fit, models=[replace(model, parameters=step[s]) for model, s in pairs])
         change = _own(moved, trial)
         ends = [hidden * _odds_against(sign * change) for sign in (-1, 1)]
-        scales = [rest / np.maximum(arm_means(trial, end), 1e-300) for end in ends]
+        scales = [rest / np.maximum(trial.arm_means(end), TINY) for end in ends]
         scenarios.append(
             [least + end * by[trial.arm] for end, by in zip(ends, scales, strict=True)]
         )

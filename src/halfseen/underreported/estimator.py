@@ -34,7 +34,7 @@ from halfseen.typing import (
     TableLike,
     VectorLike,
 )
-from halfseen.underreported.correction import TRUE_OUTCOME, arm_means, corrected, is_weak
+from halfseen.underreported.correction import TRUE_OUTCOME, corrected, is_weak, recording_rates
 from halfseen.underreported.footing import FOOTINGS, Footing
 from halfseen.underreported.joint import JointFit, arm_logits, fit_joint, models_of_rates
 from halfseen.underreported.outcome import Underreported
@@ -231,10 +231,8 @@ class UnderreportedUplift(UpliftEstimator):
         # The fit holds the training rows, which a finished model must not.
         trial = corrected(recorded, recorded.footing, self.__dict__.pop("_joint"), with_slopes)
         effects = [effect_of(trial, arm, None) for arm in trial.treated_arms]
-        true = arm_means(trial, trial.outcome).clip(max=1)
-        seen = arm_means(trial, recorded.outcome)
-        rates = np.divide(seen, true, out=np.ones(len(true)), where=true > seen)
-        self._set_findings(effects, rates.tolist(), self.footing_ == "audit" or not is_weak(trial))
+        rates = recording_rates(trial, recorded.outcome)
+        self._set_findings(effects, rates, self.footing_ == "audit" or not is_weak(trial))
         if not self.is_identified_:
             what = "the effect from a difference in" if self.footing_ == "form" else "the level of"
             warn(

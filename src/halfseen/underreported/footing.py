@@ -10,7 +10,7 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._causal.labelled import read_audit
-from halfseen._causal.trial import Trial
+from halfseen._causal.trial import Trial, in_own_arm
 from halfseen._data.tables.labels import Outcome, read_outcome
 from halfseen._data.tables.vectors import read_probabilities
 from halfseen.errors import InputError, listed, row_name
@@ -83,7 +83,7 @@ def read_footing(trial: Trial, columns: list[int], rate: Any, ratio: Any, audite
 def _read_rates(given: Any, trial: Trial) -> Array:
     if isinstance(given, Mapping):
         columns = by_arm(dict(given), len(trial), trial.arms, "recording rate")
-        given = np.column_stack(columns)[np.arange(len(trial)), trial.arm]
+        given = in_own_arm(np.column_stack(columns), trial.arm)
     rate = read_probabilities(given, len(trial), "recording rate")
     if rate.min() == 0:
         raise InputError(

@@ -132,7 +132,7 @@ def sensitivity_of(
     """``study`` holds the outcome as recorded."""
     contrast = study.contrast(arm)
     pair, expected = contrast.pair, contrast.expected
-    recorded = pair.arm_totals(pair.share * pair.outcome)
+    recorded = pair.arm_means()
     # An arm with no record shows no variance, yet hides the more the lower its rate is.
     one_more = (recorded == 0) * pair.arm_totals(pair.share**2)
 

@@ -18,6 +18,7 @@ from halfseen._causal.overlap_model import fit_overlap_model
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._causal.trial import Measure, Trial
 from halfseen._data.design import Design
+from halfseen._data.tables.labels import label_array
 from halfseen._data.tables.text import level_text
 from halfseen._parallel.dispatch import row_by_row, scalable_fit
 from halfseen.errors import InputError
@@ -357,8 +358,7 @@ class UpliftEstimator(Estimator):
 
     def _set_design_facts(self, arms: list[Any], positive: Any, overlap: list[Overlap]) -> None:
         self.control_, self.pos_label_, self.overlap_ = arms[0], positive, overlap
-        is_text = any(isinstance(arm, str) for arm in arms[1:])
-        self.arms_ = np.array(arms[1:], dtype=object if is_text else None)
+        self.arms_ = label_array(arms[1:])
 
     def _state(self) -> State:
         state: State = {

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from halfseen._base import folds as folding
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.checks import require_count
 from halfseen._base.docstrings import documented
 from halfseen._base.parameters import TRIAL
@@ -232,4 +232,4 @@ def _instability(predictions: list[Array], n_folds: int) -> Array:
     together = np.zeros(len(predictions[0]), int)
     ranks = np.array([[ranks_within(arm, together) for arm in each.T] for each in predictions])
     noise = n_folds * ranks.var(axis=0).mean(axis=1)
-    return (noise / np.maximum(ranks.var(axis=2).mean(axis=0), 1e-300)).clip(max=1)
+    return (noise / np.maximum(ranks.var(axis=2).mean(axis=0), TINY)).clip(max=1)

@@ -129,7 +129,7 @@ class UpliftForest(IntervalEstimator):
             unseen = np.nan_to_num(unseen, nan=terms.effect)
             del terms
             self._forests.append(forest)
-            some = spread_rows(len(unseen), min(len(unseen), _SMOOTHING_ROWS))
+            some = spread_rows(len(unseen), _SMOOTHING_ROWS)
             lost = smoothing_of(forest, each.design.take(some), each.pair.weight[some])
             self._smoothings.append(replace(forest, value=lost))
             stretches.append(stretch_of(each, unseen))

@@ -109,9 +109,8 @@ def _residual(design: Design, pair: Trial, random: np.random.Generator) -> Array
     models = {}
     for fold in range(n_folds):
         training = np.flatnonzero(folds != fold)
-        if len(training) > _MOST_BASELINE_ROWS:
-            training = training[spread_rows(len(training), _MOST_BASELINE_ROWS)]
         if len(training) >= 2:
+            training = training[spread_rows(len(training), _MOST_BASELINE_ROWS)]
             groups = None if pair.groups is None else pair.groups[training]
             models[fold] = learner.fit(design.take(training), objective.take(training), groups)
     limits = pair.outcome.min(), pair.outcome.max()  # an outlying feature extrapolates far

@@ -84,7 +84,7 @@ class SLearner(UpliftEstimator):
         self._level, self._offsets = 0.0, np.zeros(len(self.arms_))
         if self.estimator is None:
             residual = trial.outcome - self._model.predict(with_arm)
-            means = trial.arm_totals(trial.share * residual)
+            means = trial.arm_means(residual)
             self._level, self._offsets = float(means[0]), means[1:] - means[0]
 
     def _predict(self, design: Design) -> Array:

@@ -281,7 +281,7 @@ class UpliftTree(UpliftEstimator):
 
 
 def _segment(path: tuple[str, ...], part: Trial) -> Segment:
-    control, treated = part.arm_totals(part.share * part.outcome).tolist()
+    control, treated = part.arm_means().tolist()
     condition, effect = str(path[-1]) if path else "everyone", effect_of(part, 1, None)
     return Segment(condition, len(part), treated, control, effect, rule=joined(path))
 

@@ -14,7 +14,7 @@ from halfseen._base.arrays import Array
 from halfseen._data.tables.columns import Column, read_column, recode, used_codes
 from halfseen._data.tables.parsing import as_numbers
 from halfseen._data.tables.text import holds_numbers, is_missing, level_text
-from halfseen._data.tables.vectors import require_finite
+from halfseen._data.tables.vectors import require_finite, require_no_gaps
 from halfseen._parallel.blocks import look_up
 from halfseen.errors import InputError, listed, nearest, row_name, warn
 
@@ -23,8 +23,8 @@ _WIDEST_SCALE = 1e100  # variances need the squares of amounts
 
 _NOTHING = re.compile(r"[$€£¥₹]?\s*[-\u2013\u2014]+\s*[%$€£¥₹]?|none|nil", re.IGNORECASE)
 _TRUTH = {"false": "0", "true": "1"}
-_YES = frozenset({"1", "yes", "y"})
-_NO = frozenset({"0", "-1", "no", "n"})
+YES = frozenset({"1", "yes", "y"})
+NO = frozenset({"0", "-1", "no", "n"})
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,17 @@ def label_key(value: Any) -> str:
     """What spellings of one label share: "Yes" and "yes ", or 1, "1.0" and True."""
     text = unicodedata.normalize("NFKC", level_text(value)).casefold()
     return _TRUTH.get(text, text)
+
+
+def label_array(values: list[Any]) -> Array:
+    """NumPy alone would make text of the numbers among them."""
+    return np.array(values, dtype=object if any(isinstance(v, str) for v in values) else None)
+
+
+def yes_among(labels: Labels) -> str | None:
+    """Where the values are 0 and 1, no and yes, or n and y: the key of the second."""
+    keys, pairs = set(map(label_key, labels.values)), (("0", "1"), ("no", "yes"), ("n", "y"))
+    return next((yes for no, yes in pairs if keys <= {no, yes}), None)
 
 
 def read_labels(column: Column, keep: Any = None, fold_case: bool = True) -> Labels:
@@ -129,7 +140,7 @@ def read_outcome(
     _require_complete(labels, what)
     positive = _clear_positive(labels, what) if pos_label is None else pos_label
     code = labels.find(positive)
-    is_all_negative = label_key(positive) in _YES and _all_negative(labels)
+    is_all_negative = label_key(positive) in YES and _all_negative(labels)
     if code is None and not (is_all_negative or (may_lack_positives and len(labels.values) == 1)):
         raise InputError(f"No row has the {what} {positive!r}.", nearest(positive, labels.values))
     if len(labels.values) > 2:
@@ -156,8 +167,8 @@ def with_zeros(column: Column, keep: Any = None) -> Column:
         return replace(column, values=np.where(np.isnan(column.values), 0, column.values))
     labels = read_labels(column, keep)
     keys = [label_key(value) for value in labels.values]
-    is_flag = len(keys) <= 2 and set(keys) <= _YES | _NO
-    zeros = [code for code, key in enumerate(keys) if key == "0" or (is_flag and key in _NO)]
+    is_flag = len(keys) <= 2 and set(keys) <= YES | NO
+    zeros = [code for code, key in enumerate(keys) if key == "0" or (is_flag and key in NO)]
     codes = np.where(labels.codes < 0, zeros[0] if zeros else len(keys), labels.codes)
     return replace(column, values=codes, levels=[*labels.values, "0"])
 
@@ -178,11 +189,11 @@ def read_labelled(s: Any, pos_label: Any, may_lack_positives: bool = False) -> O
 def with_one_spelling(labels: Labels, positive: Any, what: str) -> Labels:
     """Hand-typed answers, with 1, yes and ``positive`` as one value, and 0 and no as another."""
     own, keys = label_key(positive), [label_key(value) for value in labels.values]
-    is_yes = [key == own or key in _YES for key in keys]
+    is_yes = [key == own or key in YES for key in keys]
     others = [key for key, yes in zip(keys, is_yes, strict=True) if not yes]
-    if own in _NO or (sum(is_yes) < 2 and (len(others) < 2 or not _NO & set(others))):
+    if own in NO or (sum(is_yes) < 2 and (len(others) < 2 or not NO & set(others))):
         return labels
-    if unclear := [labels.values[keys.index(key)] for key in others if key not in _NO]:
+    if unclear := [labels.values[keys.index(key)] for key in others if key not in NO]:
         raise InputError(
             f"Some {what} rows say {listed(unclear)}, which is neither yes nor no.",
             "Write 1 or 0, and leave the rows whose class is unknown empty.",
@@ -221,8 +232,8 @@ def is_continuous(column: Column) -> bool:
 
 def _clear_positive(labels: Labels, what: str) -> Any:
     keys = [label_key(value) for value in labels.values]
-    yes = [value for value, key in zip(labels.values, keys, strict=True) if key in _YES]
-    if len(keys) > 2 or len(yes) > 1 or sum(key in _NO for key in keys) + len(yes) < len(keys):
+    yes = [value for value, key in zip(labels.values, keys, strict=True) if key in YES]
+    if len(keys) > 2 or len(yes) > 1 or sum(key in NO for key in keys) + len(yes) < len(keys):
         raise InputError(
             f"Which {what} counts as positive? The values are {listed(labels.values)}.",
             "Name it with pos_label=. Between two amounts, an effect is a share of their gap.",
@@ -236,14 +247,13 @@ def _clear_positive(labels: Labels, what: str) -> Any:
 
 
 def _all_negative(labels: Labels) -> bool:
-    return all(label_key(value) in _NO for value in labels.values)
+    return all(label_key(value) in NO for value in labels.values)
 
 
 def _require_complete(labels: Labels, what: str) -> None:
     if len(labels.codes) == 0:
         raise InputError(f"The {what} has no rows.", "Give at least a few rows.")
-    if labels.codes.min() < 0:
-        require_finite(np.where(labels.codes < 0, np.nan, 0), what)
+    require_no_gaps(labels.codes < 0, what)
 
 
 def _sort_key(key: str) -> tuple[float, str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array, Rows, State
+from halfseen._base.arrays import TINY, Array, Rows, State
 from halfseen._base.folds import spread_rows
 from halfseen._data.tables.levels import Coded
 
@@ -103,7 +103,7 @@ def _quantiles(sample: Array, shares: Array) -> Array:
 
 def _grid_step(values: Array) -> Array:
     """For each column, a power of two that cuts its span into 8 to 16 steps."""
-    span = np.maximum(values[-1] - values[0], np.abs(values[0]) * 1e-9).clip(1e-300)
+    span = np.maximum(values[-1] - values[0], np.abs(values[0]) * 1e-9).clip(TINY)
     return np.exp2(np.floor(np.log2(span / _GRID_STEPS)))
 
 

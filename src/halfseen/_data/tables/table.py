@@ -66,6 +66,14 @@ def read_table(X: Any) -> Table:
     return table
 
 
+def read_columns(given: Any, name: str) -> list[Column]:
+    """A table's columns; or one column alone, which gets this name unless it has its own."""
+    if isinstance(given, Mapping) or len(getattr(given, "shape", ())) == 2:
+        table = read_table(given)
+        return [table.column(position) for position in range(len(table.names))]
+    return [read_column(given, str(getattr(given, "name", None) or name))]
+
+
 def _from_mapping(X: Mapping[Any, Any]) -> Table:
     names = _distinct_names(X)
     columns = [read_column(values, name) for name, values in zip(names, X.values(), strict=True)]

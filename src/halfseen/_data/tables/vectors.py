@@ -55,6 +55,11 @@ def require_finite(values: Array, what: str) -> None:
         )
 
 
+def require_no_gaps(is_gap: Array, what: str) -> None:
+    if is_gap.any():
+        require_finite(np.where(is_gap, np.nan, 0), what)
+
+
 def read_numbers(values: Any, n_rows: int, what: str, allow_missing: bool = False) -> Array:
     """One number a row; a single number stands for all rows."""
     if np.isscalar(values) or getattr(values, "ndim", 1) == 0:
@@ -97,7 +102,7 @@ def read_groups(groups: Any, n_rows: int) -> Array | None:
         texts = [level_text(value) for value in values]
         merged = np.unique(texts, return_inverse=True)[1]
         codes = recode(codes, np.where([is_missing(text) for text in texts], -1, merged))
-    require_finite(np.where(codes < 0, np.nan, 0), "group")
+    require_no_gaps(codes < 0, "group")
     return codes.astype(np.intp)
 
 
