@@ -121,6 +121,16 @@ class ByArm(dict[Any, Any], Result):
         return f"<div>{self._html('')}</div>"
 
 
+def significant(value: float, digits: int = 4) -> str:
+    """Rounded to so many digits, and written out with separators."""
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def one_or_all(results: dict[Any, Any]) -> Any:
+    """The only result itself, or else all of them by arm."""
+    return ByArm(results) if len(results) > 1 else next(iter(results.values()))
+
+
 def figures_html(title: str, figures: Mapping[Any, Any]) -> str:
     """A table of names and values. Like all text here, they are escaped."""
     rows = (f"<tr>{_cell(name, 'th')}{_cell(value)}</tr>" for name, value in figures.items())

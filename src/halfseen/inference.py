@@ -16,6 +16,11 @@ from halfseen.errors import InputError
 
 __all__ = ["Estimate", "holm"]
 
+ALPHA = 0.05
+"""The size of every test that has no ``level`` of its own."""
+# Stands for infinite degrees of freedom: Student's distribution is normal long before.
+MOST_FREEDOM = 1e9
+
 
 @dataclass(frozen=True)
 class Estimate(Figure):
@@ -195,7 +200,7 @@ def from_std_error(
     p_value = float(value == 0)
     if std_error > 0:
         if_zero = std_error * math.sqrt(max(1 - skew / std_error * value / std_error, 1 / 4))
-        p_value = 2 * float(special.stdtr(min(freedom, 1e9), -abs(value) / if_zero))
+        p_value = 2 * float(special.stdtr(min(freedom, MOST_FREEDOM), -abs(value) / if_zero))
     return Estimate(
         value, std_error, value - below, value + above, p_value, level, float(n_effective)
     )
@@ -205,7 +210,7 @@ def critical_value(level: float, freedom: float = np.inf) -> float:
     """How many standard errors a two-sided interval at this level reaches to each side."""
     if not 0 < level < 1:
         raise InputError(f"level is {level!r}.", "Give a share between 0 and 1, such as 0.95.")
-    return float(special.stdtrit(min(freedom, 1e9), (1 + level) / 2))
+    return float(special.stdtrit(min(freedom, MOST_FREEDOM), (1 + level) / 2))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -15,7 +15,12 @@ from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
 from halfseen.typing import Label
 
-ESTIMANDS = ("ate", "att", "atc", "overlap")
+ESTIMANDS = {
+    "ate": "everyone",
+    "att": "the treated",
+    "atc": "the controls",
+    "overlap": "those who could have been in either arm",
+}
 
 # A chance is thin where one row would weigh over the root of its arm's size divided by this: in
 # an arm of 1,000, as much as 50 others. Weights cut there lose little (Ionides 2008).
@@ -25,7 +30,7 @@ _THIN_RANGE = (0.002, 0.1)
 # Ordinary confounding leaves up to about this share of thin rows, in the tails of its features.
 _ORDINARY_SHARE = 0.02
 # The effects of thin rows are extrapolated. Beyond this share, that could decide the estimate.
-_SHARE_TO_REFUSE = 0.05
+SHARE_TO_REFUSE = 0.05
 # The overlap keeps this far clear of thin chances, so that it passes when they are fitted anew.
 _CLEARANCE = 2.0
 _FEWEST_IN_OVERLAP = 10
@@ -148,7 +153,7 @@ def check_overlap(trial: Trial, inside: Array | None, estimand: str | Purpose) -
         return
     named = estimand if isinstance(estimand, str) else "ate"
     share = _thin_share(trial, named)
-    if share > _SHARE_TO_REFUSE and inside is not None and estimand is not Purpose.FITTING:
+    if share > SHARE_TO_REFUSE and inside is not None and estimand is not Purpose.FITTING:
         raise _refusal(trial, estimand)
     is_uneven = named == "ate" and any(e.n_effective < 0.1 * e.rows for e in entries)
     if share > _ORDINARY_SHARE or is_uneven:
@@ -184,7 +189,7 @@ def _finding(trial: Trial, estimand: str) -> str:
 
 
 def _refusal(trial: Trial, estimand: str | Purpose) -> InputError:
-    others = [each for each in ("att", "atc") if _thin_share(trial, each) <= _SHARE_TO_REFUSE]
+    others = [each for each in ("att", "atc") if _thin_share(trial, each) <= SHARE_TO_REFUSE]
 
     def advice(spelling: str) -> str:
         ways = (f"{spelling.format(each)} for {_PEOPLE[each][0]}" for each in (*others, "overlap"))

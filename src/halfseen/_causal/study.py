@@ -38,7 +38,7 @@ from halfseen._data.tables.vectors import (
     require_same_index,
 )
 from halfseen._parallel.blocks import aligned, look_up
-from halfseen.display import ByArm
+from halfseen.display import one_or_all
 from halfseen.errors import InputError, nearest
 from halfseen.learners.base import is_learner
 from halfseen.typing import (
@@ -224,8 +224,7 @@ class Study:
 
     def for_arms(self, arm: Any, compute: Callable[[int], Result]) -> Result | dict[Any, Result]:
         """The result for the chosen or only treated arm; otherwise a result for each, by arm."""
-        results = {self.trial.arms[code]: compute(code) for code in self.chosen_arms(arm)}
-        return ByArm(results) if len(results) > 1 else results.popitem()[1]
+        return one_or_all({self.trial.arms[code]: compute(code) for code in self.chosen_arms(arm)})
 
     def _own_nuisances(self) -> Nuisances:
         """Ready to be fitted to these rows, which may be only some."""

@@ -24,6 +24,7 @@ from halfseen._data.tables.summaries import (
     sample_rows,
     size_quantiles,
 )
+from halfseen.display import significant
 
 _SAMPLE_ROWS = 1000
 # The training range is widened by this share of itself, and this share of values must lie beyond.
@@ -136,7 +137,7 @@ def _out_of_range(numbers: Array, summaries: Summaries, schema: Schema) -> Itera
         position, share = schema.numeric[slot], outside[slot] / len(numbers)
         is_date = position in schema.dates
         ends = low[slot], high[slot], np.nanmedian(numbers[:, slot])
-        first, last, median = map(_as_date if is_date else _as_number, ends)
+        first, last, median = map(_as_date if is_date else significant, ends)
         is_later = is_date and 2 * is_above[:, slot].sum() > outside[slot]
         unit = " days before" if not is_date and schema.reading(position).kind == DATE else ""
         yield Finding(
@@ -152,7 +153,10 @@ def _far_values(numbers: Array, summaries: Summaries) -> Iterator[Finding]:
     low, high = summaries.ranges
     is_far = np.abs(numbers - (low + high) / 2) / _FAR_RANGES > high - low
     for slot in np.flatnonzero(is_far.any(axis=0)):
-        example, share = _as_number(numbers[is_far[:, slot].argmax(), slot]), is_far[:, slot].mean()
+        example, share = (
+            significant(numbers[is_far[:, slot].argmax(), slot]),
+            is_far[:, slot].mean(),
+        )
         yield Finding(
             slot, FAR_VALUES, share, f"has values far beyond training's, such as {example}"
         )
@@ -173,7 +177,7 @@ def _other_units(numbers: Array, summaries: Summaries) -> Iterator[Finding]:
         if abs(shift) >= np.log2(_LEAST_FACTOR) and max(spreads) <= _SPREAD_TOLERANCE * min(
             spreads
         ):
-            factor = _as_number(np.exp2(min(abs(shift), 1000)), 1)
+            factor = significant(np.exp2(min(abs(shift), 1000)), 1)
             detail = f"is about {factor} times {'larger' if shift > 0 else 'smaller'} than in"
             share = rare[slot] / len(numbers)
             yield Finding(slot, "another unit", share, f"{detail} training, as in another unit")
@@ -235,10 +239,6 @@ def _score_changes(
 
 def _root_mean_square(values: Array) -> Array:
     return np.hypot.reduce(values, axis=0) / np.sqrt(len(values))
-
-
-def _as_number(value: float, digits: int = 4) -> str:
-    return f"{float(f'{value:.{digits}g}'):,.12g}"
 
 
 def _as_date(days: float) -> str:

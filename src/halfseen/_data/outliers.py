@@ -25,7 +25,7 @@ _N_BINS = 2 ** (63 - _DROPPED_BITS)
 _TAIL_ROWS = 20
 _LEAST_RATIO = 5.0
 # Minus the logarithm of the chance that a power-law tail leaves such a stretch empty.
-_SURPRISE = 12.0
+_LEAST_EVIDENCE = 12.0
 # With more rows than this beyond the stretch, the quartiles no longer mark out a bulk.
 _MOST_SHARE = 0.25
 # Rows at the middle itself, as of a rare flag, count towards the bulk only against so wide a
@@ -121,7 +121,7 @@ def _reach(counts: Array) -> float:
             continue
         tail = np.repeat(logs[: last + 1], sizes[: last + 1].clip(max=_TAIL_ROWS + 1))
         heaviness = tail[-_TAIL_ROWS:].mean() - tail[-_TAIL_ROWS - 1]  # Hill's estimate
-        if beyond * gap > _SURPRISE * heaviness:
+        if beyond * gap > _LEAST_EVIDENCE * heaviness:
             return float(np.exp(logs[last : last + 2].mean()))
     return np.inf
 

@@ -45,20 +45,10 @@ def prepare(columns: TrialColumns) -> Finder | None:
         return None
     if choice.estimand != "ate":
         raise InputError("With --received, the effect is for compliers.", "Leave out --estimand.")
-    data, name = selection.data, selection.claim(choice.received, "--received")
-    features = {
-        "--features": selection.choice.features,
-        "--baseline": selection.choice.baseline,
-        "--adjust-for": choice.adjust_for,
-        "--strata": choice.strata,
-    }
-    for option, names in features.items():
-        if name in data.find_all(names, option):
-            raise InputError(
-                f"{name!r} is given for both --received and {option}.",
-                f"What was received is known only after assignment, so take it out of {option}.",
-            )
-    column = data.labels(name, None)
+    name = selection.claim(choice.received, "--received")
+    reason = "What was received is known only after assignment"
+    columns.require_no_feature(name, "--received", reason)
+    column = selection.data.labels(name, None)
     _received(columns, column)  # so that a fault in it is told before any fit
     return partial(_find, columns, column)
 

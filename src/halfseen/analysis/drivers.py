@@ -19,13 +19,13 @@ from halfseen.explain.curves import curve_of, trial_evidence
 from halfseen.explain.segments import Leaf, leaves_of
 from halfseen.explain.shapley import OTHERS, importance_of
 from halfseen.explain.subject import subjects
-from halfseen.inference import Estimate, critical_value
+from halfseen.inference import ALPHA, Estimate, critical_value
 from halfseen.uplift import UpliftTree
 
 _MOST_CURVES = 3
 _LEAST_SHARE = 0.15
 # Each rule's share of the 5%: half for rules of each length, and half of that for their opposites.
-_ERROR_BUDGET = 0.05 / 4
+_ERROR_BUDGET = ALPHA / 4
 _LEAST_ERROR = 1e-12
 
 

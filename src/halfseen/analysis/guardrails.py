@@ -58,7 +58,7 @@ class Guardrail:
     def under(self, chances: list[Array], instability: float) -> Reading:
         """The reading of a policy, given as each row's chance of each treated arm."""
         judge = replace(self.judge, instability=instability)
-        return Reading(self.goal, judge.lead(chances, [0 * each for each in chances], 0.95))
+        return Reading(self.goal, judge.lead(chances, [0 * each for each in chances]))
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,7 @@ class Guardrails(Supplement):
 def prepare(columns: TrialColumns) -> Finder | None:
     if (given := columns.choice.guardrail) is None:
         return None
-    selection, data, rails = columns.selection, columns.selection.data, {}
-    features = {
-        "--features": selection.choice.features,
-        "--baseline": selection.choice.baseline,
-        "--adjust-for": columns.choice.adjust_for,
-        "--strata": columns.choice.strata,
-    }
+    selection, rails = columns.selection, {}
     for part in split_list(given) or [""]:
         name, _, good = part.rpartition("=")
         if (good := good.strip().lower()) not in ("high", "low") or not name.strip():
@@ -109,12 +103,7 @@ def prepare(columns: TrialColumns) -> Finder | None:
             )
         if (name := selection.claim(name, "--guardrail")) in rails:
             raise InputError(f"{name!r} is given twice for --guardrail.", "Give it once.")
-        for option, names in features.items():
-            if name in data.find_all(names, option):
-                raise InputError(
-                    f"{name!r} is given for both --guardrail and {option}.",
-                    f"A guardrail is known only after treatment, so take it out of {option}.",
-                )
+        columns.require_no_feature(name, "--guardrail", "A guardrail is known only after treatment")
         rails[name] = good, _values(columns, name)
     return partial(_find, columns, rails)
 

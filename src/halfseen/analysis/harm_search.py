@@ -17,13 +17,13 @@ from halfseen._data.encoder import Encoder
 from halfseen._data.tables.reading import DATE
 from halfseen._engines.trees.binning import can_bin
 from halfseen.analysis.groups import Group
+from halfseen.inference import ALPHA
 
 # The group is then tested and measured on every row, so a sample is enough to find it.
 _ROWS_SEARCHED = 100_000
 _QUANTILES = np.arange(1, 10) / 10
 # A smaller group, or a smaller rest, has too few rows of each arm for its noise to be known.
 _LEAST_SHARE, _FEWEST_ROWS = 0.02, 40
-SIZE = 0.05
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Search:
             z = (mean - other) / np.sqrt(variance + other_variance)
         is_large = np.minimum(inside[0], outside[0]) >= max(_FEWEST_ROWS, _LEAST_SHARE * whole[0])
         places = np.flatnonzero(is_large & (mean < 0) & (z < 0))
-        p_values = np.maximum(2 * special.ndtr(z[places]) * self.looks[places], SIZE)
+        p_values = np.maximum(2 * special.ndtr(z[places]) * self.looks[places], ALPHA)
         return int(places[np.lexsort((inside[2, places], p_values))[0]]) if len(places) else None
 
 

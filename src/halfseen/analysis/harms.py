@@ -14,13 +14,13 @@ from halfseen._causal.study import Study
 from halfseen._data.tables.text import level_text
 from halfseen._data.tables.vectors import read_groups
 from halfseen.analysis.groups import Group
-from halfseen.analysis.harm_search import SIZE, Search
+from halfseen.analysis.harm_search import Search
 from halfseen.analysis.selection import Selection
 from halfseen.analysis.subgroups import Subgroups
 from halfseen.analysis.supplement import Basis
 from halfseen.effects.average import as_effect, scored_effect
 from halfseen.effects.cells import Cells, cell_rows
-from halfseen.inference import Estimate
+from halfseen.inference import ALPHA, Estimate
 from halfseen.report.wording import Wording
 
 
@@ -86,12 +86,12 @@ class HarmFinder:
     def named(self, subgroups: Subgroups) -> list[Marked]:
         """Only of a column by which the effect clearly differs, as the findings then say."""
         evidence, found = self.basis.evidence, []
-        tests = (each for each in subgroups.interactions if each["adjusted_p_value"] < SIZE)
+        tests = (each for each in subgroups.interactions if each["adjusted_p_value"] < ALPHA)
         columns = {(each["arm"], each["column"]) for each in tests}
         for row in (row for row in subgroups.table if (row["arm"], row["column"]) in columns):
             benefit = row["effect"].times(evidence.goal.sign)
             overall, mask = evidence.benefits[row["arm"]].estimate, subgroups.mask(row)
-            stands_out = row["differs_p_value"] < SIZE or benefit.high < 0 < overall
+            stands_out = row["differs_p_value"] < ALPHA or benefit.high < 0 < overall
             if not (stands_out and benefit.estimate < min(overall, 0)):
                 continue
             inside = self._in_overlap(mask)
@@ -117,7 +117,7 @@ class HarmFinder:
             return self._in_overlap(self.selection.kept(rows))
 
         tested = self._against_rest(code, mask(best))
-        if tested is None or (p_value := tested[1] * search.looks[best]) >= SIZE:
+        if tested is None or (p_value := tested[1] * search.looks[best]) >= ALPHA:
             return None
         held_out = np.zeros_like(folds, bool)
         for fold in range(len(search.totals)):
@@ -133,7 +133,7 @@ class HarmFinder:
         code, scores = self._code(arm), self.benefit.mean
         inside = (scores if scores.ndim == 1 else scores[:, code - 1]) < 0
         tested = self._against_rest(code, inside)
-        if tested is None or tested[0].estimate >= 0 or tested[1] >= SIZE:
+        if tested is None or tested[0].estimate >= 0 or tested[1] >= ALPHA:
             return None
         return Marked(Harm(arm, "scores", None, self._share(inside), *tested), inside, inside)
 
@@ -152,7 +152,7 @@ class HarmFinder:
             )
         p_value = Cells.of(scores).gap_p_values(np.ones(2))[0]
         is_lower = scores[0].value < scores[1].value
-        return as_effect(scores[0], parts[0], 0.95), p_value if is_lower else 1.0
+        return as_effect(scores[0], parts[0]), p_value if is_lower else 1.0
 
     def _in_overlap(self, mask: Array) -> Array:
         inside = self.basis.study.in_overlap

@@ -38,7 +38,7 @@ _MOST_UNUSED_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
-class Doubt:
+class AttritionBias:
     """Why a result may come from loss alone: its bounds, or its value adjusted for ``columns``."""
 
     effect: Any
@@ -53,7 +53,7 @@ class Losses(Supplement):
 
     counts: dict[str, tuple[int, int]]
     arms: dict[str, LostOutcomes]
-    doubts: dict[str, Doubt]
+    biases: dict[str, AttritionBias]
     alike: list[str]
     """What the lost share with those who stand for them."""
     seen: tuple[float, float]
@@ -61,7 +61,7 @@ class Losses(Supplement):
 
     def summary(self) -> State:
         by_arm = {
-            name: asdict(each) | {"could_explain_result": name in self.doubts}
+            name: asdict(each) | {"could_explain_result": name in self.biases}
             for name, each in self.arms.items()
         }
         lost = {name: n_lost for name, (n_lost, _) in self.counts.items()}
@@ -71,7 +71,7 @@ class Losses(Supplement):
         return losses_passage(self, wording)
 
     def objections(self, wording: Wording) -> dict[str, str]:
-        return {name: loss_objection(self, name, wording) for name in self.doubts}
+        return {name: loss_objection(self, name, wording) for name in self.biases}
 
 
 def prepare(columns: TrialColumns) -> Finder | None:
@@ -101,28 +101,28 @@ def losses_among(study: Study, arm: int, is_chosen: Array) -> LostOutcomes | Non
 def _find(columns: TrialColumns, basis: Basis) -> Losses:
     study, evidence = basis.study, basis.evidence
     names, sign = list(evidence.arms), evidence.goal.sign
-    arms, doubts = {}, {}
+    arms, biases = {}, {}
     evens = dict(zip(names, break_evens(columns, names), strict=True))
     for code, (name, even) in enumerate(evens.items(), start=1):
         found = losses_of(study.trial, code, study.expected, evidence.estimand)
         arms[name] = found = _within_cap(found, columns)
         if could_explain(found, sign, even):
-            doubts[name] = Doubt(found.lee)
+            biases[name] = AttritionBias(found.lee)
         elif basis.model is not None and evidence.arms[name].verdict.varies:
             scores = read_scores(basis.benefit, len(study.trial), names, study.trial)
             among = losses_among(study, code, scores[code - 1].size > even)
             if among is not None and could_explain(among, sign, even):
-                doubts[name] = Doubt(among.lee, is_of_chosen=True)
+                biases[name] = AttritionBias(among.lee, is_of_chosen=True)
     shown = {name: shown_by(arms[name].effect, sign, evens[name]) for name in names}
-    if any(shown[name] for name in names if name not in doubts):
+    if any(shown[name] for name in names if name not in biases):
         unused, effects = _adjusted_for_unused(columns, study, evidence.estimand)
         for name, effect in effects.items():
             if shown[name] - shown_by(effect, sign, evens[name]):
-                doubts.setdefault(name, Doubt(effect, unused))
+                biases.setdefault(name, AttritionBias(effect, unused))
     has_levels = study.strata is not None and not study.strata.is_small.all()
     alike = ["arm"] + ["stratum"] * has_levels + ["features"] * (study.design is not None)
     seen = float(study.trial.outcome.min()), float(study.trial.outcome.max())
-    return Losses(lost_counts(study.trial), arms, doubts, alike, seen)
+    return Losses(lost_counts(study.trial), arms, biases, alike, seen)
 
 
 def _within_cap(found: LostOutcomes, columns: TrialColumns) -> LostOutcomes:

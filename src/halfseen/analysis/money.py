@@ -18,8 +18,9 @@ from halfseen._data.tables.text import level_text
 from halfseen.analysis.choices import Money
 from halfseen.analysis.evidence import Goal, UpliftEvidence
 from halfseen.analysis.leaks import gives_away
+from halfseen.analysis.saved_notes import saved_options
 from halfseen.analysis.selection import Selection
-from halfseen.errors import InputError, ModelFileError
+from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.metrics.scores import CrossFitted, Scores, read_scores
 from halfseen.policy.planner import Planner
@@ -251,14 +252,14 @@ class Appraisal:
         """``is_learned`` says that the policy was cross-fitted on these rows."""
         chances = self._chances(policy)
         judge = self._judge_for(is_learned)
-        return judge.over_scenarios(lambda each: each.value_of(chances, 0.95))
+        return judge.over_scenarios(lambda each: each.value_of(chances))
 
     def lead(self, policy: Policy, other: Policy, is_learned: bool = False) -> Estimate:
         """What one policy gains over another, paired by row."""
-        return self._judge_for(is_learned).lead(self._chances(policy), self._chances(other), 0.95)
+        return self._judge_for(is_learned).lead(self._chances(policy), self._chances(other))
 
     def totals(self, policy: Policy, is_learned: bool = False) -> Totals:
-        return self._judge_for(is_learned).totals(self._chances(policy), self.n_people, 0.95)
+        return self._judge_for(is_learned).totals(self._chances(policy), self.n_people)
 
     def _chances(self, policy: Policy) -> list[Array]:
         return policy if isinstance(policy, list) else self._judge.chances_of(policy)
@@ -296,9 +297,7 @@ class Appraisal:
 
 def remembered(notes: State) -> dict[str, str]:
     """What :meth:`Prices.notes` saved."""
-    saved = notes.get("prices", {})
-    if not (isinstance(saved, dict) and all(isinstance(each, str) for each in saved.values())):
-        raise ModelFileError("The model's notes are damaged.", "Fit the model again.")
+    saved = saved_options(notes, "prices")
     return {name: saved[name] for name in REMEMBERED if name in saved}
 
 

@@ -26,9 +26,10 @@ from halfseen.analysis.evidence import Goal
 from halfseen.analysis.money import Prices
 from halfseen.analysis.outcome_notes import gain_cautions
 from halfseen.analysis.outcomes import as_remembered
+from halfseen.analysis.saved_notes import reading_notes
 from halfseen.analysis.selection import Selection
 from halfseen.analysis.trial_columns import TrialColumns
-from halfseen.errors import InputError, ModelFileError, listed
+from halfseen.errors import InputError, listed
 from halfseen.inference import Estimate
 from halfseen.policy.allocation import at_arm
 from halfseen.policy.terms import Terms
@@ -65,13 +66,11 @@ def as_trained(model: Any, goal: Goal, design: TrialChoice) -> TrialChoice:
     choice = replace(
         design, control=level_text(model.control_), outcome=goal.outcome, good=goal.option
     )
-    try:
+    with reading_notes():
         if (saved := model.notes_.get("columns")) is not None:
             parts = FollowUpChoice(**saved["follow_up"]), RecordingChoice(**saved["recording"])
             choice = replace(choice, follow_up=parts[0], recording=parts[1])
             choice = replace(choice, outcome=saved["outcome"], bands=saved.get("bands"))
-    except (LookupError, TypeError) as error:
-        raise ModelFileError("The model's notes are damaged.", "Fit it again.") from error
     return as_remembered(choice, model.notes_)
 
 

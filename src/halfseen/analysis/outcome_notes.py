@@ -17,7 +17,7 @@ from halfseen.analysis.losses import could_explain, losses_among, lost_counts
 from halfseen.analysis.trial_columns import TrialColumns
 from halfseen.inference import Estimate
 from halfseen.report.heavy_tails import capped_gain_in_words
-from halfseen.report.losses import counts_in_words, gain_doubt_in_words
+from halfseen.report.losses import attrition_in_words, counts_in_words
 from halfseen.report.wording import Wording
 
 _OF_THE_DESIGN = ("sample_weight", "groups", "propensity", "strata", "missing_outcome")
@@ -46,7 +46,7 @@ def gain_cautions(
         for code, arm in list(enumerate(study.trial.arms))[1:]:
             found = losses_among(study, code, (arms == label_key(arm))[codes])
             if found is not None and could_explain(found, goal.sign):
-                cautions.append(gain_doubt_in_words(level_text(arm), found, wording))
+                cautions.append(attrition_in_words(level_text(arm), found, wording))
     if is_amount and (cap := Cap.of_the_few(study.trial)) is not None:
         capped = gain_with(cap.applied(y))
         if differ(gain, capped):

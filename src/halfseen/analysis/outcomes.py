@@ -25,8 +25,9 @@ from halfseen.analysis.choices import RecordingChoice, TrialChoice
 from halfseen.analysis.evidence import Goal
 from halfseen.analysis.follow_up import read_censored
 from halfseen.analysis.outcome_columns import Capped, OutcomeColumns, code_of, marked
+from halfseen.analysis.saved_notes import saved_options
 from halfseen.analysis.selection import Selection
-from halfseen.errors import InputError, ModelFileError, listed, warn
+from halfseen.errors import InputError, listed, warn
 from halfseen.underreported import Underreported
 
 
@@ -44,9 +45,7 @@ def read_outcome_columns(selection: Selection, choice: TrialChoice) -> OutcomeCo
 
 def as_remembered(choice: TrialChoice, notes: State) -> TrialChoice:
     """The choice with a model's :attr:`OutcomeColumns.notes`. A blank may now mean otherwise."""
-    saved = notes.get("outcome_options", {})
-    if not (isinstance(saved, dict) and all(isinstance(each, str) for each in saved.values())):
-        raise ModelFileError("The model's notes are damaged.", "Fit the model again.")
+    saved = saved_options(notes, "outcome_options")
     return replace(
         choice,
         outcome=saved.get("outcome", choice.outcome),

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from halfseen._base.arrays import Array, State
 from halfseen._data.files.datafile import DataFile
 from halfseen.analysis.groups import Group
-from halfseen.errors import InputError, ModelFileError
+from halfseen.analysis.saved_notes import reading_notes
+from halfseen.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class SavedAdvice:
     def of(cls, notes: State) -> SavedAdvice:
         """Empty for a model that was saved without a decision."""
         saved = notes.get("advice", {"cautions": [], "withheld": [], "spared": []})
-        try:
+        with reading_notes():
             spared = [(str(each["arm"]), Group.from_state(each)) for each in saved["spared"]]
             pairs = zip(spared, saved["spared"], strict=True)
             harmed = [pair for pair, each in pairs if each["is_clear"]]
@@ -50,10 +51,6 @@ class SavedAdvice:
                 {str(column): str(name) for column, name in saved.get("column_names", [])},
                 {(str(c), str(v)): str(name) for c, v, name in saved.get("value_names", [])},
             )
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ModelFileError(
-                "The model's notes are damaged.", "Fit the model again."
-            ) from error
 
     @property
     def trusts_scores(self) -> bool:

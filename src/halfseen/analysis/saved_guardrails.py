@@ -10,7 +10,7 @@ from halfseen._base.arrays import Array, State
 from halfseen._base.folds import sampled
 from halfseen.analysis.evidence import Goal
 from halfseen.analysis.guardrails import Guardrail, Reading
-from halfseen.errors import ModelFileError
+from halfseen.analysis.saved_notes import reading_notes
 from halfseen.inference import from_std_error
 
 _DECILES = np.arange(1, 10) / 10
@@ -56,7 +56,7 @@ class SavedGuardrail:
 
     @classmethod
     def all_in(cls, notes: State, n_arms: int) -> list[SavedGuardrail]:
-        try:
+        with reading_notes():
             return [
                 cls(
                     Goal(**each["goal"]),
@@ -66,8 +66,6 @@ class SavedGuardrail:
                 )
                 for each in notes.get("guardrail_effects", [])
             ]
-        except (LookupError, TypeError, ValueError) as error:
-            raise ModelFileError("The model's notes are damaged.", "Fit it again.") from error
 
     def state(self) -> State:
         arrays = {name: getattr(self, name).tolist() for name in ("edges", "effects", "errors")}

@@ -21,11 +21,12 @@ from halfseen.analysis.notes import collected_notes
 from halfseen.analysis.results import Targets
 from halfseen.analysis.saved_advice import SavedAdvice
 from halfseen.analysis.saved_guardrails import SavedGuardrail
+from halfseen.analysis.saved_notes import reading_notes
 from halfseen.analysis.saving import write_rows
 from halfseen.analysis.scoring import features_for, file_for, id_for, model_for, require_no_drift
 from halfseen.analysis.selection import Selection
 from halfseen.analysis.sending import PRICES, Sending, share_of
-from halfseen.errors import InputError, ModelFileError, warn
+from halfseen.errors import InputError, warn
 from halfseen.inference import Estimate, from_std_error
 from halfseen.metrics.scores import read_scores
 from halfseen.policy import Targeting
@@ -276,7 +277,7 @@ class Job:
         measurement, is_open = trial.of_plan(planned, self.terms)
         judge, n_measured = measurement.judge, int(np.count_nonzero(arms[is_open]))
         everyone = np.ones(len(judge.trial), int)
-        totals = judge.totals(judge.chances_of(everyone), n_measured, 0.95)
+        totals = judge.totals(judge.chances_of(everyone), n_measured)
         is_whole = n_measured == found.n_treated
         if is_whole:
             returned = totals.return_on_spend
@@ -394,7 +395,7 @@ def _saved_evidence(model: Any) -> tuple[Goal | None, list[tuple[float, ...]]]:
     """The goal and, for each arm: the mean score, the effect and the slope, with their errors."""
     if "goal" not in model.notes_:
         return None, []
-    try:
+    with reading_notes():
         lines = []
         for _, saved in zip(model.arms_, model.notes_["calibration"], strict=True):
             estimates = (saved["effect"], saved["slope"] or {"estimate": 0, "std_error": 0})
@@ -404,8 +405,6 @@ def _saved_evidence(model: Any) -> tuple[Goal | None, list[tuple[float, ...]]]:
             ]
             lines.append(tuple(map(float, parts)))
         return Goal(**model.notes_["goal"]), lines
-    except (LookupError, TypeError, ValueError) as error:
-        raise ModelFileError("The model's notes are damaged.", "Fit the model again.") from error
 
 
 def _believable(slope: float, error: float) -> tuple[float, float]:

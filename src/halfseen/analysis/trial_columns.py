@@ -131,6 +131,19 @@ class TrialColumns:
         self.require_no_strata([name for name in roles if roles[name] == "--split-by"], True)
         return table
 
+    def require_no_feature(self, name: str, role: str, reason: str) -> None:
+        """Refuse a column of this later ``role`` that is also given as known beforehand."""
+        beforehand = {
+            "--features": self.selection.choice.features,
+            "--baseline": self.selection.choice.baseline,
+            "--adjust-for": self.choice.adjust_for,
+            "--strata": self.choice.strata,
+        }
+        for option, names in beforehand.items():
+            if name in self.selection.data.find_all(names, option):
+                cause = f"{name!r} is given for both {role} and {option}."
+                raise InputError(cause, f"{reason}, so take it out of {option}.")
+
     def require_no_strata(self, names: list[str], are_times: bool = False) -> None:
         """Stop where one of these columns, which are no features, looks like an undeclared one."""
         data, rows, table = self.selection.data, self.selection.rows, {}

@@ -12,6 +12,7 @@ from halfseen._base.arrays import Array
 from halfseen._base.checks import require_choice
 from halfseen._base.docstrings import documented
 from halfseen._base.parameters import TRIAL
+from halfseen._causal.overlap import ESTIMANDS
 from halfseen._causal.score import Score
 from halfseen._causal.stratum_levels import with_levels
 from halfseen._causal.study import Study, StudyOptions, read_study
@@ -27,7 +28,6 @@ from halfseen.effects.compliers import (
     taking_of,
 )
 from halfseen.effects.estimands import (
-    ESTIMANDS,
     SCALES,
     Effect,
     OutOfRange,
@@ -179,7 +179,11 @@ def scored_effect(trial: Trial, *settings: Any, **named: Any) -> Score:
 
 
 def as_effect(
-    score: Score, trial: Trial, level: float, estimand: str = "ate", scale: str = "difference"
+    score: Score,
+    trial: Trial,
+    level: float = 0.95,
+    estimand: str = "ate",
+    scale: str = "difference",
 ) -> Effect:
     found = score.estimate(level)
     found = trial.possible(found) if scale == "difference" else unlogged(found)

@@ -13,7 +13,7 @@ from halfseen._causal.scenarios import SCENARIO_LEVEL, Bounds
 from halfseen._causal.score import Score
 from halfseen._causal.trial import Trial
 from halfseen._causal.units import FEWEST_ROWS
-from halfseen.inference import critical_value
+from halfseen.inference import MOST_FREEDOM, critical_value
 
 TOO_SMALL = "too small"
 
@@ -76,7 +76,7 @@ class Cells:
             shifts /= 1 if isinstance(ends[0], Bounds) else critical_value(SCENARIO_LEVEL)
             farthest = max(shifts, key=np.ptp)
             covariance += np.outer(farthest, farthest)
-        freedom = np.array([min(score.spread[1], 1e9) for score in scores])
+        freedom = np.array([min(score.spread[1], MOST_FREEDOM) for score in scores])
         return cls(values, covariance, freedom, bool(share_clusters))
 
     def equality_p_value(self) -> float | None:
@@ -86,8 +86,9 @@ class Cells:
         covariance, gaps = self._regular, np.diff(np.eye(k), axis=0)
         wald = gaps @ self.values @ np.linalg.solve(gaps @ covariance @ gaps.T, gaps @ self.values)
         precision = 1 / covariance.diagonal()
-        doubt = np.sum((1 - precision / precision.sum()) ** 2 / self.freedom) / (k**2 - 1)
-        p_value = special.fdtrc(k - 1, 1 / (3 * doubt), wald / (k - 1) / (1 + 2 * (k - 2) * doubt))
+        # Welch's lambda, over k squared less 1.
+        lam = np.sum((1 - precision / precision.sum()) ** 2 / self.freedom) / (k**2 - 1)
+        p_value = special.fdtrc(k - 1, 1 / (3 * lam), wald / (k - 1) / (1 + 2 * (k - 2) * lam))
         if self.share_clusters:  # the covariances are estimated too, as in Hotelling's test
             left = max(self.freedom.max() - k + 2, 1)
             p_value = max(

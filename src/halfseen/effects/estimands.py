@@ -10,6 +10,7 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.docstrings import documented
+from halfseen._causal.overlap import ESTIMANDS
 from halfseen._causal.score import Score
 from halfseen._causal.trial import Contrast, Trial
 from halfseen.errors import InputError
@@ -20,12 +21,6 @@ _TILTS: dict[str, Callable[[Array, Array], tuple[Array, Array]]] = {
     "att": lambda p, t: (p, t),
     "atc": lambda p, t: (1 - p, 1 - t),
     "overlap": lambda p, t: (p * (1 - p), (t - p) ** 2),
-}
-ESTIMANDS = {
-    "ate": "everyone",
-    "att": "the treated",
-    "atc": "the controls",
-    "overlap": "those who could have been in either arm",
 }
 SCALES = {"difference": "", "ratio": "ratio ", "odds": "odds ratio "}
 

@@ -27,7 +27,7 @@ from halfseen.effects.cells import Cells, cell_rows
 from halfseen.effects.estimands import Effect, OutOfRange
 from halfseen.effects.subgroups import cell_counts
 from halfseen.errors import InputError
-from halfseen.inference import Estimate
+from halfseen.inference import ALPHA, Estimate
 from halfseen.typing import Label, OneOrByArm, VectorLike
 
 _MOST_STRATA = 20
@@ -70,12 +70,12 @@ class RiskStrata(Result):
     @property
     def varies(self) -> bool:
         """Whether the difference is shown to vary with the baseline risk."""
-        return self.discriminates and (1 if (p := self.difference_p_value) is None else p) < 0.05
+        return self.discriminates and (1 if (p := self.difference_p_value) is None else p) < ALPHA
 
     @property
     def follows_risk(self) -> bool:
         """Whether it does, although the strata agree with one ratio or one odds ratio."""
-        return self.varies and max(self.ratio_p_value or 0, self.odds_p_value or 0) >= 0.05
+        return self.varies and max(self.ratio_p_value or 0, self.odds_p_value or 0) >= ALPHA
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def risk_strata_of(
     def hides(effects: list[Effect]) -> bool:
         """Whether a test leaves out a stratum with a clear effect, as where no event is left."""
         both = zip(effects, differences, strict=True)
-        return any(np.isnan(each.estimate) and own.p_value < 0.05 for each, own in both)
+        return any(np.isnan(each.estimate) and own.p_value < ALPHA for each, own in both)
 
     table = [
         {

@@ -24,8 +24,9 @@ from halfseen._data.knots import FEWEST_OUTLIERS
 from halfseen._data.tables.dates import moment_of
 from halfseen._data.tables.schema import positions_of
 from halfseen._data.tables.vectors import require_length
+from halfseen.display import one_or_all
 from halfseen.errors import InputError
-from halfseen.explain.subject import one_or_all, subjects
+from halfseen.explain.subject import subjects
 from halfseen.inference import Estimate, effective_size
 from halfseen.pu.base import PUEstimator
 from halfseen.typing import Label, OneOrByArm, TableLike, VectorLike

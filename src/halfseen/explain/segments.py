@@ -18,7 +18,8 @@ from halfseen._data.design import Design
 from halfseen._data.encoder import Encoder
 from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.conditions import conditions_of, joined, with_round_cuts
-from halfseen.explain.subject import one_or_all, subjects
+from halfseen.display import one_or_all
+from halfseen.explain.subject import subjects
 from halfseen.policy.tree_search import Node, Search
 from halfseen.typing import Label, OneOrByArm, TableLike
 
@@ -64,12 +65,11 @@ def segments(
     """
     chosen = subjects(model, of)
     with model._reading(X) as design:
-        return one_or_all(
-            {
-                key: segments_of(each(design), design, model._encoder, max_depth)
-                for key, each in chosen.items()
-            }
-        )
+        found = {
+            key: segments_of(each(design), design, model._encoder, max_depth)
+            for key, each in chosen.items()
+        }
+    return one_or_all(found)
 
 
 @dataclass(frozen=True)
@@ -154,26 +154,9 @@ class _VarianceSearch(Search):
     def _worth(self, sums: Array) -> Array:
         return np.where(sums[2] >= self.least, sums[1] ** 2 / sums[2].clip(TINY), -np.inf)
 
-    def _grow(self, bins: Array, terms: Array, depth: int) -> Node:
-        total = terms.sum(axis=1)
-        if depth == 0 or total[2] < 2 * self.least:
-            return Node(0)
-        sums = [
-            np.array([np.bincount(own, line, size) for line in terms])
-            for own, size in zip(bins, self.n_bins, strict=True)
-        ]
-        splits = [self._splits(feature, each) for feature, each in enumerate(sums)]
-        rights = [each @ masks.T for each, masks in zip(sums, splits, strict=True)]
-        alone = [self._worth(right) + self._worth(total[:, None] - right) for right in rights]
-        values = list(alone)
-        if depth > 1:
-            self._look_ahead(bins, terms, sums, splits, values)
-        # Of two orders of the same splits, the one with the stronger first reads better.
-        values = [ahead + 1e-6 * own for ahead, own in zip(values, alone, strict=True)]
-        feature = int(np.argmax([each.max(initial=-np.inf) for each in values]))
-        if values[feature].max(initial=-np.inf) - self.price <= self._worth(total):
-            return Node(0)
-        goes_right = splits[feature][values[feature].argmax()] > 0
-        sides = (goes_right[bins[feature]] == side for side in (False, True))
-        children = tuple(self._grow(bins[:, rows], terms[:, rows], depth - 1) for rows in sides)
-        return Node(0, feature, goes_right, children)
+    def _with_ties_broken(self, values: list[Array], alone: list[Array]) -> list[Array]:
+        """Of two orders of the same splits, the one with the stronger first reads better."""
+        return [ahead + 1e-6 * own for ahead, own in zip(values, alone, strict=True)]
+
+    def _pruned(self, node: Node) -> Node:
+        return node

@@ -16,9 +16,9 @@ from halfseen._base.parameters import COMMON
 from halfseen._base.results import ResultTable
 from halfseen._data.design import Design
 from halfseen._data.tables.schema import Features, Schema
-from halfseen.display import ByArm, Result, rows_html
+from halfseen.display import ByArm, Result, one_or_all, rows_html
 from halfseen.errors import InputError, listed
-from halfseen.explain.subject import Predict, one_or_all, subjects
+from halfseen.explain.subject import Predict, subjects
 from halfseen.typing import Frame, Label, OneOrByArm, TableLike
 
 OTHERS, _POOL = "(other features)", -1

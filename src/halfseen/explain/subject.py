@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -14,12 +14,10 @@ from halfseen._base.checks import require_choice
 from halfseen._base.estimator import Estimator
 from halfseen._data.design import Design
 from halfseen._data.tables.labels import Labels
-from halfseen.display import ByArm
 from halfseen.errors import InputError, nearest
 from halfseen.pu.base import PUEstimator
 
 Predict = Callable[[Design], Array]
-Result = TypeVar("Result")
 
 
 def subjects(model: Any, of: Any) -> dict[Any, Predict]:
@@ -43,7 +41,3 @@ def subjects(model: Any, of: Any) -> dict[Any, Predict]:
     if None in places:
         raise InputError(f"{of!r} is not a treated arm.", nearest(of, arms))
     return {arms[p]: partial(fitted._predict_arm, place=p) for p in places}
-
-
-def one_or_all(results: dict[Any, Result]) -> Result | dict[Any, Result]:
-    return ByArm(results) if len(results) > 1 else next(iter(results.values()))

@@ -15,7 +15,7 @@ from halfseen._causal.events import FEWEST_EVENTS, counts_by_arm
 from halfseen._causal.study import Study, StudyOptions, read_study
 from halfseen._parallel.dispatch import scalable
 from halfseen._parallel.partitions import use_threads
-from halfseen.display import Result
+from halfseen.display import Result, significant
 from halfseen.inference import Estimate, cross_fitting_factor, holm
 from halfseen.metrics.modifiers import features_p_value
 from halfseen.metrics.rank_effects import qini_terms, rank_effect
@@ -177,10 +177,6 @@ def _detectable(
     return float(needed * error)
 
 
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,.12g}"
-
-
 def _in_words(
     verdict: Verdict, is_binary: bool, is_backwards: bool, is_learned: bool, events: Array
 ) -> str:
@@ -201,7 +197,8 @@ def _in_words(
             f"The effect varies with the features ({chance}), but these scores are not shown to "
             "find the people who respond better."
         )
-    size = _rounded(100 * min(detectable, 1)) + " points" if is_binary else _rounded(detectable)
+    size = significant(100 * min(detectable, 1) if is_binary else detectable, 2)
+    size += " points" * is_binary
     finding = "the scores rank people worse than chance" if is_backwards else chance
     limit = f" These data could miss effects with a standard deviation below {size}"
     limit += "." if is_learned else ", even if the scores ranked them perfectly."

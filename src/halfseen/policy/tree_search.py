@@ -54,17 +54,27 @@ class Search:
         sums = [_sums(own, terms, size) for own, size in zip(bins, self.n_bins, strict=True)]
         splits = [self._splits(feature, each) for feature, each in enumerate(sums)]
         rights = [each @ masks.T for each, masks in zip(sums, splits, strict=True)]
-        values = [self._worth(r) + self._worth(total[:, None] - r) for r in rights]
+        alone = [self._worth(r) + self._worth(total[:, None] - r) for r in rights]
+        values = list(alone)
         if depth > 1:
             self._look_ahead(bins, terms, sums, splits, values)
+        values = self._with_ties_broken(values, alone)
         feature = int(np.argmax([each.max(initial=-np.inf) for each in values]))
-        if values[feature].max(initial=-np.inf) - self.price <= total[:-1].max():
+        if values[feature].max(initial=-np.inf) - self.price <= self._worth(total):
             return leaf
         goes_right = splits[feature][values[feature].argmax()] > 0
         sides = (goes_right[bins[feature]] == side for side in (False, True))
         left, right = (self._grow(bins[:, rows], terms[:, rows], depth - 1) for rows in sides)
+        return self._pruned(Node(leaf.arm, feature, goes_right, (left, right)))
+
+    def _with_ties_broken(self, values: list[Array], alone: list[Array]) -> list[Array]:
+        return values
+
+    def _pruned(self, node: Node) -> Node:
+        """A split into two leaves with the same arm changes nothing."""
+        left, right = node.children
         is_idle = not (left.children or right.children) and left.arm == right.arm
-        return leaf if is_idle else Node(leaf.arm, feature, goes_right, (left, right))
+        return Node(node.arm) if is_idle else node
 
     def _look_ahead(
         self, bins: Array, terms: Array, sums: list[Array], splits: list[Array], values: list[Array]

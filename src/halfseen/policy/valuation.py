@@ -167,7 +167,7 @@ class PolicyScores:
         added = cross_fitting_factor(self.instability) - 1
         return added and added * self.over_random(chances).spread[0]
 
-    def value_of(self, chances: list[Array], level: float) -> PolicyValue:
+    def value_of(self, chances: list[Array], level: float = 0.95) -> PolicyValue:
         noise, arms = self.training_noise(chances), self.trial.arms[1:]
         gaps = ([c - (k == arm) for k, c in enumerate(chances)] for arm in range(len(arms)))
         own, *leads = (self.gain(each, noise) for each in (chances, *gaps))
@@ -185,12 +185,12 @@ class PolicyScores:
             treated_share=float(sum(self.trial.unit_weight @ chance for chance in chances)),
         )
 
-    def lead(self, chances: list[Array], others: list[Array], level: float) -> Estimate:
+    def lead(self, chances: list[Array], others: list[Array], level: float = 0.95) -> Estimate:
         """What one policy gains per person over another. Rows on which they agree add no noise."""
         gap = [own - other for own, other in zip(chances, others, strict=True)]
         return self.over_scenarios(lambda each: each._measured(gap, level))
 
-    def totals(self, chances: list[Array], n_people: float, level: float) -> Totals:
+    def totals(self, chances: list[Array], n_people: float, level: float = 0.95) -> Totals:
         weight = self.trial.unit_weight
         gain = self.over_scenarios(lambda each: each._measured(chances, level))
         spend, returned = float(weight @ _mixed(chances, self.spending)), None

@@ -344,10 +344,10 @@ def _brings(decision: Decision, gain: Estimate) -> str:
 
 
 def _arms(arms: list[str], wording: Wording, word: str) -> str:
-    *first, last = map(wording.arm, arms)
-    if len(first) > _MOST_NAMED:
-        first, last = first[:_MOST_NAMED], f"{len(arms) - _MOST_NAMED} other arms"
-    return f"{', '.join(first)} {word} {last}" if first else last
+    names = list(map(wording.arm, arms))
+    if len(arms) > _MOST_NAMED + 1:
+        names[_MOST_NAMED:] = [f"{len(arms) - _MOST_NAMED} other arms"]
+    return in_words(names, word)
 
 
 def _share(share: float) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from halfseen._base.arrays import State
 from halfseen._base.results import ResultTable
-from halfseen.inference import Estimate, holm
+from halfseen.inference import ALPHA, Estimate, holm
 from halfseen.report import Passage, Section
 from halfseen.report.figures import subgroup_plot
 from halfseen.report.wording import (
@@ -43,7 +43,7 @@ def subgroup_passage(table: ResultTable, tests: list[State], wording: Wording) -
     answers = [
         f"The effect of {wording.arm(test['arm'])} differs by {wording.column(test['column'])}."
         for test in tests
-        if test["adjusted_p_value"] < 0.05
+        if test["adjusted_p_value"] < ALPHA
     ]
     if tests and not answers:
         answers = ["There is no evidence that the effect differs between the subgroups named."]
@@ -188,7 +188,7 @@ def _risk_section(
     text += "models that did not see them. The figures are adjusted like the average effect."
     text += " The ratio is of the opposite outcome, which is the rarer." * is_turned
     if found.follows_risk:
-        scale = "ratio" if (found.ratio_p_value or 0) >= 0.05 else "odds ratio"
+        scale = "ratio" if (found.ratio_p_value or 0) >= ALPHA else "odds ratio"
         text += f" The difference varies, but no more than one {scale} for everyone would explain."
     if not any(line[-1] for line in lines[1:]):
         lines = [line[:-1] for line in lines]

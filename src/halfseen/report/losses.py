@@ -54,15 +54,15 @@ def counts_in_words(counts: dict[str, tuple[int, int]], wording: Wording) -> str
 
 
 def loss_objection(found: Losses, name: str, wording: Wording) -> str:
-    doubt, own, arm = found.doubts[name], found.arms[name], wording.arm(name)
-    if doubt.columns:
+    bias, own, arm = found.biases[name], found.arms[name], wording.arm(name)
+    if bias.columns:
         return (
             f"Loss could explain the result for {arm}: the arms lost different kinds of people, by "
-            f"{listed(map(wording.column, doubt.columns))}. Allowing for that, it changes "
-            f"{wording.outcome} by {wording.effect(doubt.effect)}. If that was known beforehand, "
+            f"{listed(map(wording.column, bias.columns))}. Allowing for that, it changes "
+            f"{wording.outcome} by {wording.effect(bias.effect)}. If that was known beforehand, "
             "make it a feature; if not, only the lost outcomes can settle this."
         )
-    if doubt.is_of_chosen:
+    if bias.is_of_chosen:
         cause = "among those predicted to gain, the arms lost different shares of their outcomes"
     else:
         cause = (
@@ -71,12 +71,12 @@ def loss_objection(found: Losses, name: str, wording: Wording) -> str:
         )
     return (
         f"Unequal loss could explain the result for {arm}: {cause}. If those extra losses were "
-        f"selective, it could change {wording.outcome} by {_bounds(doubt.effect, wording)}. "
+        f"selective, it could change {wording.outcome} by {_bounds(bias.effect, wording)}. "
         "Tracing the lost outcomes would settle it."
     )
 
 
-def gain_doubt_in_words(name: str, found: LostOutcomes, wording: Wording) -> str:
+def attrition_in_words(name: str, found: LostOutcomes, wording: Wording) -> str:
     return (
         f"Do not rely on this gain, since unequal loss could explain it. Among the rows chosen for "
         f"{wording.arm(name)}, {percent(found.treated.share)} of its outcomes are lost, against "

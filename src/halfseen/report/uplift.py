@@ -8,8 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from halfseen import plot
+from halfseen._causal.overlap import ESTIMANDS
 from halfseen._data.tables.text import level_text
-from halfseen.inference import Estimate, holm
+from halfseen.inference import ALPHA, Estimate, holm
 from halfseen.report import Report, Section
 from halfseen.report.arms import arm_picture, arm_table, number_needed
 from halfseen.report.decision import decision_section, details
@@ -34,12 +35,8 @@ if TYPE_CHECKING:
     from halfseen.analysis.supplement import Supplement
     from halfseen.analysis.uplift import UpliftFindings
 
-_AMONG = {
-    "ate": "",
-    "att": " among those who had it",
-    "atc": " among the controls",
-    "overlap": " among those who could have been in either arm",
-}
+_AMONG = {name: f" among {people}" for name, people in ESTIMANDS.items()}
+_AMONG |= {"ate": "", "att": " among those who had it"}
 # With more treated arms, sentences name them together, and plots show those that rank best.
 _MOST_ARMS_APART = 3
 # The verdict's tests know nothing of the subgroups that were named.
@@ -109,7 +106,7 @@ def _comparison(
     own, other = map(wording.phrase, names)
     if contest is not None and contest.n_disputed:
         return contest_in_words(contest, wording)
-    clear = {name: lead for name, lead in leads.items() if lead.p_value * len(leads) < 0.05}
+    clear = {name: lead for name, lead in leads.items() if lead.p_value * len(leads) < ALPHA}
     if not clear and len(leads) > 1:
         return f"Neither of the scores {own} and {other} is shown to rank better for any arm."
     return _by_qini(names, clear or leads, wording)
@@ -119,7 +116,7 @@ def _by_qini(names: tuple[str, str], leads: dict[str, Estimate], wording: Wordin
     sentences = []
     for arm, lead in leads.items():
         first, second = map(wording.phrase, names if lead.estimate >= 0 else names[::-1])
-        ranks = "ranks" if lead.p_value < 0.05 else "is not shown to rank"
+        ranks = "ranks" if lead.p_value < ALPHA else "is not shown to rank"
         gap = wording.gain(lead.times(1 if lead.estimate >= 0 else -1))
         sentences.append(
             f"For {wording.arm(arm)}, the score {first} {ranks} better than {second}: its Qini "
@@ -201,9 +198,9 @@ def _answers(
 def _finding(evidence: UpliftEvidence, name: str, adjusted: float, is_doubted: bool) -> str:
     benefit, where = evidence.benefits[name], f"on average{_AMONG[evidence.estimand]}"
     verb = "help" if benefit.estimate > 0 else "harm"
-    if not benefit.p_value < 0.05:
+    if not benefit.p_value < ALPHA:
         return f"shows no evidence of an effect {where}"
-    if adjusted >= 0.05:
+    if adjusted >= ALPHA:
         return f"seems to {verb} {where}, but among {len(evidence.arms)} arms that may be chance"
     is_doubted = is_doubted or evidence.arms[name].verdict.is_thin
     return f"seems to {verb} {where}" if is_doubted else f"{verb}s {where}"

@@ -176,10 +176,10 @@ def sample_note(n_rows: int, is_sample: bool, what: str) -> str:
     return f" {what} rest on an even sample of {count(n_rows)} rows." * is_sample
 
 
-def in_words(names: Iterable[str]) -> str:
+def in_words(names: Iterable[str], word: str = "and") -> str:
     """A list for a sentence: a, b and c."""
     *others, last = list(names) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def capitalised(text: str) -> str:

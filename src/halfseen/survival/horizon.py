@@ -6,6 +6,7 @@ from decimal import ROUND_DOWN, Context
 
 import numpy as np
 
+from halfseen._causal.overlap import SHARE_TO_REFUSE
 from halfseen._causal.reach import Reach
 from halfseen._causal.strata import Strata
 from halfseen._causal.suspects import FALSE_ALARM
@@ -14,8 +15,6 @@ from halfseen.errors import InputError, listed
 from halfseen.survival.endings import EVENT, Endings
 
 FEW_FOLLOWED = 10
-# As for overlap: beyond this share of the rows, extrapolation could decide the estimate.
-_SHARE_TO_REFUSE = 0.05
 
 
 def require_within_follow_up(endings: Endings, horizon: float, trial: Trial) -> None:
@@ -69,4 +68,4 @@ def _short_strata(
             last = np.sort(own.time)[-min(FEW_FOLLOWED, (len(own.time) + 1) // 2)]
             short[code] = min(float(last), short.get(code, horizon))
     share = strata.totals(trial.unit_weight)[list(short)].sum()
-    return short if share > _SHARE_TO_REFUSE else {}
+    return short if share > SHARE_TO_REFUSE else {}

@@ -65,7 +65,7 @@ def pseudo_outcomes(
         _MOST_RELATIVE_WEIGHT
     )
     share = float(np.average(is_out, weights=weight))
-    stand_ins = _StandIns.of(np.log(losses.risk), weight) if share > _ORDINARY_SHARE else None
+    calibration = _Calibration.of(np.log(losses.risk), weight) if share > _ORDINARY_SHARE else None
     edges = np.unique(np.linspace(0, len(times), _UPDATES + 1).astype(int))
     result, later = np.zeros((2, *outcome.shape))
     for start, stop in reversed(list(pairwise(edges))):
@@ -80,18 +80,18 @@ def pseudo_outcomes(
         change[:, within] = is_known[within] * (outcome[:, within] - forecast[:, within])
         inverse[beyond] = inverse_chance(stop, beyond)
         inverse[within] = is_known[within] * inverse_chance(slot[within], within)
-        if stand_ins is not None:
+        if calibration is not None:
             stake = (1 - through) * (if_event - later[0]).clip(0)
-            inverse += stand_ins.top_up(stake, causes.spared(start), inverse, change)
+            inverse += calibration.top_up(stake, causes.spared(start), inverse, change)
         result += change * inverse
         later = forecast
-    if stand_ins is None:
+    if calibration is None:
         return result + later, 0.0, None
-    return result + later + stand_ins.along_trend(), share, stand_ins.shift()
+    return result + later + calibration.along_trend(), share, calibration.shift()
 
 
 @dataclass
-class _StandIns:
+class _Calibration:
     """Calibrates the weights, so that the rows followed also stand for those that cannot be.
 
     The forecasts of the latter rest on the fitted hazard, whose error would show in no row. With
@@ -111,7 +111,7 @@ class _StandIns:
     """Of each row's extrapolated part with the rows' total of it times ``leaving``."""
 
     @classmethod
-    def of(cls, leaving: Array, weight: Array) -> _StandIns:
+    def of(cls, leaving: Array, weight: Array) -> _Calibration:
         return cls(leaving - np.average(leaving, weights=weight), weight)
 
     def top_up(self, stake: Array, due: Array, inverse: Array, change: Array) -> float:

@@ -29,7 +29,7 @@ def new_keys(store: Store) -> Keys:
 
 
 def as_stored(column: Column, keys: Keys) -> dict[int, Any]:
-    """One block of a column, ready to be put on a shelf."""
+    """One block of a column, ready to be put in the block cache."""
     return dict(zip(keys, (column.values, replace(column, values=np.empty(0))), strict=True))
 
 
