@@ -24,6 +24,7 @@ from halfseen.analysis.choices import (
     TrialChoice,
     chosen,
     option_text,
+    recording_keyword,
     run_of,
 )
 from halfseen.analysis.notes import in_python_terms, pass_on
@@ -84,7 +85,7 @@ def _trial_of(given: dict[str, Any]) -> TrialChoice:
         chosen(TrialChoice, given),
         money=chosen(Money, given),
         follow_up=chosen(FollowUpChoice, given),
-        recording=chosen(RecordingChoice, given, "recording_"),
+        recording=chosen(RecordingChoice, given, recording_keyword),
     )
 
 

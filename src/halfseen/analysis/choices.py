@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -161,15 +161,19 @@ _LISTS = {
 _RUN_OPTIONS = ("out", "overwrite", "command", "seed", "scheduler")
 
 
-def chosen(kind: Any, given: Mapping[str, Any], prefix: str = "") -> Any:
+def chosen(kind: Any, given: Mapping[str, Any], keyword: Callable[[str], str] = str) -> Any:
     """One of the choices above, from the keywords that are named like its fields."""
     found = {}
     for name in (each.name for each in fields(kind)):
-        key = prefix + name if prefix + name in given else name
-        if (value := given.get(key)) is not None:
+        if (value := given.get(key := keyword(name))) is not None:
             is_flag = inspect.get_annotations(kind)[name] == "bool"
             found[name] = value if is_flag or name in _NOT_TEXT else option_text(value, key)
     return kind(**found)
+
+
+def recording_keyword(name: str) -> str:
+    """That of a field of :class:`RecordingChoice`. Its ``features`` are not the model's."""
+    return f"recording_{name}" if name in ("features", "rate", "ratio") else name
 
 
 def run_of(table: Any, options: Mapping[str, Any], columns: Collection[str]) -> Run:

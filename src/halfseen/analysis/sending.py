@@ -15,7 +15,7 @@ from halfseen._data.files.spelling import join_list, split_list
 from halfseen._data.tables.labels import label_key
 from halfseen._data.tables.numerals import looks_like_number
 from halfseen.analysis.campaign import PLANNED, chance_column, is_list_column, propensity_option
-from halfseen.analysis.choices import Money, Run, TrialChoice, option_text
+from halfseen.analysis.choices import Money, Run, TrialChoice, option_text, recording_keyword
 from halfseen.analysis.money import Prices
 from halfseen.analysis.new_trial import arm_names
 from halfseen.analysis.saved_advice import SavedAdvice
@@ -134,10 +134,7 @@ class Sending:
 
 def _outcome_options(trained: TrialChoice) -> dict[str, Any]:
     names = ("control", "outcome", "good", "cap", "missing_outcome")
-    recording = {
-        f"recording_{name}" if name in ("features", "rate", "ratio") else name: given
-        for name, given in asdict(trained.recording).items()
-    }
+    recording = {recording_keyword(name): each for name, each in asdict(trained.recording).items()}
     return {name: getattr(trained, name) for name in names} | asdict(trained.follow_up) | recording
 
 
