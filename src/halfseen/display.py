@@ -15,7 +15,7 @@ from halfseen._base.checks import require_choice
 from halfseen.typing import Frame
 
 _FRAME_MAKERS = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
-_MOST_ROWS_SHOWN = 25
+_MOST_ROWS_SHOWN, _END_ROWS = 25, 5  # a longer table shows its ends alone
 
 
 class Result:
@@ -148,9 +148,10 @@ def rows_html(title: str, columns: Mapping[str, Any]) -> str:
     head = "<thead><tr>" + "".join(_cell(name, "th") for name in columns) + "</tr></thead>"
     if count <= _MOST_ROWS_SHOWN:
         return _table(title, head + lines(range(count)))
-    note = f"… {count - 10:,} more rows"
+    note = f"… {count - 2 * _END_ROWS:,} more rows"
     gap = f'<tr><td colspan="{len(columns)}" style="text-align: center">{note}</td></tr>'
-    return _table(title, head + lines(range(5)) + gap + lines(range(count - 5, count)))
+    first, last = lines(range(_END_ROWS)), lines(range(count - _END_ROWS, count))
+    return _table(title, head + first + gap + last)
 
 
 def _table(title: str, body: str) -> str:

@@ -20,6 +20,10 @@ ALPHA = 0.05
 """The size of every test that has no ``level`` of its own."""
 # Stands for infinite degrees of freedom: Student's distribution is normal long before.
 MOST_FREEDOM = 1e9
+# Input is refused as impossible only beyond so many standard errors, which chance hardly reaches.
+SURE_ERRORS = 4
+# Weights deserve a warning where the effective sample size falls below this share of the rows.
+UNEVEN_WEIGHTS = 0.1
 
 
 @dataclass(frozen=True)

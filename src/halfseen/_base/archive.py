@@ -20,7 +20,7 @@ from halfseen._base.outputs import atomic_path
 from halfseen.errors import InputError, ModelFileError
 
 FORMAT_VERSION = 3
-MOST_BYTES = 2**31
+MOST_BYTES = 2**31  # so that a small file cannot unpack to fill the memory
 _FORMAT = "halfseen-model"
 _DOCUMENT = "model.json"
 _ARRAY_KEY = "$array"

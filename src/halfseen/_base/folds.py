@@ -14,7 +14,7 @@ from halfseen.errors import InputError
 
 N_FOLDS = 5
 _ROWS_FOR_TWO_FOLDS = 5_000_000
-SAMPLE_ROWS = 400_000
+SAMPLE_ROWS = 400_000  # held in memory to stand for rows that lie in blocks
 
 
 def folds_for_scores(n_rows: int) -> int:

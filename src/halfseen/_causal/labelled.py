@@ -25,9 +25,11 @@ from halfseen._data.tables.vectors import (
 from halfseen._engines.objectives import AuditedLabelling, Labelling
 from halfseen._parallel.blocks import aligned, constant_like
 from halfseen.errors import InputError, row_name, warn
-from halfseen.inference import Estimate, effective_size
+from halfseen.inference import SURE_ERRORS, UNEVEN_WEIGHTS, Estimate, effective_size
 
-_OUT_OF_REACH = 0.02
+_OUT_OF_REACH = 0.02  # a propensity below this share of the mean one is next to none
+_SHARE_TO_WARN = 0.01  # of the rows, that may be out of reach unremarked
+_SURE_LEVEL = 0.999  # a refusal must hardly ever come by chance
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ def require_possible_prior(prior: Any, rows: Labelled | None) -> float:
     """A share of positives that the share of labelled rows, if given, does not rule out."""
     if not (isinstance(prior, Real) and 0 < float(prior) < 1):
         raise InputError(f"The prior is {prior!r}.", "Give a share between 0 and 1, such as 0.2.")
-    if rows is not None and float(prior) < (labelled := rows.mean(rows.labelled, 0.999)).low:
+    if rows is not None and float(prior) < (labelled := rows.mean(rows.labelled, _SURE_LEVEL)).low:
         raise InputError(
             f"The prior is {prior:g}, but {labelled.estimate:.3g} of the rows are labelled, "
             "and all of those are positive.",
@@ -190,10 +192,13 @@ def read_known_labelling(
         raise InputError(
             finding, "Check them, or leave out the rows that are hardly ever labelled."
         )
-    if rows.n_effective < 0.1 * count:
+    if rows.n_effective < UNEVEN_WEIGHTS * count:
         warn(finding)
     has_tiny = np.fmin.reduce(chance) < _OUT_OF_REACH
-    if has_tiny and (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > 0.01:
+    if (
+        has_tiny
+        and (share := np.average(rows.is_out_of_reach, weights=rows.weight)) > _SHARE_TO_WARN
+    ):
         warn(
             f"{share:.0%} of the rows have a propensity at or near 0, so the labels say nothing of "
             "them. Their classes can only be extrapolated from the others."
@@ -205,7 +210,7 @@ def require_possible_propensities(rows: Labelled) -> Labelled:
     if np.average(rows.positive, weights=rows.weight) <= 1:
         return rows
     prior = rows.mean(rows.positive)
-    if prior.estimate - 4 * prior.std_error > 1:
+    if prior.estimate - SURE_ERRORS * prior.std_error > 1:
         raise InputError(
             f"By these propensities, {prior.estimate:.0%} of the rows would be positive.",
             "They are too small: each must be the chance that a positive row is labelled.",

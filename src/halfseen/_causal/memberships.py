@@ -18,7 +18,7 @@ from halfseen.learners import LinearLearner
 
 # Clusterings at several scales, since the number of kinds is unknown.
 _SIZES = (8, 16, 32, 64)
-_SAMPLE_ROWS = 4000
+_SAMPLE_ROWS = 4000  # place the centres; some sixty for each of the finest
 # Memberships take a kilobyte a row, and with more rows than these trees do their work.
 _ROWS, _WIDEST = range(300, 100_000), 500
 # A typical feature's squared correlations with the others must add up to this.

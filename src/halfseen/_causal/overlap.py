@@ -12,7 +12,7 @@ from halfseen._base.arrays import Array
 from halfseen._causal.trial import Trial
 from halfseen.display import Result
 from halfseen.errors import InputError, warn
-from halfseen.inference import effective_size
+from halfseen.inference import UNEVEN_WEIGHTS, effective_size
 from halfseen.typing import Label
 
 ESTIMANDS = {
@@ -33,7 +33,7 @@ _ORDINARY_SHARE = 0.02
 SHARE_TO_REFUSE = 0.05
 # The overlap keeps this far clear of thin chances, so that it passes when they are fitted anew.
 _CLEARANCE = 2.0
-_FEWEST_IN_OVERLAP = 10
+_FEWEST_IN_OVERLAP = 10  # rows of each arm, or a fifth of a small arm; fewer compare nothing
 # In a small study, thin rows are noise unless an even deal would put so many in the arm they lack.
 _FEWEST_MISSED = 10
 _PEOPLE = {
@@ -123,7 +123,7 @@ def rows_in_overlap(trial: Trial) -> Array | None:
     while True:
         inside: Any = (trial.propensity >= _CLEARANCE * least).all(axis=1)
         among = thin_chances(trial, trial.weight * inside)
-        if (among <= 1.01 * least).all():
+        if (among <= 1.01 * least).all():  # settled, to within 1%
             return inside
         least = np.maximum(least, among)
 
@@ -155,7 +155,7 @@ def check_overlap(trial: Trial, inside: Array | None, estimand: str | Purpose) -
     share = _thin_share(trial, named)
     if share > SHARE_TO_REFUSE and inside is not None and estimand is not Purpose.FITTING:
         raise _refusal(trial, estimand)
-    is_uneven = named == "ate" and any(e.n_effective < 0.1 * e.rows for e in entries)
+    is_uneven = named == "ate" and any(e.n_effective < UNEVEN_WEIGHTS * e.rows for e in entries)
     if share > _ORDINARY_SHARE or is_uneven:
         warn(
             f"Poor overlap: {_finding(trial, named)} Effects for such rows rest on very few "

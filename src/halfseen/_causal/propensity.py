@@ -28,6 +28,7 @@ _EVIDENCE_OF_NONE = 50.0
 _MISSED_ROWS, _LARGE_SHARE = 4.0, 0.1
 # The shares of the rows, at either end, whose log-odds may be flattened.
 _TAILS = np.array([0, 0.005, 0.01, 0.02, 0.04, 0.08])
+_SUM_TOLERANCE = 0.02  # chances that were rounded, such as 0.33 thrice, need not add up to 1
 
 
 def read_chances(propensity: Any, trial: Trial) -> Array:
@@ -40,7 +41,7 @@ def read_chances(propensity: Any, trial: Trial) -> Array:
     ]
     known = [part for part in given if part is not None]
     total = np.stack(known).sum(axis=0)
-    if len(known) == len(given) and (off := np.abs(total - 1) > 0.02).any():
+    if len(known) == len(given) and (off := np.abs(total - 1) > _SUM_TOLERANCE).any():
         raise InputError(
             f"The arms' propensities add up to {total[off.argmax()]:g} in "
             f"{row_name(int(off.argmax()))}.",

@@ -13,7 +13,7 @@ from halfseen._data.tables.columns import Column
 from halfseen._parallel.blocks import look_up
 from halfseen.errors import InputError
 
-_LEVEL = 0.001
+_LEVEL = 0.001  # strict, since a mismatch refuses the trial
 # A chance of 0.5 is taken to be 0.50, and not anything from 0.45 to 0.55.
 _DECIMALS = range(2, 7)
 

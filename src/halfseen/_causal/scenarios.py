@@ -18,7 +18,7 @@ from halfseen._base.arrays import Array
 from halfseen.inference import Estimate, critical_value
 
 SCENARIO_LEVEL = 0.95
-_ANGLES = np.linspace(0, np.pi / 2, 91)
+_ANGLES = np.linspace(0, np.pi / 2, 91)  # a degree apart, from noise alone to the scenario alone
 Subject = TypeVar("Subject")
 Result = TypeVar("Result")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._causal.mixing import Mix
 from halfseen._causal.nuisances import Nuisances
 from halfseen._causal.strata import Strata, count_units
@@ -73,7 +73,7 @@ def with_levels(trial: Trial, strata: Strata, expected: Array | None = None) -> 
 
 
 def _means(trial: Trial) -> Array:
-    means = trial.arm_totals(trial.share * trial.outcome)
+    means = trial.arm_means()
     return np.column_stack([constant_like(trial.arm, mean) for mean in means])
 
 
@@ -83,7 +83,7 @@ def _levels(trial: Trial, strata: Strata, residual: Array) -> tuple[Array, Array
         strata.table(trial.arm, len(trial.arms), each)
         for each in (trial.weight, trial.weight * residual)
     )
-    total, units = sizes.sum(axis=1, keepdims=True).clip(1e-300), count_units(trial, strata)
+    total, units = sizes.sum(axis=1, keepdims=True).clip(TINY), count_units(trial, strata)
     own, has_level = units / (units + _UNITS_FOR_OWN_LEVEL), ~strata.is_small[:, None]
-    levels = own * sums / sizes.clip(1e-300) + (1 - own) * sums.sum(axis=1, keepdims=True) / total
+    levels = own * sums / sizes.clip(TINY) + (1 - own) * sums.sum(axis=1, keepdims=True) / total
     return has_level * levels, own

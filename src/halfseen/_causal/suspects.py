@@ -24,11 +24,11 @@ STEPPED, PERIOD = "a cluster that changes arm over time", "a period"
 FALSE_ALARM = 1e-4
 # Standard deviations between the arms' means, below which a difference is not material.
 MATERIAL = 0.05
-_MATERIAL_OVER_LEVELS = 0.2
-_Z_OVER_LEVELS = 8.0
-_FEWEST_CLUSTERS, _FEWEST_CLUSTERS_AN_ARM = 10, 4
-_MOST_WAVES = 12
-_MOST_ROWS_A_PERSON = 50
+# The same for a category's levels together, and the z-score that their summed squares must reach.
+_MATERIAL_OVER_LEVELS, _Z_OVER_LEVELS = 0.2, 8.0
+_FEWEST_CLUSTERS, _FEWEST_CLUSTERS_AN_ARM = 10, 4  # fewer could line up with the arms by chance
+_MOST_WAVES = 12  # so few whole numbers are told from a count by their sizes alone
+_MOST_ROWS_A_PERSON = 50  # on average; with more, a name such as user is not proof enough
 _STRATUM_NAME = re.compile(
     r"(?i)(.*[\W_])?((school|strat|clinic|hospital|village)[a-z]*|(batch|block|cent(er|re)|city|"
     r"cohort|country|date|day|market|month|pair|period|phase|quarter|region|round|site|store|wave|"

@@ -26,7 +26,7 @@ from halfseen._data.tables.summaries import (
 )
 from halfseen.display import significant
 
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 1000  # show any share to within about three points, at little cost to a prediction
 # The training range is widened by this share of itself, and this share of values must lie beyond.
 _MARGIN, _SHARE_OUTSIDE = 0.1, 0.25
 # By chance, a sample's range hardly ever misses more of its population than so many rows' worth.

@@ -18,12 +18,13 @@ from halfseen._data.moments import Moments, dense_moments
 from halfseen._parallel.blocks import rowwise, summed
 from halfseen._parallel.partitions import run_all
 
+# Samples, which pick the columns to read whole.
 _ROWS_FOR_QUARTILES, _ROWS_FOR_TAILS = 255, 20_000
 # Without these last bits, a double numbers one of eight bins for each doubling.
 _DROPPED_BITS = 49
 _N_BINS = 2 ** (63 - _DROPPED_BITS)
-_TAIL_ROWS = 20
-_LEAST_RATIO = 5.0
+_TAIL_ROWS = 20  # the last of the bulk, which show how heavy its tail is
+_LEAST_RATIO = 5.0  # between the ends of an empty stretch; a line bridges a narrower one
 # Minus the logarithm of the chance that a power-law tail leaves such a stretch empty.
 _LEAST_EVIDENCE = 12.0
 # With more rows than this beyond the stretch, the quartiles no longer mark out a bulk.

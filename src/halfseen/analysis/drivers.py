@@ -22,11 +22,11 @@ from halfseen.explain.subject import subjects
 from halfseen.inference import ALPHA, Estimate, critical_value
 from halfseen.uplift import UpliftTree
 
-_MOST_CURVES = 3
-_LEAST_SHARE = 0.15
+_MOST_CURVES = 3  # each takes a plot in the report
+_LEAST_SHARE = 0.15  # of the importance, for a feature to get one
 # Each rule's share of the 5%: half for rules of each length, and half of that for their opposites.
 _ERROR_BUDGET = ALPHA / 4
-_LEAST_ERROR = 1e-12
+_LEAST_ERROR = 1e-12  # a level still nearer to 1 would be lost to rounding
 
 
 @dataclass(frozen=True)

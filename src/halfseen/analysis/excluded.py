@@ -44,8 +44,8 @@ from halfseen.report.wording import Wording
 _MOST_CELLS = 2_000_000
 # Ten classes of a measurement remove some 95% of its bias.
 _N_CLASSES = 10
-_FEWEST_ROWS_A_VALUE = 10
-_MOST_TOLD = 3
+_FEWEST_ROWS_A_VALUE = 10  # on average, for its values to serve as strata as they are
+_MOST_TOLD = 3  # in the answer; the summary has them all
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ from halfseen.report import Passage
 from halfseen.report.later_rows import later_objection, later_passage
 from halfseen.report.wording import Wording
 
-_LATER_SHARE = 0.3
-_FEWEST_IN_AN_ARM = 20
+_LATER_SHARE = 0.3  # of the rows, unless the user says where they start
+_FEWEST_IN_AN_ARM = 20  # in each period, to fit or judge a model by
 
 
 @dataclass(frozen=True)

@@ -13,28 +13,29 @@ from halfseen._data.tables.text import is_present
 
 # The share of the outcome's variance that no feature known beforehand explains alone.
 _GIVEN_AWAY = 0.9
-_FEWEST_ROWS = 20
-_MOST_BINS = 64
+# With fewer rows, or fewer off the usual outcome, a feature could fit them by chance.
+_FEWEST_ROWS, _FEWEST_UNUSUAL = 20, 5
+_MOST_BINS, _ROWS_A_BIN = 64, 5  # each row is predicted from the others of its bin
 
 
 def gives_away(feature: Column, outcome: Array) -> bool:
     """Whether the feature alone all but fixes the outcome: by presence, value, range or cut."""
     feature, outcome = replace(feature, values=sampled(feature.values)), sampled(outcome)
     feature, outcome = feature.take(known := ~np.isnan(outcome)), outcome[known]
-    if len(outcome) < _FEWEST_ROWS or np.count_nonzero(outcome != np.median(outcome)) < 5:
+    if len(outcome) < _FEWEST_ROWS or (outcome != np.median(outcome)).sum() < _FEWEST_UNUSUAL:
         return False
     centred = outcome - outcome.mean()
-    total = centred @ centred
-    if _unexplained(is_present(feature).astype(int), centred) < (1 - _GIVEN_AWAY) * total:
+    most = (1 - _GIVEN_AWAY) * (centred @ centred)
+    if _unexplained(is_present(feature).astype(int), centred) < most:
         return True
     if feature.levels is not None:
-        return _unexplained(feature.values + 1, centred) < (1 - _GIVEN_AWAY) * total
+        return _unexplained(feature.values + 1, centred) < most
     values = feature.values
     present = np.flatnonzero(~np.isnan(values))
     if len(present) == 0:
         return False
     distinct, rank, sizes = np.unique(values[present], return_inverse=True, return_counts=True)
-    n_bins = min(_MOST_BINS, len(outcome) // 5)
+    n_bins = min(_MOST_BINS, len(outcome) // _ROWS_A_BIN)
     position = (
         np.arange(len(distinct))
         if len(distinct) <= n_bins
@@ -47,9 +48,7 @@ def gives_away(feature: Column, outcome: Array) -> bool:
     cells[present] = 1 + 2 * position[rank] + (rank > between.argmax())
     coarse = np.zeros(len(values), int)
     coarse[present] = 1 + (rank > between.argmax())
-    return (
-        min(_unexplained(cells, centred), _unexplained(coarse, centred)) < (1 - _GIVEN_AWAY) * total
-    )
+    return min(_unexplained(cells, centred), _unexplained(coarse, centred)) < most
 
 
 def _unexplained(cell: Array, centred: Array) -> float:

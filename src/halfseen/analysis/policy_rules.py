@@ -17,7 +17,7 @@ from halfseen.report import Passage
 from halfseen.report.policy_rules import rules_passage
 from halfseen.report.wording import Wording
 
-_DEPTH = 2
+_DEPTH = 2  # up to four rules, which a person can apply
 # Rules that keep this share of the scores' gain are worth stating in the answer.
 _NEARLY_ALL = 0.9
 

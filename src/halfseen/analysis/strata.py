@@ -14,7 +14,7 @@ from halfseen.report import Passage
 from halfseen.report.strata import strata_passage
 from halfseen.report.wording import Wording
 
-_MOST_LISTED = 30
+_MOST_LISTED = 30  # the largest; pairs or sites by the hundred would fill the report
 
 
 @dataclass(frozen=True)

@@ -40,8 +40,8 @@ from halfseen.report import targeting as words
 from halfseen.report.guardrails import under_advice, worsening
 from halfseen.report.wording import Wording
 
-_SLOPE_SPREAD = 0.5
-_SEEDS = 10**9
+_SLOPE_SPREAD = 0.5  # of the prior for a calibration slope, which is centred on 1/2
+_SEEDS = 10**9  # a drawn seed is short enough to type again
 Stance = tuple[list[str], bool]
 """What to say of how a plan stands to the trial's advice, and whether the scores made it."""
 

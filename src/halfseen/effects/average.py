@@ -42,7 +42,7 @@ from halfseen.typing import Label, OneOrByArm, VectorLike
 
 METHODS = ("aipw", "hajek", "horvitz-thompson", "matching")
 _LIMITED = {"horvitz-thompson": ["ate"], "matching": ["ate", "att", "atc"]}
-_FEW_EVENTS = 5
+_FEW_EVENTS = 5  # the usual least for a proportion's normal approximation
 
 
 @documented(TRIAL)

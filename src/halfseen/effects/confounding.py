@@ -33,7 +33,7 @@ _SURROGATE_ROWS = 10_000
 _FARTHEST_LOG_ODDS = 7.0
 # Averaging over noise of variance v divides log-odds by the root of 1 plus this times v.
 _ATTENUATION = 0.346
-_MOST_SHARE = 0.99
+_MOST_SHARE = 0.99  # at a share of 1 the bound on the bias is infinite
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def _benchmarks(
     """What each model would lose without each feature, worked out with no new fit of either."""
     if study.design is None or study.encoder is None or contrast.expected is None or noise == 0:
         return []
-    rows = spread_rows(len(contrast.pair), min(len(contrast.pair), _SURROGATE_ROWS))
+    rows = spread_rows(len(contrast.pair), _SURROGATE_ROWS)
     design = study.design.without_frame().take(contrast.rows).take(rows)
     pair, expected = contrast.pair.take(rows), contrast.expected[rows]
     weight = pair.weight / pair.weight.sum()

@@ -23,7 +23,7 @@ from halfseen.effects.estimands import for_estimand
 from halfseen.inference import effective_size
 from halfseen.typing import TableLike, VectorLike
 
-_LEAST_VARIANCE = 1e-6
+_LEAST_VARIANCE = 1e-6  # keeps a ratio of spreads finite where an arm has one value only
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,6 @@ def _compared(design: Design, trial: Trial, arm: int, columns: Array) -> list[Ar
     shares = [trial.share * (trial.arm == code) for code in (0, arm)]
     means = np.array([design.products(share)[1:] for share in shares])
     squares = np.array([design.group_squares(np.sqrt(share), None) for share in shares])
-    # The floor keeps the ratio finite where an arm has one value only.
     control, treated = np.sqrt((squares - means**2).clip(_LEAST_VARIANCE))[:, columns]
     gap = (means[1] - means[0])[columns] / design.layout.spread[columns]
     return [gap, treated / control, _distances(design, shares[1] - shares[0])[columns]]

@@ -11,7 +11,8 @@ from halfseen._causal.units import Units
 from halfseen.errors import InputError, warn
 from halfseen.inference import effective_size
 
-_SHARE_TO_WARN = 0.05
+_SHARE_TO_WARN = 0.05  # with more unmatched, the effect is for other people than were asked for
+_ROWS_A_DEGREE = 30  # a small arm gets a lower polynomial than the cubic
 
 
 def matched_score(pair: Trial, expected: Array | None, caliper: float, a: Array | None) -> Score:
@@ -69,7 +70,7 @@ def _match(
 
 
 def _smooth(chance: Array, pair: Trial, side: Array) -> Array:
-    degree = min(3, side.sum() // 30, len(np.unique(chance[side])) - 1)
+    degree = min(3, side.sum() // _ROWS_A_DEGREE, len(np.unique(chance[side])) - 1)
     powers = np.vander((chance - chance.mean()) / (chance.std() or 1.0), degree + 1)
     root = np.sqrt((pair.weight * pair.seen)[side])
     return powers @ np.linalg.lstsq(powers[side] * root[:, None], pair.outcome[side] * root)[0]

@@ -22,8 +22,8 @@ from halfseen.inference import critical_value, from_std_error
 
 # With fewer units in an arm, no estimate here claims anything.
 _FEWEST_UNITS = 5
-_MOST_PEOPLE = 1e10
-_ROWS_FOR_TAILS = 10_000
+_MOST_PEOPLE = 1e10  # more than there are, so the search for a size ends here
+_ROWS_FOR_TAILS = 10_000  # of a made-up outcome, which gives its rate to four decimals
 
 
 @dataclass(frozen=True)

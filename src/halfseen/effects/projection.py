@@ -24,12 +24,12 @@ from halfseen.errors import InputError, listed, warn
 from halfseen.inference import Estimate
 from halfseen.typing import Columns, Label, TableLike, VectorLike
 
-MOST_TERMS = 200
+MOST_TERMS = 200  # they are held as dense columns, each with its own score
 # With fewer rows of an arm for each term, the residuals are no guide to the coefficients' errors.
 _ROWS_PER_TERM = 2
 # A term with less of its spread left by the earlier ones only repeats them.
 _REPEATED = 1e-5
-_MOST_LEVERAGE = 0.99
+_MOST_LEVERAGE = 0.99  # at 1, the correction of a residual would be infinite
 
 
 @documented(TRIAL)

@@ -30,7 +30,7 @@ from halfseen.errors import InputError
 from halfseen.inference import ALPHA, Estimate
 from halfseen.typing import Label, OneOrByArm, VectorLike
 
-_MOST_STRATA = 20
+_MOST_STRATA = 20  # each needs enough rows of both arms for an effect of its own
 # A model of noise alone shows a gradient of risk up to about this z-score.
 _CHANCE_GRADIENT = 2.5
 

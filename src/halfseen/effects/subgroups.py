@@ -34,8 +34,8 @@ from halfseen.errors import InputError, listed, warn
 from halfseen.inference import holm
 from halfseen.typing import Label, TableLike, VectorLike
 
-MOST_SUBGROUPS = 1000
-_MOST_VALUES_KEPT = 8
+MOST_SUBGROUPS = 1000  # of one column; each is estimated apart
+_MOST_VALUES_KEPT = 8  # a number with more is cut at its quartiles
 
 
 @dataclass(frozen=True)

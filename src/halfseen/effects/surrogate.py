@@ -18,8 +18,8 @@ from halfseen._data.design import NUMBER, RAMP, Design
 # These bound the work to about a tenth of a second, and leave several rows for each column.
 _MOST_COLUMNS, _ROWS_PER_COLUMN, _MOST_SCREENED = 300, 4, 200
 _MOST_LEVELS, _MOST_PAIRED = 50, 12
-_BENDS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-_RIDGE = 1e-8
+_BENDS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # the ranks at which a number's line may turn
+_RIDGE = 1e-8  # keeps the inverse finite where features repeat each other
 
 
 def unique_parts(design: Design, targets: Array, weight: Array) -> Iterator[tuple[int, Array]]:

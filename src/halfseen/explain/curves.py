@@ -31,10 +31,9 @@ from halfseen.inference import Estimate, effective_size
 from halfseen.pu.base import PUEstimator
 from halfseen.typing import Label, OneOrByArm, TableLike, VectorLike
 
-_MOST_KNOTS = 7
-_MOST_LEVELS = 12
-_MOST_TIERS = 3
-_FEWEST_ROWS = 20
+# As many points along a number, levels, and common outlying values as one plot can show.
+_MOST_KNOTS, _MOST_LEVELS, _MOST_TIERS = 7, 12, 3
+_FEWEST_ROWS = 20  # of the smaller arm, for each point; a level may have a quarter as many
 
 
 @documented()

@@ -23,7 +23,7 @@ from halfseen.explain.subject import subjects
 from halfseen.policy.tree_search import Node, Search
 from halfseen.typing import Label, OneOrByArm, TableLike
 
-_LEAST_SHARE = 0.05
+_LEAST_SHARE = 0.05  # of the rows; a smaller segment is not worth a rule
 # A split must account for this share of the variance of the predictions.
 _LEAST_GAIN = 0.02
 _BINS = 64

@@ -22,15 +22,15 @@ from halfseen.explain.subject import Predict, subjects
 from halfseen.typing import Frame, Label, OneOrByArm, TableLike
 
 OTHERS, _POOL = "(other features)", -1
-_MOST_PLAYERS = 15
-_N_REFERENCES = 16
+# A row takes two predictions for each feature that is not pooled, and each reference row.
+_MOST_PLAYERS, _N_REFERENCES = 15, 16
 # Choosing the references by this many probes costs about as much as centring the values does.
 _N_PROBES, _MIXES_PER_PROBE = 24, 4
-_MOST_BACKGROUND_ROWS = 300
-_MOST_SCORED_ROWS = 50_000
-_MOST_TRIALS = 30_000
-_N_EXTREMES = 10
-_CELLS_AT_ONCE = 4_000_000
+# The typical rows are spread evenly over the predictions of a larger sample.
+_MOST_BACKGROUND_ROWS, _MOST_SCORED_ROWS = 300, 50_000
+# Predictions spent on finding the features that matter, there and at each end of the scores.
+_MOST_TRIALS, _N_EXTREMES = 30_000, 10
+_CELLS_AT_ONCE = 4_000_000  # bounds the memory that made-up rows take
 # Features that move the prediction by less than this share of what the strongest does are pooled.
 _NEGLIGIBLE = 0.02
 # Sharing the pool out again costs a few predictions a row for each feature, so it has limits.

@@ -17,7 +17,7 @@ from halfseen.errors import InputError
 from halfseen.inference import Estimate
 from halfseen.metrics.scores import indexed_parts, read_scores
 
-_JACKKNIFE_GROUPS = 20
+_JACKKNIFE_GROUPS = 20  # each costs one more pass over the rows
 
 
 def qini_by_convention(

@@ -23,8 +23,8 @@ from halfseen.inference import Estimate, critical_value
 from halfseen.metrics.ranking import Ranking, judge_scores
 from halfseen.typing import Label, OneOrByArm, VectorLike
 
-MOST_POINTS = 1001
-_BAND_DRAWS = 4000
+MOST_POINTS = 1001  # the band takes their covariance, which grows with their square
+_BAND_DRAWS = 4000  # leave a 95% band's coverage a standard error of a third of a point
 
 
 @dataclass(frozen=True)

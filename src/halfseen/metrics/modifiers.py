@@ -23,14 +23,14 @@ from halfseen._causal.trial import Contrast
 from halfseen._data.design import Design
 from halfseen._engines.trees.binning import can_bin
 
-_N_FLIPS = 1999
+_N_FLIPS = 1999  # with the data themselves, p-values come in steps of 0.0005
 # More units than this are pooled, which leaves the sums as they are and the flips as good.
 _MOST_UNITS = 256
 # With fewer units in an arm, or rows off the usual outcome, the flips cannot show the noise.
 _FEWEST_UNITS = 5
 # Past these, a single column could hardly stand out, and the ranking test is the better one.
 _MOST_COLUMNS, _MOST_CURVED, _MOST_PAIRED = 2000, 200, 24
-_CUTS = special.ndtri([0.1, 0.3, 0.5, 0.7, 0.9])
+_CUTS = special.ndtri([0.1, 0.3, 0.5, 0.7, 0.9])  # the percentiles at which steps are tried
 # How likely it is beforehand that what stands out is a line, a curve, a pair or the baseline risk.
 _PRIORS = (0.5, 0.22, 0.13, 0.15)
 # A column's Bayes factor is exp(this times z squared), if its true z is about 2 in size.

@@ -26,7 +26,7 @@ from halfseen.inference import Estimate
 from halfseen.typing import Label, Numbers, VectorLike
 
 LOSSES = ("absolute", "squared", "log")
-_SMALLEST_PROBABILITY = 1e-15
+_SMALLEST_PROBABILITY = 1e-15  # keeps the log loss finite
 
 
 @documented()

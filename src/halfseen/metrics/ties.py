@@ -15,7 +15,7 @@ _DOUBLE, _SINGLE = (1e-12, 2), (1e-6, 4)
 _CANCELLATION = 100
 # A tie lies so many errors away from other scores. Scores that are merely dense do not.
 _ISOLATION = 100
-_MOST_SORTED = 2**15
+_MOST_SORTED = 2**15  # ties are sought in a sample, to spare a sort of all the rows
 
 
 def without_rounding(score: Array) -> Array:

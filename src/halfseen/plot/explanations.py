@@ -16,8 +16,10 @@ from halfseen.errors import InputError, listed
 from halfseen.plot.numerals import with_interval
 from halfseen.plot.style import (
     COLOURS,
+    GREY,
     GUIDE,
     by_arm,
+    dodge,
     labelled_axes,
     literal,
     name_lines,
@@ -170,11 +172,7 @@ def effect_by_feature(
     ax = labelled_axes(ax, literal(wrapped(say(first.feature), 44)), literal(first.quantity))
     levels = list(dict.fromkeys(v for _, each, _ in series for v in each["value"][each.n_joined :]))
     for place, (arm, each, colour) in enumerate(series):
-        table, joined, shift = (
-            each.columns(),
-            each.n_joined,
-            0.5 * (place - (len(series) - 1) / 2) / len(series),
-        )
+        table, joined, shift = each.columns(), each.n_joined, dodge(place, len(series))
         keys = ("value", "observed", "observed_low", "observed_high", "predicted")
         x, observed, low, high, predicted = (table[name][:joined] for name in keys)
         if _is_line(each):
@@ -221,7 +219,7 @@ def effect_by_feature(
             useful_range([e for _, each, _ in series for e in each["observed"]], 0, *others)
         )
     axis.set_inverted(scale < 0)
-    (ax.axhline if is_line else ax.axvline)(0, color="#666666", linewidth=1)
+    (ax.axhline if is_line else ax.axvline)(0, color=GREY, linewidth=1)
     ax.plot([], [], ":" if is_line else "x", color="black", label="Predicted")
     return with_legend(ax)
 

@@ -13,6 +13,7 @@ from halfseen._base.parameters import COMMON
 from halfseen.plot.numerals import amount, chance, count, signed, with_interval
 from halfseen.plot.style import (
     COLOURS,
+    GREY,
     GUIDE,
     labelled_axes,
     literal,
@@ -99,7 +100,7 @@ def subgroup_effects(table: ResultTable, ax: Axes | None = None, *, scale: float
             headings.append(line)
             points(ax, [line], [overall], "black", None, sideways=True)
             ax.vlines(overall.estimate, first - 0.5, line, **GUIDE)
-    ax.axvline(int(is_ratio), color="#666666", linewidth=1)
+    ax.axvline(int(is_ratio), color=GREY, linewidth=1)
     name_lines(ax, left, is_ready=True, least=0.6)
     # A subgroup's name and counts close up round its estimate, clear of the next one's.
     places, figures = np.arange(float(len(left))), np.arange(float(len(left)))
@@ -114,7 +115,7 @@ def subgroup_effects(table: ResultTable, ax: Axes | None = None, *, scale: float
     ax.set_yticks(places, list(map(literal, left)))
     labels = ax.get_yticklabels()
     for _, line in blocks:
-        labels[line].set_color("#666666")
+        labels[line].set_color(GREY)
     for line in headings:
         labels[line].set_fontweight("bold")
     if is_ratio:

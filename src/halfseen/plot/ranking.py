@@ -12,8 +12,10 @@ from halfseen._base.docstrings import documented
 from halfseen._base.parameters import COMMON
 from halfseen.plot.style import (
     COLOURS,
+    GREY,
     GUIDE,
     by_arm,
+    dodge,
     labelled_axes,
     points,
     useful_range,
@@ -66,7 +68,7 @@ def uplift_curve(curve: UpliftCurve | Mapping[Any, UpliftCurve], ax: Axes | None
     ax.plot([], [], **GUIDE, label="At random")
     for alpha, label in [(0.3, "Interval at one share"), (0.1, "Band for the whole curve")]:
         if has_bands:
-            ax.fill_between([], [], color="#666666", alpha=alpha, linewidth=0, label=label)
+            ax.fill_between([], [], color=GREY, alpha=alpha, linewidth=0, label=label)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return with_legend(ax)
 
@@ -93,7 +95,7 @@ def uplift_table(table: ResultTable | Mapping[Any, ResultTable], ax: Axes | None
     """
     ax, series = labelled_axes(ax, "Bin, best-ranked first", "Observed effect"), list(by_arm(table))
     for place, (name, each, colour) in enumerate(series):
-        shift = 0.5 * (place - (len(series) - 1) / 2) / len(series)
+        shift = dodge(place, len(series))
         points(ax, np.add(each["bin"], shift), each["observed"], colour, name, series=place)
         ax.set_xticks(each["bin"][:: 1 + len(each) // 21])
     ax.axhline(0, **GUIDE)
@@ -169,7 +171,7 @@ def profit_curve(
         ax.fill_between(
             curve.budget, curve.low, curve.high, color=COLOURS[0], alpha=0.2, linewidth=0
         )
-    ax.axhline(0, color="#666666", linewidth=0.6)
+    ax.axhline(0, color=GREY, linewidth=0.6)
     if advised:
         ax.axvline(advised, **GUIDE, label="As advised")
     elif (

@@ -29,7 +29,8 @@ _LEGEND_LETTERS = 66
 _LINE_INCHES = 0.19
 # An interval this many times as wide as the usual ones says next to nothing.
 _TOO_WIDE = 4
-GUIDE: dict[str, Any] = {"color": "#666666", "linestyle": "--", "linewidth": 1}
+GREY = "#666666"
+GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 ELASTIC = "halfseen"
 """The ``gid`` of a figure that may grow to fit its labels. A user's own keeps its size."""
 
@@ -87,6 +88,11 @@ def by_arm(result: Any) -> Iterator[tuple[str | None, Any, str]]:
     named = result if isinstance(result, dict) else {None: result}
     for (name, each), colour in zip(named.items(), cycle(COLOURS)):
         yield None if name is None else literal(name), each, colour
+
+
+def dodge(place: int, count: int, width: float = 0.5) -> float:
+    """How far this one of several series moves aside, so that they share ``width`` of a slot."""
+    return width * (place - (count - 1) / 2) / count
 
 
 def points(

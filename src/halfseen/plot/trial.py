@@ -11,6 +11,7 @@ from halfseen._base.docstrings import documented
 from halfseen._base.parameters import COMMON
 from halfseen.plot.style import (
     COLOURS,
+    GREY,
     GUIDE,
     by_arm,
     labelled_axes,
@@ -60,7 +61,7 @@ def balance(result: Balance, ax: Axes | None = None) -> Axes:
     ax.plot([row["observed"] for row in rows], heights, "o", color=COLOURS[1], label="Observed")
     if any(abs(row["observed"] - row["weighted"]) > 1e-9 for row in rows):
         ax.plot([row["weighted"] for row in rows], heights, "D", color=COLOURS[0], label="Weighted")
-    ax.axvspan(-0.1, 0.1, color="#666666", alpha=0.12, linewidth=0, label="Balanced")
+    ax.axvspan(-0.1, 0.1, color=GREY, alpha=0.12, linewidth=0, label="Balanced")
     names = [row["feature"] + f" ({row['arm']})" * is_several for row in rows]
     return with_legend(name_lines(ax, names))
 
@@ -148,6 +149,6 @@ def recording_sensitivity(
         ax.fill_between(ratio, *ends, color=colour, alpha=0.2, linewidth=0)
         if ratio[0] <= each.flips_at <= ratio[-1]:
             ax.plot(each.flips_at, 0, "o", color=colour, label=f"Flips at {each.flips_at:.3g}")
-    ax.axhline(0, color="#666666", linewidth=1)
+    ax.axhline(0, color=GREY, linewidth=1)
     ax.axvline(1, **GUIDE, label="Equal recording")
     return with_legend(ax)

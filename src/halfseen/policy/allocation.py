@@ -8,7 +8,7 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 
-_MOST_FILLS = 20
+MOST_FILLS = 20  # passes over what is left of a budget; a bound on the time
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Steps:
         """Spend what one dear step has left on later, cheaper ones; updates ``arms``."""
         left, price = budget - self.spent[count], np.diff(self.spent)
         waiting, added = np.arange(count, self.n_worthwhile), [np.empty(0, int)]
-        for _ in range(_MOST_FILLS):
+        for _ in range(MOST_FILLS):
             waiting = waiting[price[waiting] <= left]
             ready = waiting[self.before[waiting] == arms[self.row[waiting]]]
             if len(ready := ready[price[ready].cumsum() <= left]) == 0:

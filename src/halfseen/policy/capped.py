@@ -13,14 +13,13 @@ import numpy as np
 from scipy.optimize import linprog
 
 from halfseen._base.arrays import Array
-from halfseen.policy.allocation import at_arm, spread_evenly
+from halfseen.policy.allocation import MOST_FILLS, at_arm, spread_evenly
 from halfseen.policy.terms import Forecast, Limits
 
 _GAP = 1e-6  # as a share of the best possible gain
-_MOST_POLICIES = 1000
+_MOST_POLICIES = 1000  # ends the search if the gap does not close
 # Prices that stay near the best so far converge several times sooner (Wentges 1997).
 _SMOOTHING = 0.7
-_MOST_FILLS = 20
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class CappedChoice:
     def _fill(self, arms: Array, rows: Array, prices: Array) -> None:
         """Give what is left to the untreated rows that came nearest to an arm."""
         net, spend = self.forecast.net, self.forecast.spend
-        for _ in range(_MOST_FILLS):
+        for _ in range(MOST_FILLS):
             left = self.limits.most - use_of(arms, spend, self.weight)
             rows = rows[arms[rows] == 0]
             offer, best = np.zeros(len(rows), np.int8), np.full(len(rows), -np.inf)

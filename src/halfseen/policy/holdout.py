@@ -17,7 +17,7 @@ from halfseen.policy.terms import Limits
 # Drawing again until the limits are met would alter the chances. So the plan shrinks until many
 # draws in a row meet them. Few are needed with many rows, among which a draw's luck is negligible.
 _REHEARSED_ROWS, _REHEARSALS = 1_000_000, (2, 50)
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 30  # of shrinking it, before the limits count as out of reach
 # Units are drawn among those of a like cost, which keeps the spending steady.
 _MOST_COST_CLASSES, _UNITS_PER_CLASS = 10, 200
 

@@ -27,7 +27,7 @@ from halfseen.policy.terms import Limits, Terms
 from halfseen.policy.valuation import PolicyScores, PolicyValue, forecast_for, judge_of
 from halfseen.typing import Label, NumbersByArm, VectorLike
 
-_CURVE_POINTS = 21
+_CURVE_POINTS = 21  # one for each 5% of the largest budget
 
 
 @dataclass(frozen=True)

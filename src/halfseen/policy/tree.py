@@ -34,12 +34,12 @@ from halfseen.typing import NumbersByArm, TableLike, VectorLike
 
 # A category with more levels than this makes no rule that a person could apply, and is not used.
 _BINS = 32
-_LEAST_SHARE = 0.03
+_LEAST_SHARE = 0.03  # of the people; fewer are not worth a rule
 # A split must bring this share of what the scores gain over the best single arm.
 _LEAST_GAIN = 0.03
 # Predicted gains have no noise to average out, so more rows would not change the rules.
 _ROWS_SEARCHED = 20_000
-_DEEPEST = 4
+_DEEPEST = 4  # up to sixteen rules, which is already many to apply by hand
 
 
 @dataclass(frozen=True)

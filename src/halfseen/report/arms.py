@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from halfseen.analysis.arm_table import ArmRow, ArmTable
 
 _CONTROL = "#888888"
-_FEW_ARMS = 4
+_FEW_ARMS = 4  # more are sorted by their effect, and named in small type
 
 
 def arm_table(found: ArmTable, wording: Wording, among: str) -> Section:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from halfseen.analysis.decision import Advice, Decision
     from halfseen.analysis.harms import Harm
 
-_MOST_NAMED = 3
+_MOST_NAMED = 3  # arms, groups or reasons in a sentence; the rest are counted
 
 
 def decision_text(decision: Decision) -> str:

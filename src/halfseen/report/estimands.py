@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from halfseen.analysis.risk_strata import Variation
     from halfseen.effects import ComplierEffect, RiskStrata, Sensitivity
 
-_MOST_SLOPES = 8
-_MOST_PLOTTED = 40
+_MOST_SLOPES = 8  # the clearest; the summary has them all
+_MOST_PLOTTED = 40  # more subgroups get a table, and no forest plot
 
 
 def contrast_passage(contrasts: dict[tuple[str, str], Estimate], wording: Wording) -> Passage:

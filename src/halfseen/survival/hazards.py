@@ -14,8 +14,8 @@ from halfseen._engines.objectives import Poisson
 from halfseen.learners import LinearLearner
 from halfseen.learners.terms import TermsLearner
 
-_FEWEST_EVENTS = 10
-_ROUNDS = 4
+_FEWEST_EVENTS = 10  # with fewer, the features are left out of the hazard
+_ROUNDS = 4  # of fitting the baseline and the risks by turns
 # Terms cost far more than lines, and a second fit is enough to follow the baseline's change.
 _ROUNDS_WITH_TERMS = (1, 3)
 # Fewer events cannot show a curve.

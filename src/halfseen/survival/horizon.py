@@ -14,7 +14,7 @@ from halfseen._causal.trial import Trial
 from halfseen.errors import InputError, listed
 from halfseen.survival.endings import EVENT, Endings
 
-FEW_FOLLOWED = 10
+FEW_FOLLOWED = 10  # with fewer at the horizon, an interval may be too narrow
 
 
 def require_within_follow_up(endings: Endings, horizon: float, trial: Trial) -> None:

@@ -21,7 +21,7 @@ from halfseen.underreported.footing import Footing
 from halfseen.underreported.joint import JointFit, arm_weights
 
 TRUE_OUTCOME = Measure("true_outcome")
-_MOST_SLOPE_SCENARIOS = 12
+_MOST_SLOPE_SCENARIOS = 12  # each has every result worked out twice more
 # A slope that was shrunk away may still be there: it is allowed a standard deviation of 1/2.
 _MOST_PENALTY = 4.0
 # An arm's true rate is open where the ends of its range are further apart than this factor.

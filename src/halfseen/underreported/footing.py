@@ -14,7 +14,7 @@ from halfseen._causal.trial import Trial, in_own_arm
 from halfseen._data.tables.labels import Outcome, read_outcome
 from halfseen._data.tables.vectors import read_probabilities
 from halfseen.errors import InputError, listed, row_name
-from halfseen.inference import effective_size
+from halfseen.inference import SURE_ERRORS, effective_size
 from halfseen.metrics.scores import by_arm
 
 FOOTINGS = {
@@ -23,7 +23,7 @@ FOOTINGS = {
     "audit": "the audited rows",
     "form": "the model's form alone",
 }
-FEWEST_AUDITS = 5
+FEWEST_AUDITS = 5  # in each arm, since their spread must show their own error
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,8 @@ def _require_possible(outcome: Array, trial: Trial, what: str, hint: str) -> Non
     for arm, name in enumerate(trial.arms):
         share, values = trial.share[trial.arm == arm], outcome[trial.arm == arm]
         mean = share @ values
-        if mean - 4 * np.sqrt(share @ (values - mean) ** 2 / effective_size(share)) > 1 + 1e-9:
+        error = np.sqrt(share @ (values - mean) ** 2 / effective_size(share))
+        if mean - SURE_ERRORS * error > 1 + 1e-9:
             raise InputError(
                 f"By these recording {what}, at least {mean:.0%} of the arm {name!r} would have "
                 "the outcome.",

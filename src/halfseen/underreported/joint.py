@@ -32,7 +32,7 @@ from halfseen.underreported.footing import Footing
 # Where the data cannot tell an effect from a gap in recording, these share it between the two:
 # they expect gaps in the logits of about 0.5 and 0.7. No interval rests on them.
 _EFFECT_PENALTY, _GAP_PENALTY = 4.0, 2.0
-_SURE = 1 - 1e-12
+_SURE = 1 - 1e-12  # keeps the logit of a rate of 1 finite
 
 
 def loadings(n_arms: int) -> Array:

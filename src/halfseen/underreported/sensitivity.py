@@ -24,8 +24,8 @@ from halfseen.inference import Estimate
 from halfseen.typing import Label, OneOrByArm, VectorLike
 from halfseen.underreported.footing import read_records
 
-_POINTS = 21
-_FARTHEST_RATIO = 1000.0
+_POINTS, _BEYOND = 21, 1.5  # the default ratios reach this factor past those that matter
+_FARTHEST_RATIO = 1000.0  # a sign that holds so far out is taken never to change
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def sensitivity_of(
     )
     if ratios is None:
         marks = [mark for mark in (low, flip, high, 1.0) if 0 < mark < np.inf]
-        ratios = np.geomspace(min(marks) / 1.5, max(marks) * 1.5, _POINTS)
+        ratios = np.geomspace(min(marks) / _BEYOND, max(marks) * _BEYOND, _POINTS)
         ratios[np.abs(np.log(ratios)).argmin()] = 1
     possible = [r for r in ratios.tolist() if (recorded <= best_rate * rates_at(r) + 1e-12).all()]
     if not possible:

@@ -13,10 +13,10 @@ from halfseen._data.tables.text import level_text
 from halfseen._parallel.blocks import look_up
 from halfseen.errors import InputError
 
-_MOST_DOSES = 8
+_MOST_DOSES = 8  # so few amounts are taken as arms, whatever their sizes
 # An arm is tiny below so many rows, or so many for each arm: the best of many wins by luck.
 _FEWEST_ROWS, _ROWS_FOR_EACH_ARM = 20, 2
-_MOST_TINY_ARMS = 2
+_MOST_TINY_ARMS = 2  # more suggest a measured amount, and not planned doses
 
 
 def require_few_amounts(arms: Labels, control: Any, name: str = "The treatment") -> None:

@@ -38,11 +38,12 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), start=1)
     for length in (3, 4, 9)
 }
-_USUAL_YEARS = (1960, 2039)
+_USUAL_YEARS = (1960, 2039)  # settle the century of a two-digit year, where training gave none
+_EPOCH, _SECONDS_A_DAY = datetime(1970, 1, 1), 86_400
 # A century is clear if the other lies so many years farther from the years that are expected.
 _YEARS_TO_BE_CLEAR = 20
 # Databases write "never" or "not yet" as a date far outside these years, such as 9999-12-31.
-REAL_DAYS = tuple((datetime(year, 1, 1) - datetime(1970, 1, 1)).days for year in (1000, 2900))
+REAL_DAYS = tuple((datetime(year, 1, 1) - _EPOCH).days for year in (1000, 2900))
 
 
 def may_start_date(text: str) -> bool:
@@ -79,7 +80,7 @@ def read_date(text: str, order: str, years: tuple[int, ...] = ()) -> float | Non
         return None
     if moment is None:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_A_DAY
 
 
 def read_option_date(text: str) -> float | None:
@@ -90,7 +91,7 @@ def read_option_date(text: str) -> float | None:
 def moment_of(days: float, digits: int = 0) -> datetime:
     """The moment so many days after 1970, rounded to decimals of a second, within the calendar."""
     try:
-        return datetime(1970, 1, 1) + timedelta(seconds=round(86_400 * float(days), digits))
+        return _EPOCH + timedelta(seconds=round(_SECONDS_A_DAY * float(days), digits))
     except OverflowError:
         return datetime.max if days > 0 else datetime.min
 
@@ -106,7 +107,7 @@ def read_duration(text: str) -> float | None:
     if not (match := _DURATION.fullmatch(text)):
         return None
     days, sign, hours, minutes, seconds = match.groups()
-    part = (3600 * float(hours) + 60 * int(minutes) + float(seconds or 0)) / 86_400
+    part = (3600 * float(hours) + 60 * int(minutes) + float(seconds or 0)) / _SECONDS_A_DAY
     return float(days or 0) + (-part if sign == "-" else part)
 
 

@@ -18,7 +18,7 @@ from halfseen._data.tables.vectors import require_finite, require_no_gaps
 from halfseen._parallel.blocks import look_up
 from halfseen.errors import InputError, listed, nearest, row_name, warn
 
-MOST_ARMS = 100
+MOST_ARMS = 100  # their codes must fit in a signed byte
 _WIDEST_SCALE = 1e100  # variances need the squares of amounts
 
 _NOTHING = re.compile(r"[$€£¥₹]?\s*[-\u2013\u2014]+\s*[%$€£¥₹]?|none|nil", re.IGNORECASE)

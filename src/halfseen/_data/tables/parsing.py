@@ -32,7 +32,7 @@ from halfseen._data.tables.reading import (
 from halfseen._data.tables.text import is_marked, is_missing, level_text
 from halfseen.errors import InputError, row_name
 
-_CELLS_TO_TELL = 200
+_CELLS_TO_TELL = 200  # distinct cells vote on a column's kind and unit
 _THREE_DECIMALS = re.compile(r"-?\d+\.\d{3}")
 _EXAMPLES = {NUMBER: "1234.5", DATE: "2024-12-31", DURATION: "36:00:00"}
 _DECIMAL_ADVICE = (

@@ -17,7 +17,12 @@ from halfseen._base.folds import sampled
 from halfseen._data.tables import hashing
 from halfseen._data.tables.columns import Column
 from halfseen._data.tables.dates import REAL_DAYS, decades, moment_of
-from halfseen._data.tables.identifiers import levels_identify, may_be_identifiers, numbers_identify
+from halfseen._data.tables.identifiers import (
+    HEAD_ROWS,
+    levels_identify,
+    may_be_identifiers,
+    numbers_identify,
+)
 from halfseen._data.tables.levels import Coded, Levels, learn_levels
 from halfseen._data.tables.parsing import parsed
 from halfseen._data.tables.reading import DATE, PLAIN, Reading
@@ -30,7 +35,7 @@ from halfseen._parallel.blocks import rowwise
 from halfseen._parallel.partitions import run_all
 from halfseen.errors import InputError, listed, nearest, row_name, warn
 
-_ROWS_TO_NOTICE = 20
+_ROWS_TO_NOTICE = 20  # in fewer rows, every level may be new by chance
 
 
 @dataclass(frozen=True)
@@ -321,12 +326,15 @@ def _columns_to_inspect(table: Table) -> Iterable[int]:
         return np.flatnonzero(may_be_identifiers(table.matrix)).tolist()
     filled = np.bincount(table.matrix.indices, minlength=len(table.names))
     full = np.flatnonzero(filled >= table.n_rows - 1)
-    return full[may_be_identifiers(table.matrix[:64][:, full].toarray())].tolist()
+    return full[may_be_identifiers(table.matrix[:HEAD_ROWS][:, full].toarray())].tolist()
 
 
 def _numbers_rows(column: Column) -> bool:
     values = column.values
-    if column.reading.kind == DATE or not may_be_identifiers(values[:64, None].astype(float))[0]:
+    if (
+        column.reading.kind == DATE
+        or not may_be_identifiers(values[:HEAD_ROWS, None].astype(float))[0]
+    ):
         return False
     return numbers_identify(column.name, sampled(values))
 

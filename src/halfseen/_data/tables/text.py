@@ -22,7 +22,7 @@ _ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]00?$")
 _PADDED_CODE = re.compile(r"0\d+")
 _LETTER_CODE = re.compile(r"[A-Za-z]\d[\d.]*")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\W\d_]{1,8})")
-_MANY_VALUES = 12
+_MANY_VALUES = 12  # so many different numbers are a measurement, and not codes
 _FLOATS = (float, np.floating)
 
 

@@ -18,7 +18,7 @@ from halfseen.errors import InputError
 
 # By default a folder named arm=B on the path would add, or overwrite, a column arm.
 _NO_HIVE = "hive_partitioning = false"
-MOST_HELD_BYTES = 50_000_000
+MOST_HELD_BYTES = 50_000_000  # a larger file is queried from disk, and not from memory
 # About how much smaller Parquet is than the values that it holds.
 _PACKING_RATIO = 10
 # These keep a batch, and DuckDB's buffers, well below the size of a block.

@@ -14,6 +14,7 @@ from halfseen._data.files.readers.headers import is_figure, take_header
 from halfseen._data.files.readers.layout import Layout, cut, find_layout
 from halfseen.errors import InputError, warn
 
+# The start of the file, which shows its layout; long lines stop it early.
 _SAMPLE_LINES, _LEAST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 50, 200_000
 _CHUNK_CHARACTERS = 2**20
 _SPACES = re.compile(r"^ +$", re.MULTILINE)

@@ -13,6 +13,7 @@ from halfseen._data.files.readers.grid import Grid
 from halfseen._data.files.readers.headers import Row, is_figure, shown
 from halfseen.errors import InputError, warn
 
+# Only so many last rows, and figures of each, are checked against the rows just above.
 _MOST_FOOTERS, _MOST_COMPARED, _NEIGHBOURS = 5, 6, 20
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
 _MOST_CHANCE = 1e-4  # that a row of data would agree as well with the sums or means above it

@@ -10,7 +10,7 @@ from typing import Any
 from halfseen._data.files.readers.cells import Cells
 from halfseen.errors import InputError
 
-_TOP_ROWS = 50
+_TOP_ROWS = 50  # hold any titles, the header, and enough data to tell them apart
 
 
 class Grid(Cells):

@@ -14,7 +14,7 @@ from halfseen.errors import InputError, listed, warn
 
 Row = Sequence[Any]
 _FIGURE = re.compile(r"\W*\d[\W\deETZ]*")
-_MOST_TITLE_ROWS = 20
+_MOST_TITLE_ROWS = 20  # more rows of several cells above the header are a table of their own
 
 
 def is_figure(cell: str | None) -> bool:
