@@ -1,6 +1,7 @@
 """Speed and memory against peers, as ratios in one run.
 
 python benchmarks/speed.py [sar] [uplift] [cotraining] [qini] [memory] [conventions]
+    [auto] [auto-real]
 """
 
 import logging
@@ -8,7 +9,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import best_time, header, peak_bytes, row, run_sections, seconds
+from common import best_time, header, peak_bytes, real_table, row, run_sections, seconds
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -94,6 +95,41 @@ def linear_uplift():
                 ratio(peer, ours),
                 f"{excess:+.1e}",
             )
+
+
+def beside_lightgbm(name, X, y, treatment):
+    """Both have their defaults, and so all cores. Returns AutoUplift's time."""
+    from lightgbm import LGBMClassifier
+
+    repeats, some = (1 if len(y) > 1_000_000 else 2), slice(None, None, len(y) // 3000)
+    uplift.AutoUplift().fit(X[some], y[some], treatment[some])  # compiles, or loads the kernels
+    peer, _ = best_time(lambda: LGBMClassifier(verbose=-1).fit(X, y), repeats)
+    ours, _ = best_time(lambda: uplift.AutoUplift().fit(X, y, treatment), repeats)
+    row(name, seconds(peer), seconds(ours), f"{ours / peer:.2f}")
+    return ours
+
+
+def auto_uplift():
+    header("Table", "LGBMClassifier", "AutoUplift", "ratio")
+    times = []
+    for n_rows in (300_000, 3_000_000):
+        trial = datasets.make_uplift(n_rows, 20, random_state=7)
+        times.append(beside_lightgbm(f"{n_rows:,} x 20", trial.X, trial.y, trial.treatment))
+    row("ten times the rows", "", f"{times[1] / times[0]:.1f} times the time", "")
+
+
+def auto_uplift_on_real_tables():
+    header("Table, with one treated arm", "LGBMClassifier", "AutoUplift", "ratio")
+    for name, outcome, arm, control, unused in (
+        ("campaigns/hillstrom", "visit", "segment", "No E-Mail", ["conversion", "spend"]),
+        ("campaigns/voter_turnout", "primary2006", "messages", "Control", []),
+    ):
+        table = real_table(name)
+        X = table.drop(columns=[outcome, arm, *unused])
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+        beside_lightgbm(
+            f"{name}, {len(X):,} x {X.shape[1]}", X, table[outcome], table[arm] != control
+        )
 
 
 def excess_loss(ours, peer, X, y, t):
@@ -242,5 +278,7 @@ if __name__ == "__main__":
             "qini": qini,
             "memory": memory,
             "conventions": conventions,
+            "auto": auto_uplift,
+            "auto-real": auto_uplift_on_real_tables,
         }
     )

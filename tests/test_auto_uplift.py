@@ -210,3 +210,23 @@ def test_too_few_groups_are_said_to_be(trial):
     with pytest.warns(DataWarning, match="under 5 groups"):
         model = uplift.AutoUplift().fit(*trial, groups=np.arange(1500) % 4)
     assert "too few" in model.describe()
+
+
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_trees_are_fitted_only_where_their_pilot_adds_something(in_blocks, monkeypatch, request):
+    monkeypatch.setattr("halfseen.uplift.auto.fitting.ROWS_TO_RACE", 0)
+    monkeypatch.setattr("halfseen.uplift.auto.race._PILOT_ROWS", 2000)
+    monkeypatch.setattr("halfseen.uplift.auto.dense._ROWS", ())
+    monkeypatch.setattr("halfseen.uplift.auto.candidates._FOREST_PAIRS", 8)
+    if in_blocks:
+        request.getfixturevalue("low_limits")
+    random = np.random.default_rng(0)
+    X, t = random.standard_normal((3000, 3)), random.integers(0, 2, 3000)
+
+    def weights(effect):
+        y = t * effect + random.standard_normal(3000)
+        model = uplift.AutoUplift().fit(X, y, t, groups=np.arange(3000) // 2)
+        return {row["model"]: row["weight"] for row in model.blend_}
+
+    assert weights(6.0 * (X > 0).all(axis=1))["forest"] > 0.3  # no term has three factors
+    assert not {"forest", "boosting"} & set(weights(X[:, 0]))

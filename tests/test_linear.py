@@ -14,7 +14,7 @@ from halfseen._base.folds import spread_rows
 from halfseen._causal.joint import JointOutcome
 from halfseen._data.encoder import learn_encoder
 from halfseen._engines.linear import solver
-from halfseen._engines.linear.fitting import fit_linear, held_out_margins
+from halfseen._engines.linear.fitting import fit_linear, held_out_margins, sparse_fit
 from halfseen._engines.linear.problem import Problem
 from halfseen._engines.objectives import (
     AuditedLabelling,
@@ -209,3 +209,15 @@ def test_held_out_margins_leave_their_rows_even_from_an_interpolating_fit():
     problem = Problem([design_of(random.standard_normal((60, 300)))], Squared(y, np.ones(60)))
     (held_out,) = held_out_margins(problem, fit_linear(problem, 0.01), np.arange(60) % 5)
     assert np.corrcoef(held_out, y)[0, 1] < 0.3
+
+
+@pytest.mark.parametrize(("kind", "n_rows"), [(Squared, 150), (Logistic, 150), (Logistic, 4000)])
+def test_one_pass_gives_the_folds_fits_of_a_canonical_link(kind, n_rows):
+    random = np.random.default_rng(2)
+    X, folds = random.standard_normal((n_rows, 6)), np.arange(n_rows) % 5
+    y = 1.0 * (random.random(n_rows) < expit(2 * X[:, 0] - X[:, 1]))
+    problem = Problem([design_of(X)], kind(y, 0.5 + random.random(n_rows)))
+    shared = fit_linear(problem, "auto")
+    (whole, slow), (_, quick) = (sparse_fit(problem, shared, folds, None, c) for c in (False, True))
+    leaving_out = np.std(slow - problem.margins(whole.parameters))
+    assert np.std(quick - slow) < 0.2 * leaving_out

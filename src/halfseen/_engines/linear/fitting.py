@@ -20,13 +20,15 @@ from halfseen._engines.linear.penalty import (
     families,
     uniform_penalty,
 )
-from halfseen._engines.linear.problem import Inverse, Problem
+from halfseen._engines.linear.problem import Curvature, Inverse, Problem
 from halfseen._engines.linear.solver import Solution, minimise, scale_penalty
 from halfseen._engines.objectives import PropensityWeightedLogistic
 from halfseen._parallel.blocks import rowwise
 from halfseen.errors import InputError, warn
 
 _ROWS_PER_PARAMETER = 10
+# A Newton step that typically moves a logit by less leaves an error of under a tenth of itself.
+_SHORT_STEP = 0.2
 
 
 def fit_linear(
@@ -69,11 +71,8 @@ def fits_without_folds(
     problem: Problem, solution: Solution, folds: Array
 ) -> Iterator[tuple[Array, Problem, Solution]]:
     """Each fold's rows, the problem without them, and its fit at the same penalty."""
-    objective = problem.objective
     for fold in np.unique(folds):
-        part = replace(
-            problem, objective=replace(objective, weight=objective.weight * (folds != fold))
-        )
+        part = _without(problem, folds, fold)
         start = solution.parameters
         inverse: Inverse | None = solution.inverse
         # With few rows for its size, a fit stays on the fold's rows unless it is pushed off them.
@@ -83,6 +82,11 @@ def fits_without_folds(
                 start = np.where(families(problem) < 0, start, 0)
         fit = minimise(part, solution.penalty, start, inverse, ROUGH_TOLERANCE)
         yield np.flatnonzero(folds == fold), part, fit
+
+
+def _without(problem: Problem, folds: Array, fold: int) -> Problem:
+    objective = problem.objective
+    return replace(problem, objective=replace(objective, weight=objective.weight * (folds != fold)))
 
 
 def held_out_margins(
@@ -107,24 +111,47 @@ def _margins_by_fold(problem: Problem, fits: list[tuple[Array, Array]]) -> Array
 
 
 def sparse_fit(
-    problem: Problem, shared: Solution, folds: Array, groups: Array | None
+    problem: Problem,
+    shared: Solution,
+    folds: Array,
+    groups: Array | None,
+    is_canonical: bool = False,
 ) -> tuple[Solution, Array]:
     """The fit with a penalty for each feature, and its held-out margins.
 
     Each fold chooses its own penalties, or its rows would have voted for their own features.
+    Where the link ``is_canonical``, the information is the loss's second derivative, so one short
+    Newton step from the fit to all rows reaches a fold's fit.
     """
     if any(design.layout.is_wide for design in problem.designs):
         return shared, held_out_margins(problem, shared, folds)  # it needs the full curvature
-    inflation = 1.0 if groups is None else design_effect(problem, shared.parameters, groups)
-    whole, share = (
-        problem.curvature(shared.parameters, may_sample=True),
-        1 - 1 / len(np.unique(folds)),
-    )
-    part = replace(whole, block=share * whole.block, diagonal=share * whole.diagonal)
-    refine = partial(by_relevance, curvature=part, inflation=inflation)
-    return by_relevance(problem, shared, whole, inflation), held_out_margins(
-        problem, shared, folds, refine
-    )
+    start, objective = shared.parameters, problem.objective
+    inflation = 1.0 if groups is None else design_effect(problem, start, groups)
+    known_noise = objective.weight_noise() if objective.is_likelihood else 0.0
+
+    def relevant(curvature: Curvature, pull: Array) -> tuple[Array, Inverse]:
+        noise = inflation * (known_noise or curvature.noise)
+        return by_relevance(problem, shared.penalty, curvature, pull, noise)
+
+    def refined(part: Problem, fit: Solution, curvature: Curvature) -> Solution:
+        pull = curvature.times(fit.parameters) + fit.penalty * fit.parameters
+        penalty, inverse = relevant(curvature, pull)
+        return minimise(part, penalty, fit.parameters, inverse, ROUGH_TOLERANCE / 10)
+
+    if not is_canonical or len(shared.inverse.reciprocal):
+        whole, share = problem.curvature(start, may_sample=True), 1 - 1 / len(np.unique(folds))
+        part = replace(whole, block=share * whole.block, diagonal=share * whole.diagonal)
+        held_out = held_out_margins(problem, shared, folds, partial(refined, curvature=part))
+        return refined(problem, shared, whole), held_out
+    (*others, (_, whole)), fits = problem.without_folds(start, folds), []
+    for fold, (gradient, curvature) in zip(np.unique(folds), others, strict=True):
+        penalty, inverse = relevant(curvature, pull := curvature.times(start) - gradient)
+        step = (parameters := inverse.times(pull)) - start
+        if known_noise and step @ curvature.times(step) > _SHORT_STEP**2 * curvature.total:
+            rest = _without(problem, folds, fold)
+            parameters = minimise(rest, penalty, start, inverse, ROUGH_TOLERANCE).parameters
+        fits.append((np.flatnonzero(folds == fold), parameters))
+    return refined(problem, shared, whole), _margins_by_fold(problem, fits)
 
 
 def warn_if_unconverged(solution: Solution) -> None:

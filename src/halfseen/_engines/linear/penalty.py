@@ -8,7 +8,7 @@ import numpy as np
 
 from halfseen._base.arrays import Array
 from halfseen._base.folds import assign_folds
-from halfseen._engines.linear.problem import Curvature, Problem
+from halfseen._engines.linear.problem import Curvature, Inverse, Problem
 from halfseen._engines.linear.solver import PINNED, Solution, minimise
 
 ROUGH_TOLERANCE = 1e-5
@@ -17,6 +17,8 @@ _MOST_SHRINKAGE = 1e3
 _LEAST_PENALTY = 1e-2
 # What a feature's own penalty expects of a squared coefficient, relative to the shared one.
 _EXPECTED_SIZE = 0.2
+# The prior makes those penalties settle in a few steps.
+_RELEVANCE_STEPS = 6
 _STEPS_FOR_LEVELS = 3
 _PATH_RATIO = 10**0.5
 _ROWS_FOR_ONE_FOLD = 10_000
@@ -66,30 +68,26 @@ def by_evidence(problem: Problem, start: Array, groups: Array | None) -> tuple[A
 
 
 def by_relevance(
-    problem: Problem, solution: Solution, curvature: Curvature, inflation: float
-) -> Solution:
-    """Give each feature a penalty of its own, starting from the fit with shared penalties.
+    problem: Problem, penalty: Array, curvature: Curvature, pull: Array, noise: float
+) -> tuple[Array, Inverse]:
+    """A penalty for each feature, starting from the shared ones, and the inverse under it.
 
     MacKay's update gets a prior that is worth one coefficient, a little smaller than the shared
     penalty expects. Features with no sign of an effect then shrink more, and clear ones less.
-    ``inflation`` is the design effect.
+    It runs on the loss's quadratic model, whose gradient at zero is minus ``pull``.
     """
     sources = [np.append(-np.inf, design.layout.source) for design in problem.designs]
     source = np.concatenate([each + 1e9 * margin for margin, each in enumerate(sources)])
     is_free = np.isfinite(source)
     member = np.unique(source[is_free], return_inverse=True)[1]
-    expected = _EXPECTED_SIZE / solution.penalty[is_free]
-    noise = problem.objective.weight_noise() if problem.objective.is_likelihood else curvature.noise
-    penalty, parameters = solution.penalty.copy(), solution.parameters
-    pull = curvature.times(parameters) + penalty * parameters
+    expected, penalty = _EXPECTED_SIZE / penalty[is_free], penalty.copy()
     inverse = curvature.inverse(penalty)
-    for _ in range(6):
+    for _ in range(_RELEVANCE_STEPS):
         freedom = np.bincount(member, (1 - penalty * inverse.diagonal()).clip(0)[is_free])
-        size = np.bincount(member, parameters[is_free] ** 2) / max(inflation * noise, 1e-300)
+        size = np.bincount(member, inverse.times(pull)[is_free] ** 2) / max(noise, 1e-300)
         penalty[is_free] = ((freedom[member] + 1) / (size[member] + expected)).clip(_LEAST_PENALTY)
         inverse = curvature.inverse(penalty)
-        parameters = inverse.times(pull)
-    return minimise(problem, penalty, solution.parameters, inverse, ROUGH_TOLERANCE / 10)
+    return penalty, inverse
 
 
 def by_validation(problem: Problem, start: Array, groups: Array | None) -> tuple[Array, Array]:

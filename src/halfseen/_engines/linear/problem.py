@@ -15,7 +15,7 @@ from halfseen._base.folds import spread_rows
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Objective
 from halfseen._parallel.blocks import summed
-from halfseen._parallel.partitions import add_up
+from halfseen._parallel.partitions import Totals, add_up, split_rows
 
 # With this many rows a parameter, curvature from a sample is within a few percent.
 _SAMPLE_ROWS_PER_PARAMETER = 600
@@ -135,13 +135,35 @@ class Problem:
     def curvature(self, parameters: Array, may_sample: bool = False) -> Curvature:
         """The Fisher information, from :attr:`sample` where that is allowed and there is one."""
         source = self.sample if may_sample and self.sample is not None else self
+        return self._curvature(*source._information(parameters), len(self) / len(source))
+
+    def without_folds(self, parameters: Array, folds: Array) -> list[tuple[Array, Curvature]]:
+        """The gradient and the curvature without each fold, and then with all, from one pass."""
+        sums = self._sums_by_fold(parameters, folds, np.unique(folds).tolist())
+        found = []
+        for fold in range(len(sums) + 1):
+            gradient, *information = map(sum, zip(*sums[:fold], *sums[fold + 1 :], strict=True))
+            found.append((gradient, self._curvature(*information, 1.0)))
+        return found
+
+    @summed
+    def _sums_by_fold(self, parameters: Array, folds: Array, names: list[int]) -> list[Totals]:
+        def sums(rows: slice) -> Totals:
+            part, own = self.take(rows), folds[rows]
+            each = (part.take(np.flatnonzero(own == fold)) for fold in names)
+            return tuple(
+                x for p in each for x in (p.evaluate(parameters)[1], *p._information(parameters))
+            )
+
+        flat = add_up(sums, split_rows(len(self), self.designs[0].dense.shape[1] / len(names)))
+        return [flat[first : first + 4] for first in range(0, len(flat), 4)]
+
+    def _curvature(self, block: Array, diagonal: Array, squares: float, factor: float) -> Curvature:
+        """From the sums of :meth:`_information` over one row in ``factor``."""
         exact, rest, scale = self._exact_columns
-        block, diagonal, squared_slope = source._information(parameters)
-        noise = squared_slope / max(block[0, 0], 1e-300)
-        factor = len(self) / len(source)
-        block *= factor * np.outer(scale, scale)
+        noise, block = squares / max(block[0, 0], 1e-300), block * (factor * np.outer(scale, scale))
         total = max(block[0, 0], 1e-3)
-        return Curvature(block, factor * diagonal, exact, rest, total, noise, source is not self)
+        return Curvature(block, factor * diagonal, exact, rest, total, noise, factor != 1)
 
     @summed
     def _information(self, parameters: Array) -> tuple[Array, Array, float]:

@@ -11,17 +11,19 @@ import numpy as np
 from halfseen._base.arrays import Array
 from halfseen._engines.terms.basis import Basis
 from halfseen._engines.terms.model import TermSum
-from halfseen._engines.terms.screening import histograms, promising_terms
+from halfseen._engines.terms.screening import N_PARENTS, histograms, promising_terms
 
+# The prior chance that a term has two factors.
 _PAIR_SHARE = 0.25
 # How many uses of features, and of sizes, their priors are worth.
 _FEATURE_URN = 4.0
 _SIZE_URN = np.array([0.8, 0.8, 0.4])
 # The smallest size of coefficient has about this z-score.
 _FAINT = 2.0
+# A term that is in the model less often gives up its place in the pool.
 _KEPT_CHANCE = 0.03
+# The other parents are new features, through which pure interactions are found.
 _KNOWN_PARENTS = 5
-_N_PARENTS = 8
 
 
 @dataclass(frozen=True)
@@ -234,4 +236,4 @@ class Pool:
         known = known[one_a_feature[:_KNOWN_PARENTS]]
         features = np.flatnonzero(weight)
         plain = shapes.starts[features[random.permutation(len(features))]]
-        return np.concatenate([[0], known, plain[~np.isin(plain, known)]])[:_N_PARENTS]
+        return np.concatenate([[0], known, plain[~np.isin(plain, known)]])[:N_PARENTS]

@@ -9,10 +9,11 @@ on them, and the information and score that every term has left beside them.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from halfseen._base.arrays import Array
 from halfseen._engines.trees.kernels import compiled, kernel
@@ -124,7 +125,7 @@ def _weigh(
         for each in range(len(sized)):
             variance = 1 / (max(spare, 0.0) + precisions[each])
             choice = (term - first) * len(sized) + each
-            chance[choice] = base * sized[each] * np.sqrt(precisions[each] * variance)
+            chance[choice] = base * sized[each] * math.sqrt(precisions[each] * variance)
             exponent[choice] = 0.5 * pull * pull * variance * (base > 0)
 
 
@@ -134,9 +135,9 @@ def _draw(chance: Array, exponent: Array, n_choices: int, draw: float) -> int:
     top = 0.0
     for choice in range(n_choices):
         top = max(top, exponent[choice])
-    total = np.exp(-top)
+    total = math.exp(-top)
     for choice in range(n_choices):
-        chance[choice] *= np.exp(exponent[choice] - top) if exponent[choice] > top - 30 else 0.0
+        chance[choice] *= math.exp(exponent[choice] - top) if exponent[choice] > top - 30 else 0.0
         total += chance[choice]
     point = draw * total
     for choice in range(n_choices):
@@ -146,11 +147,6 @@ def _draw(chance: Array, exponent: Array, n_choices: int, draw: float) -> int:
     return -1
 
 
-@kernel(
-    "f8[:, ::1](f8[:, ::1], f8[::1], i8[::1], i8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], "
-    "f8[:, ::1], i8[::1], i8[::1], f8[:, ::1])",
-    allocates=True,
-)
 def sample(
     information: Array,
     scores: Array,
@@ -176,16 +172,34 @@ def sample(
     size : each term's size, or -1 where it is out; the chain starts and leaves its state here
     margins, draws : for each move, its margin and two uniform numbers
     """
-    n_terms, n_sizes = len(scores), precisions.shape[1]
-    room = min(n_terms, _MOST_ACTIVE)
-    active, mean = np.zeros(room, np.int64), np.zeros(room)
-    covariance, slopes = np.zeros((room, room)), np.zeros((room, n_terms))
-    unexplained, score, result = np.empty(n_terms), scores.copy(), np.zeros((2, n_terms))
-    state = (active, mean, covariance, slopes, unexplained, score)
-    uses, sizes, count = feature_prior.copy(), size_prior.copy(), 0
-    chance, exponent = np.empty(n_terms * n_sizes), np.empty(n_terms * n_sizes)
-    for term in range(n_terms):
-        unexplained[term] = information[term, term]
+    n_terms, room = len(scores), min(len(scores), _MOST_ACTIVE)
+    own = np.zeros(room, np.int64), np.zeros(room), np.zeros((room, room))
+    state = *own, np.zeros((room, n_terms)), information.diagonal().copy(), scores.copy()
+    prior = odds, features, feature_prior.copy(), size_prior.copy(), precisions, size
+    choices, result = np.empty((2, n_terms * precisions.shape[1])), np.zeros((2, n_terms))
+    _run(state, prior, information, starts, margins, draws, *choices, result)
+    return result
+
+
+@kernel(
+    "void(Tuple((i8[::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[::1])), "
+    "Tuple((f8[::1], i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1])), "
+    "f8[:, ::1], i8[::1], i8[::1], f8[:, ::1], f8[::1], f8[::1], f8[:, ::1])"
+)
+def _run(
+    state: Any,
+    priors: Any,
+    information: Array,
+    starts: Array,
+    margins: Array,
+    draws: Array,
+    chance: Array,
+    exponent: Array,
+    result: Array,
+) -> None:
+    """The chain. It is given its arrays, since making them here would be slow to compile."""
+    odds, features, uses, sizes, precisions, size = priors
+    active, mean, n_sizes, count = state[0], state[1], precisions.shape[1], int64(0)
     for margin in range(len(precisions)):
         for term in range(starts[margin], starts[margin + 1]):
             if size[term] >= 0:
@@ -220,4 +234,3 @@ def sample(
         for each in range(count if move >= n_warm else 0):
             result[0, active[each]] += mean[each] / (len(margins) - n_warm)
             result[1, active[each]] += 1 / (len(margins) - n_warm)
-    return result

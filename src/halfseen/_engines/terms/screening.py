@@ -6,6 +6,8 @@ its prior among all possible ones, so leaving out the hopeless does not flatter 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from halfseen._base.arrays import Array
@@ -15,7 +17,13 @@ from halfseen._engines.terms.shapes import Shapes
 from halfseen._parallel.blocks import summed
 from halfseen._parallel.partitions import add_up
 
+# One vector register holds a sum for each parent.
+N_PARENTS = 8
 _SHAPES_PER_VIEW = 2
+# So many shapes are screened at once, since their arrays then stay in cache.
+_SHAPES_AT_ONCE = 1000
+# Shares of a shape's own information and of its view's, which keep rounding from passing for gain.
+_OWN_RIDGE, _VIEW_RIDGE = 0.01, 1e-6
 
 
 @summed
@@ -32,22 +40,17 @@ def histograms(
     """
     from halfseen._engines.terms.kernels import add_histograms
 
-    factors, n_bins = np.column_stack([parents, 0 * parents]), basis.shapes.table.shape[1]
-    width = -(-3 * len(parents) // 8) * 8  # whole vector registers
+    factors, lines = np.column_stack([parents, 0 * parents]), features.astype(np.uint64)
 
     def sums(rows: slice) -> tuple[Array]:
         values = basis.values(factors, rows)
-        terms = np.zeros((width, values.shape[1]), np.float32)
-        first, second, third = np.split(terms[: 3 * len(parents)], 3)
-        np.multiply(values, score[rows], out=first)
-        np.multiply(values, information[rows], out=second)
-        np.multiply(values, second, out=third)
-        out = np.zeros((len(features), n_bins, width), np.float32)
-        add_histograms(basis.bins, rows.start, features, np.ascontiguousarray(terms.T), out)
+        terms = np.zeros((values.shape[1], 3, N_PARENTS), np.float32)
+        out = np.zeros((len(features), basis.shapes.table.shape[1], 3, N_PARENTS), np.float32)
+        by_row = score[rows], information[rows]
+        add_histograms(basis.bins, rows.start, lines, values, *by_row, terms, out)
         return (out,)
 
-    total = add_up(sums, basis.parts)[0][:, :, : 3 * len(parents)].astype(float)
-    return total.reshape(len(features), n_bins, 3, len(parents)).transpose(2, 0, 1, 3)
+    return add_up(sums, basis.parts)[0][..., : len(parents)].astype(float).transpose(2, 0, 1, 3)
 
 
 def promising_terms(
@@ -67,32 +70,42 @@ def promising_terms(
     own -= (own * square[..., 0]).sum(axis=1, keepdims=True) / total[..., 0]
     own /= np.sqrt((own**2 * square[..., 0]).sum(axis=1, keepdims=True)) + 1e-300
     overlap = (own * square[..., 0])[..., None]
-    stacked = np.concatenate([score, square, overlap], axis=-1).astype(np.float32)
-    n_views, found, gains = len(parent), [], []
-    views, alone = np.arange(n_views), parent == 0
-    for line, feature in enumerate(features.tolist()):
-        span = slice(*shapes.starts[feature : feature + 2].tolist())
-        table, whole = shapes.table[span], total[line].T
-        # By view and then shape, which gives the loops below their longest runs.
-        products = np.square((table @ stacked[line]).T, order="C")
-        raw = np.ascontiguousarray(((table * table) @ stacked[line, :, n_views:-1]).T)
-        information = raw - products[n_views:-1] / whole
-        information[0] -= products[-1]  # what the feature's own curve already holds
+    stacked = np.concatenate([score, square, overlap], axis=-1, dtype=np.float32).swapaxes(1, 2)
+    wholes, n_views = total.clip(1e-25).astype(np.float32).swapaxes(1, 2), len(parent)
+    found = np.zeros((len(features), _SHAPES_PER_VIEW, n_views), int)
+    gains, views = np.zeros(found.shape), np.arange(n_views)
+    for lines, own in _batches(shapes, features):
+        table, whole, sums = shapes.table[own].swapaxes(1, 2), wholes[lines], stacked[lines]
+        # All are (features, views, shapes), which gives the loops below their longest runs.
+        products, raw = np.square(sums @ table), sums[:, n_views:-1] @ np.square(table)
+        information = raw - products[:, n_views:-1] / whole
+        information[:, 0] -= products[:, -1]  # what the feature's own curve already holds
         np.maximum(information, 0, out=information)
-        information += 0.01 * raw
-        information += 1e-6 * whole
-        gain = np.divide(0.5 * products[:n_views], information, out=information)
-        rank = gain + np.log(shapes.prior[span])
-        # A negation alone would repeat its flag. They are half of the flags, and come last.
-        rank[alone, len(table) - np.count_nonzero(shapes.opposite[span]) // 2 :] = -np.inf
-        for _ in range(min(_SHAPES_PER_VIEW, len(table))):
-            best = views, rank.argmax(axis=1)
-            found.append(span.start + best[1])
-            gains.append(gain[best])
-            rank[best] = -np.inf
-    first, second = np.concatenate(found), np.tile(parent, len(found))
-    is_valid = (second == 0) | (shapes.feature[first] != shapes.feature[second])
-    return np.column_stack([first, second])[is_valid], np.concatenate(gains)[is_valid]
+        information += _OWN_RIDGE * raw
+        information += _VIEW_RIDGE * whole
+        gain = np.divide(0.5 * products[:, :n_views], information, out=information)
+        rank = gain + np.log(shapes.prior[own], dtype=np.float32)[:, None]
+        # A negation alone would repeat its flag.
+        is_negation = (shapes.opposite[own] > 0) & (shapes.opposite[own] < own)
+        rank[:, parent == 0] += np.where(is_negation, -np.inf, 0)[:, None]
+        batch = np.arange(len(lines))[:, None]
+        for place in range(min(_SHAPES_PER_VIEW, own.shape[1])):
+            best = rank.argmax(axis=2)
+            found[lines, place], gains[lines, place] = own[batch, best], gain[batch, views, best]
+            rank[batch, views, best] = -np.inf
+    first, second = found.ravel(), np.broadcast_to(parent, found.shape).ravel()
+    is_valid = (first > 0) & ((second == 0) | (shapes.feature[first] != shapes.feature[second]))
+    return np.column_stack([first, second])[is_valid], gains.ravel()[is_valid]
+
+
+def _batches(shapes: Shapes, features: Array) -> Iterator[tuple[Array, Array]]:
+    """The places of features that have equally many shapes, and those, (features, shapes)."""
+    counts = np.diff(shapes.starts)[features]
+    for count in np.unique(counts).tolist():
+        alike, step = np.flatnonzero(counts == count), max(1, _SHAPES_AT_ONCE // count)
+        for first in range(0, len(alike), step):
+            lines = alike[first : first + step]
+            yield lines, shapes.starts[features[lines], None] + np.arange(count)
 
 
 def _views(shapes: Shapes, parents: Array, sums: Array, own: Array) -> list[Array]:

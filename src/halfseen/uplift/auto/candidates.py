@@ -33,7 +33,7 @@ from halfseen.uplift.forest import leaf_size, stretch_of
 from halfseen.uplift.residuals import Residuals
 
 _LOSSES: dict[str, type[Objective]] = {"identity": Squared, "logit": Logistic, "log": Poisson}
-_BOOSTING = Boosting(300, max_depth=3, min_samples_leaf=30, min_gain=8)
+BOOSTING = Boosting(300, max_depth=3, min_samples_leaf=30, min_gain=8)
 _FOREST_PAIRS = 50
 _FEWEST_AMOUNTS = 20
 # Outliers are too few to choose between candidates, so the one that asks least of them leads.
@@ -47,6 +47,10 @@ _LINEAR, DENSE = "linear", "dense"
 
 Fit = tuple[Callable[[], list[Any]], Array]
 """What gives the models of all rows, and the (margins, n) values out of fold."""
+
+
+def forest_shape(pair: Trial) -> Shape:
+    return Shape(10, leaf_size(pair), 0.7, 64)
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Candidates:
             factors = ("logit", 1.0 * (y > 0), weight), ("log", y, weight * (y > 0))
             yield self._joint("terms on any amount and its size", 2.0, self._terms, *factors)
 
-    def of_effect(self, rows: Residuals, loss: Squared, best: Candidate) -> Iterator[Candidate]:
+    def of_effect(self, loss: Squared, best: Candidate) -> Iterator[Candidate]:
         """Models of the effect itself. ``best`` is the best single model of the outcome."""
         linear = self._direct("linear model of the effect", 0.15, self._linear(loss))
         yield linear.within(_LINEAR, 5 * linear.prior)
@@ -112,9 +116,13 @@ class Candidates:
             return
         yield self._direct("terms of the effect", 0.7, self._terms(loss, (EFFECT_PRIOR,), 3))
         yield self._direct("curve in the baseline", 0.7, self._by_baseline(loss, best))
+
+    def forest(self, rows: Residuals) -> Candidate:
         forest = self._direct("forest", 0.5, self._forest(rows))
-        yield replace(forest, is_forest=True).within(DENSE, 2.5)
-        yield self._direct("boosting", 0.4, self._boosting(loss))
+        return replace(forest, is_forest=True).within(DENSE, 2.5)
+
+    def boosting(self, loss: Squared) -> Candidate:
+        return self._direct("boosting", 0.4, self._boosting(loss))
 
     @cached_property
     def _basis(self) -> Basis:
@@ -169,7 +177,8 @@ class Candidates:
         design = self.design if design is None else design
         problem = Problem([design] * len(objective.intercepts()), objective)
         groups = self.pair.groups
-        fit, held_out = sparse_fit(problem, fit_linear(problem, "auto", groups), self.folds, groups)
+        shared = fit_linear(problem, "auto", groups)
+        fit, held_out = sparse_fit(problem, shared, self.folds, groups, is_canonical=True)
         models = [
             LinearModel(fit.parameters[s], fit.penalty[s], Link.IDENTITY) for s in problem.spans
         ]
@@ -183,10 +192,8 @@ class Candidates:
         return lambda: best.member().models[:1] + curve(), held_out
 
     def _forest(self, rows: Residuals) -> Fit:
-        terms = rows.arm_terms(64, self.random)
-        forest, unseen = grow_forest(
-            terms, Shape(10, leaf_size(self.pair), 0.7, 64), _FOREST_PAIRS, self.random
-        )
+        terms = rows.arm_terms((shape := forest_shape(self.pair)).max_bins, self.random)
+        forest, unseen = grow_forest(terms, shape, _FOREST_PAIRS, self.random)
         unseen = np.nan_to_num(unseen, nan=terms.effect)
         centre, effect, factor = stretch_of(rows, unseen)
         factor = max(factor, 1.0)  # shrinking is left to the blend
@@ -200,7 +207,7 @@ class Candidates:
         design, groups, learner = (
             self.design,
             self.pair.groups,
-            BoostedLearner(_BOOSTING, self.random),
+            BoostedLearner(BOOSTING, self.random),
         )
 
         def fit_predict(training: Array, held_out: Array) -> Array:

@@ -11,6 +11,7 @@ from halfseen._base.folds import N_FOLDS, random_folds, sampled
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
 from halfseen._engines.stacking import posterior_weights, squared_losses
+from halfseen._engines.trees.binning import can_bin
 from halfseen.errors import warn
 from halfseen.inference import from_std_error
 from halfseen.uplift.auto.blend import Blend, ControlOutcome, entry
@@ -19,6 +20,7 @@ from halfseen.uplift.auto.candidates import DENSE, Candidate, Candidates
 from halfseen.uplift.auto.dense import Dense
 from halfseen.uplift.auto.judge import Judge
 from halfseen.uplift.auto.members import Setting
+from halfseen.uplift.auto.race import ROWS_TO_RACE, Race
 from halfseen.uplift.auto.spread import Spread
 from halfseen.uplift.residuals import Residuals
 
@@ -73,8 +75,9 @@ def fit_arm(design: Design, pair: Trial, random: np.random.Generator) -> ArmFit:
     used = np.flatnonzero(shares)
     members = [member for place in used if (member := candidates[place].of_outcome)]
     control = ControlOutcome(origin, unit, shares[used], members, setting)
-    rows = Residuals(design, pair, judge.loss.target * judge.arm_residual, judge.arm_residual)
-    candidates += maker.of_effect(rows, judge.loss, best)
+    candidates += maker.of_effect(judge.loss, best)
+    if can_bin(design):
+        candidates = _with_trees(candidates, maker, shares, judge)
     blend, held_out = _blended_effects(candidates, shares, judge, unit, setting)
     return ArmFit(
         blend, control, Spread.of(design, blend, judge, held_out, random), judge, held_out
@@ -93,21 +96,45 @@ def screened(design: Design, trial: Trial) -> tuple[Design, Trial]:
     return design.take(rows), trial.take(rows)
 
 
+def _weighed(candidates: list[Candidate], shares: Array, judge: Judge) -> tuple[Array, ...]:
+    """The centred effects, the constant's first; each row's precision; and the effects' weights."""
+    centred = np.stack([0 * judge.target, *(judge.centred(each.effect) for each in candidates)])
+    precision = judge.precision(centred[1:])
+    families = np.array([candidate.family for candidate in candidates[: len(shares)]])
+    priors = [each.prior + each.bonus * (shares @ (families == each.family)) for each in candidates]
+    return centred, precision, judge.weights(centred, precision, [_CONSTANT_PRIOR, *priors])
+
+
+def _with_trees(
+    others: list[Candidate], maker: Candidates, shares: Array, judge: Judge
+) -> list[Candidate]:
+    """The candidates, and then the forest and boosting unless they lose their race."""
+    residual = judge.loss.target * judge.arm_residual
+    rows, found = Residuals(maker.design, maker.pair, residual, judge.arm_residual), others.copy()
+    if len(maker.design) < ROWS_TO_RACE:
+        return [*others, maker.forest(rows), maker.boosting(judge.loss)]
+
+    def raced() -> Race:
+        centred, _, weights = _weighed(found, shares, judge)
+        return Race(rows, judge, weights @ centred, maker.random)
+
+    if (race := raced()).forest_adds():
+        found.append(maker.forest(rows))
+        race = raced()
+    return [*found, maker.boosting(judge.loss)] if race.boosting_adds() else found
+
+
 def _blended_effects(
     candidates: list[Candidate], shares: Array, judge: Judge, unit: float, setting: Setting
 ) -> tuple[Blend, Array]:
     """The blend, and its effects out of fold. ``shares`` is the outcome's blend."""
-    effects = np.stack([candidate.effect for candidate in candidates])
-    centred = np.stack([0 * judge.target, *map(judge.centred, effects)])
-    precision = judge.precision(centred[1:])
-    families = np.array([candidate.family for candidate in candidates[: len(shares)]])
-    priors = [each.prior + each.bonus * (shares @ (families == each.family)) for each in candidates]
-    weights = judge.weights(centred, precision, [_CONSTANT_PRIOR, *priors])
+    centred, precision, weights = _weighed(candidates, shares, judge)
     is_forest = np.array([False, *(each.is_forest for each in candidates)])
     weights *= ~is_forest | (weights >= min(_LEAST_FOREST_WEIGHT, weights.max()))
     weights /= weights.sum()
     level, score = judge.loss.mean_target(), weights @ centred
-    constant = level - float(np.average(weights[1:] @ effects, weights=judge.loss.weight))
+    means = [np.average(each.effect, weights=judge.loss.weight) for each in candidates]
+    constant = level - float(weights[1:] @ means)
     calibration = Calibration.of(level + score, judge.target - score, precision)
     names = [_CONSTANT, *(candidate.name for candidate in candidates)]
     record = list(map(entry, names, weights, (judge.gain(each, unit) for each in centred)))
