@@ -14,7 +14,7 @@ from halfseen._base.results import ResultTable
 from halfseen._causal.study import Study
 from halfseen.analysis.evidence import UpliftEvidence
 from halfseen.effects.average import effect_of
-from halfseen.effects.cells import cell_rows
+from halfseen.effects.cells import cell_of
 from halfseen.explain.curves import curve_of, trial_evidence
 from halfseen.explain.segments import Leaf, leaves_of
 from halfseen.explain.shapley import OTHERS, importance_of
@@ -130,9 +130,7 @@ def _z_score(one: Estimate, other: Estimate) -> float:
 
 
 def _measured(study: Study, arm: int, leaf: Leaf, inside: Array) -> Estimate | None:
-    rows = cell_rows(study.trial, arm, inside, must_reach=True)
-    error = _ERROR_BUDGET / leaf.n_alike
-    if rows is None or error < _LEAST_ERROR:
+    cell, error = cell_of(study, arm, inside), _ERROR_BUDGET / leaf.n_alike
+    if cell is None or error < _LEAST_ERROR:
         return None
-    expected = None if study.expected is None else study.expected[rows]
-    return effect_of(study.trial.take(rows), arm, expected, 1 - error)
+    return effect_of(cell[0], arm, cell[1], 1 - error)

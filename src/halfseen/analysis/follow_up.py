@@ -17,16 +17,8 @@ from halfseen._data.tables.labels import YES, label_key, with_zeros
 from halfseen._data.tables.text import level_text
 from halfseen.analysis.blanks import require_clear_blanks, require_times_without_event
 from halfseen.analysis.choices import FollowUpChoice
-from halfseen.analysis.competing import (
-    STATUS,
-    Cause,
-    CompetingEffect,
-    Hint,
-    competing_effects,
-    hinted_cause,
-    read_causes,
-    with_cause,
-)
+from halfseen.analysis.competing import STATUS, Cause, Hint, hinted_cause, read_causes, with_cause
+from halfseen.analysis.competing_effects import CompetingEffect, competing_effects
 from halfseen.analysis.evidence import Goal
 from halfseen.analysis.outcome_columns import OutcomeColumns, code_of
 from halfseen.analysis.selection import Selection

@@ -19,7 +19,7 @@ from halfseen.analysis.selection import Selection
 from halfseen.analysis.subgroups import Subgroups
 from halfseen.analysis.supplement import Basis
 from halfseen.effects.average import as_effect, scored_effect
-from halfseen.effects.cells import Cells, cell_rows
+from halfseen.effects.cells import Cells, cell_of
 from halfseen.inference import ALPHA, Estimate
 from halfseen.report.wording import Wording
 
@@ -139,20 +139,15 @@ class HarmFinder:
 
     def _against_rest(self, arm: int, inside: Array) -> tuple[Estimate, float] | None:
         """These people's benefit, and the p-value of its being lower than that of the others."""
-        trial, expected = self.study.trial, self.study.expected
         if is_handful(*counts_by_arm(self.study, inside), arm):
             return None
-        parts, scores = [], []
-        for side in (inside, ~inside):
-            if (rows := cell_rows(trial, arm, side)) is None:
-                return None
-            parts.append(trial.take(rows))
-            scores.append(
-                scored_effect(parts[-1], arm, None if expected is None else expected[rows])
-            )
+        own, rest = (cell_of(self.study, arm, side, must_reach=False) for side in (inside, ~inside))
+        if own is None or rest is None:
+            return None
+        scores = [scored_effect(part, arm, expected) for part, expected in (own, rest)]
         p_value = Cells.of(scores).gap_p_values(np.ones(2))[0]
         is_lower = scores[0].value < scores[1].value
-        return as_effect(scores[0], parts[0]), p_value if is_lower else 1.0
+        return as_effect(scores[0], own[0]), p_value if is_lower else 1.0
 
     def _in_overlap(self, mask: Array) -> Array:
         inside = self.basis.study.in_overlap

@@ -14,8 +14,9 @@ from halfseen._data.tables.columns import Column
 from halfseen._data.tables.dates import date_text, read_option_date
 from halfseen._data.tables.reading import DATE
 from halfseen._data.tables.text import level_text
+from halfseen.analysis.appraisal import Appraisal
 from halfseen.analysis.evidence import within_overlap
-from halfseen.analysis.money import Appraisal, Prices
+from halfseen.analysis.money import Prices
 from halfseen.analysis.supplement import Basis, Supplement
 from halfseen.analysis.trial_columns import TrialColumns
 from halfseen.effects.average import effect_of

@@ -8,8 +8,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from halfseen._base.arrays import Array
+from halfseen.analysis.appraisal import Appraisal
 from halfseen.analysis.harms import HarmFinder, Marked
-from halfseen.analysis.money import Appraisal
 from halfseen.analysis.subgroups import Subgroups
 from halfseen.analysis.winner import Winner
 from halfseen.inference import Estimate

@@ -9,7 +9,7 @@ from typing import Any
 from halfseen._base.arrays import Array, State
 from halfseen._data.tables.text import level_text
 from halfseen._engines.trees.binning import can_bin
-from halfseen.analysis.money import Appraisal
+from halfseen.analysis.appraisal import Appraisal
 from halfseen.analysis.supplement import Supplement
 from halfseen.inference import Estimate
 from halfseen.policy.tree import Grower

@@ -11,23 +11,28 @@ from scipy import special
 from halfseen._base.arrays import Array
 from halfseen._causal.scenarios import SCENARIO_LEVEL, Bounds
 from halfseen._causal.score import Score
+from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
 from halfseen._causal.units import FEWEST_ROWS
 from halfseen.inference import MOST_FREEDOM, critical_value
 
 TOO_SMALL = "too small"
+Cell = tuple[Trial, Array | None]
+"""Some rows, and their outcome regressions."""
 
 
-def cell_rows(trial: Trial, arm: int, inside: Array, must_reach: bool = False) -> Array | None:
+def cell_of(study: Study, arm: int, inside: Array, must_reach: bool = True) -> Cell | None:
     """The rows ``inside`` of this arm and the control; None if they cannot give an effect.
 
     An effect that is shown ``must_reach`` the horizon; a search for harm may extrapolate.
     """
+    trial, expected = study.trial, study.expected
     if shortfall(
-        trial if must_reach or not trial.reach else replace(trial, reach=None), arm, inside
+        replace(trial, reach=None) if trial.reach and not must_reach else trial, arm, inside
     ):
         return None
-    return np.flatnonzero(inside & (trial.weight > 0) & ((trial.arm == 0) | (trial.arm == arm)))
+    rows = np.flatnonzero(inside & (trial.weight > 0) & ((trial.arm == 0) | (trial.arm == arm)))
+    return trial.take(rows), None if expected is None else expected[rows]
 
 
 def shortfall(trial: Trial, arm: int, inside: Array) -> str | None:

@@ -17,13 +17,12 @@ from halfseen._base.results import ResultTable
 from halfseen._causal.nuisances import Nuisances
 from halfseen._causal.score import Score
 from halfseen._causal.study import Study, StudyOptions, read_study
-from halfseen._causal.trial import Trial
 from halfseen._data.tables.vectors import read_numbers
 from halfseen._parallel.partitions import use_threads
 from halfseen.display import Result
 from halfseen.effects.arms import means_of
 from halfseen.effects.average import as_effect, opposite, scored_effect
-from halfseen.effects.cells import Cells, cell_rows
+from halfseen.effects.cells import Cell, Cells, cell_of
 from halfseen.effects.estimands import Effect, OutOfRange
 from halfseen.effects.subgroups import cell_counts
 from halfseen.errors import InputError
@@ -33,8 +32,6 @@ from halfseen.typing import Label, OneOrByArm, VectorLike
 _MOST_STRATA = 20  # each needs enough rows of both arms for an effect of its own
 # A model of noise alone shows a gradient of risk up to about this z-score.
 _CHANCE_GRADIENT = 2.5
-
-Cell = tuple[Trial, Array | None]
 
 
 @dataclass(frozen=True)
@@ -174,15 +171,14 @@ def risk_strata_of(
     is_opposite: bool = False,
 ) -> RiskStrata | None:
     """None where a stratum is too small. With ``is_opposite``, ratios are the complement's."""
-    trial, expected = study.trial, study.expected
-    ranks = risk.ranks
+    trial, ranks = study.trial, risk.ranks
     codes = (ranks * n_strata).astype(int)
     masks = [codes == code for code in np.unique(codes[trial.weight > 0])]
     cells: list[Cell] = []
     for inside in masks:
-        if (rows := cell_rows(trial, arm, inside, must_reach=True)) is None:
+        if not (cell := cell_of(study, arm, inside)):
             return None
-        pair = trial.take(rows).contrast(arm, None if expected is None else expected[rows])
+        pair = cell[0].contrast(arm, cell[1])
         cells.append((pair.pair, pair.expected))
     means = [means_of(*cell, level=level) for cell in cells]
     heights = np.array([special.ndtri(ranks[inside]).mean() for inside in masks])

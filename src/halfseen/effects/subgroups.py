@@ -28,7 +28,7 @@ from halfseen._data.tables.vectors import require_length
 from halfseen._parallel.partitions import use_threads
 from halfseen.effects.arms import counts_of
 from halfseen.effects.average import as_effect, effect_of, scored_effect
-from halfseen.effects.cells import TOO_SMALL, Cells, cell_rows, shortfall
+from halfseen.effects.cells import TOO_SMALL, Cells, cell_of, shortfall
 from halfseen.effects.estimands import SCALES, OutOfRange
 from halfseen.errors import InputError, listed, warn
 from halfseen.inference import holm
@@ -149,8 +149,8 @@ def subgroups_of(
             cells: list[tuple[State, Score, Trial]] = []
             for name, inside in factor.masks():
                 count = len(cells)
-                if (rows := cell_rows(trial, code, inside, must_reach=True)) is not None:
-                    part, own = trial.take(rows), None if expected is None else expected[rows]
+                if cell := cell_of(study, code, inside):
+                    part, own = cell
                     with suppress(OutOfRange):
                         score = scored_effect(part, code, own, **asked)
                         row = {"arm": trial.arms[code], "column": factor.name, "subgroup": name}

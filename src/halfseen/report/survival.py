@@ -11,7 +11,8 @@ from halfseen.report import Passage, Section
 from halfseen.report.wording import Wording, count, percent
 
 if TYPE_CHECKING:
-    from halfseen.analysis.competing import Cause, CompetingEffect
+    from halfseen.analysis.competing import Cause
+    from halfseen.analysis.competing_effects import CompetingEffect
     from halfseen.analysis.follow_up import FollowUp
     from halfseen.survival import SurvivalCurve
 
