@@ -179,7 +179,8 @@ def target(
     """
     inputs: dict[str, Any] = {"uplift": indexed_parts(uplift), "value": value, "cost": cost}
     inputs["conversion_cost"] = conversion_cost
-    given, study = list(inputs.values()), None
+    given: list[Any] = [uplift, value, cost, conversion_cost]
+    study = None
     if y is None and treatment is None:
         outcomes = options.get("outcome_predictions")
         require_same_index(sample_weight=options.get("sample_weight"), outcomes=outcomes, **inputs)
