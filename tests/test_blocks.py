@@ -107,7 +107,6 @@ def test_what_cannot_be_done_in_blocks_is_refused_rather_than_collected():
 
 @pytest.mark.parametrize("rows_needed", [0, 3000])
 def test_a_tree_grown_in_blocks_is_the_tree_grown_whole(rows_needed, monkeypatch):
-    monkeypatch.setattr(growing, "_ROWS_TO_BUNDLE", rows_needed)
     monkeypatch.setattr(growing, "_ROWS_TO_CARRY", rows_needed)
     random = np.random.default_rng(0)
     X = random.standard_normal((3000, 5))

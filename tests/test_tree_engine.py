@@ -13,7 +13,7 @@ from halfseen import datasets, uplift
 from halfseen._base import progress
 from halfseen._data.encoder import learn_encoder
 from halfseen._engines.objectives import Logistic, Squared
-from halfseen._engines.trees import growing
+from halfseen._engines.trees import bundles, growing
 from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.ensemble import Ensemble
 from halfseen._engines.trees.growing import Grower, Shape
@@ -141,7 +141,7 @@ def test_bundles_and_carried_roots_change_no_tree(max_bins, least, monkeypatch):
     is_active = (random.random(n) < 0.8).view(np.uint8)
 
     def grown(rows_needed):
-        monkeypatch.setattr(growing, "_ROWS_TO_BUNDLE", rows_needed)
+        monkeypatch.setattr(bundles, "_WORTHWHILE_WIDTH", 0 if rows_needed else 1)
         monkeypatch.setattr(growing, "_ROWS_TO_CARRY", rows_needed)
         grower = Grower(binner, bins, Shape(4, least, 0.8, max_bins), "gradient", carries=True)
         terms, found = start.astype(np.float32), []

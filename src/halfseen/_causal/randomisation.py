@@ -66,7 +66,7 @@ def coded_predictors(encoder: Encoder, design: Design, trial: Trial) -> list[int
 
     def whole(rows: Array, slots: Any) -> tuple[Array, Array]:
         """These rows' numbers with one code for gaps, and which of the columns are whole."""
-        numbers = design.without_frame().take(rows).numbers()[:, slots].astype(float)
+        numbers = design.numbers_in(rows)[:, slots].astype(float)
         numbers = numbers * encoder.divisor[slots] + encoder.shift[slots]
         nearest, fill = np.rint(numbers), encoder.fill[slots]
         is_whole = np.abs(numbers - nearest) < 1e-3
@@ -85,7 +85,7 @@ def coded_predictors(encoder: Encoder, design: Design, trial: Trial) -> list[int
     return [
         encoder.schema.numeric[slot]
         for slot, values in zip(slots, numbers.T, strict=True)
-        if levels_predict_arm(np.unique(values, return_inverse=True)[1], sample, len(slots))
+        if levels_predict_arm(np.searchsorted(np.unique(values), values), sample, len(slots))
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -136,7 +137,7 @@ class Design:
         return split_rows(len(self), self.cells_per_row, at_least)
 
     def take(self, rows: Rows) -> Design:
-        """These rows; a slice shares the dense memory."""
+        """These rows; a slice shares their memory."""
         is_blocked = isinstance(self.dense, Blocked)
         if (
             isinstance(rows, slice)
@@ -146,7 +147,7 @@ class Design:
             return self
         is_plain = isinstance(rows, slice) or is_blocked
         dense = self.dense[rows] if is_plain else _gather_rows(self.dense, rows)  # type: ignore[arg-type]
-        sparse = None if self.sparse is None else self.sparse[rows]
+        sparse = None if self.sparse is None else _sparse_rows(self.sparse, rows)
         frame, real = (None if part is None else part[rows] for part in (self.frame, self.real))
         return Design(dense, sparse, self.layout, frame, real)
 
@@ -159,6 +160,12 @@ class Design:
         for column, (place, _) in self.layout.outlying.items():
             numbers[:, column] = self.real[:, place]
         return numbers
+
+    def numbers_in(self, rows: Rows) -> Array:
+        """The :meth:`numbers` of these rows, without taking the rest of them."""
+        are_dense = np.count_nonzero(self.layout.role == NUMBER) == self.dense.shape[1]
+        own = replace(self, frame=None, sparse=None if are_dense else self.sparse)
+        return own.take(rows).numbers()
 
     def marks(self) -> Any:
         """The columns after the numbers as CSR, or None. Only flags and levels have entries."""
@@ -285,16 +292,14 @@ class Design:
             result[split:] = self._transposed @ per_row
         return result
 
-    @summed
     def products(self, per_row: Array) -> Array:
         """The total of ``per_row``, then its product with each standardised column."""
-        (sums,) = add_up(lambda rows: (self.take(rows).sums(per_row[rows]),), self.partitions())
-        return self.layout.standardise_sums(sums)
+        return self.layout.standardise_sums(self._by_partition(Design.sums, per_row))
 
     def group_squares(self, per_row: Array, groups: Array | None) -> Array:
         """Each standardised column's product with ``per_row`` by group, squared and summed."""
         if groups is None:
-            return self._all_squares(per_row**2)
+            return self._by_partition(Design.squares, per_row**2)
         totals = np.bincount(groups, per_row)
         centre, split = self.layout.centre, self.dense.shape[1]
         by_group = (
@@ -310,8 +315,9 @@ class Design:
         return np.concatenate(squares).clip(0) * self.layout.scale**2
 
     @summed
-    def _all_squares(self, per_row: Array) -> Array:
-        return add_up(lambda rows: (self.take(rows).squares(per_row[rows]),), self.partitions())[0]
+    def _by_partition(self, sums: Callable[[Design, Array], Array], per_row: Array) -> Array:
+        own = self.without_frame()
+        return add_up(lambda rows: (sums(own.take(rows), per_row[rows]),), self.partitions())[0]
 
     def write_exact(self, per_row: Array, out: Array) -> None:
         """Fill ``out`` with ``per_row`` times the intercept and the exact columns, centred."""
@@ -340,7 +346,10 @@ class Design:
 
     @cached_property
     def _transposed(self) -> Any:
-        return self.sparse.T
+        # The constructor, which ``.T`` calls, would copy a view of a larger matrix.
+        rows, found = self.sparse.tocsr(), scipy.sparse.csc_array(self.sparse.shape[::-1])
+        found.data, found.indices, found.indptr = rows.data, rows.indices, rows.indptr
+        return found
 
 
 def plain_design(numbers: Array) -> Design:
@@ -371,6 +380,19 @@ def _count_entries(matrix: Any) -> int:
 def _by_group(matrix: Any, per_row: Array, groups: Array, n_groups: int) -> Any:
     places = groups, np.arange(len(groups))
     return scipy.sparse.csr_array((per_row, places), (n_groups, len(groups))) @ matrix
+
+
+def _sparse_rows(matrix: Any, rows: Rows) -> Any:
+    """SciPy would copy a slice. A view is safe where it has no entries left to sort or merge."""
+    is_plain = isinstance(rows, slice) and rows.step is None and scipy.sparse.issparse(matrix)
+    if not (is_plain and matrix.format == "csr" and matrix.has_canonical_format):
+        return matrix[rows]
+    start, stop, _ = rows.indices(matrix.shape[0])  # type: ignore[union-attr]
+    starts = matrix.indptr[start : max(start, stop) + 1]
+    part, entries = type(matrix)((len(starts) - 1, matrix.shape[1])), slice(starts[0], starts[-1])
+    part.data, part.indices = matrix.data[entries], matrix.indices[entries]
+    part.indptr, part.has_canonical_format = starts - starts[0], True
+    return part
 
 
 def _gather_rows(dense: Array, rows: Array) -> Array:

@@ -18,7 +18,7 @@ from halfseen._data.outliers import find_outliers
 from halfseen._data.tables.schema import Features, Schema, learn_schema
 from halfseen._data.tables.vectors import require_length
 from halfseen._parallel.blocks import Blocked, rowwise, summed
-from halfseen._parallel.partitions import add_up, split_rows
+from halfseen._parallel.partitions import add_up, run_all, split_rows
 from halfseen.errors import InputError, row_name
 
 # Exact curvature costs rows x columns^2, so it is kept to so many columns of each kind.
@@ -269,9 +269,12 @@ def learn_encoder(
     powers = [np.tile(gap_share[flagged], (2, 1))]
     if knots:
         powers.append(_ramp_sums(numbers, weight, knots) / weight.sum())
+    lightest = weight.min()
+    is_even = bool(schema.categories) and lightest == weight.max()
     for slot, _, width in _category_order(schema):
-        sizes = np.bincount(features.codes[slot] + 1, weight, width)
-        powers.append(np.tile(sizes / weight.sum(), (2, 1)))
+        own = features.categories[slot]
+        sizes = own.counts if is_even else np.bincount(own.codes + 1, weight, width)
+        powers.append(np.tile(sizes / sizes.sum(), (2, 1)))
     share, squared = np.hstack(powers)
     centre = np.concatenate([(mean - shift) / divisor, share])
     number_scale = np.divide(divisor, moments.unit, out=np.zeros(len(mean)), where=spread > 0)
@@ -281,7 +284,7 @@ def learn_encoder(
     encoder = Encoder(
         schema, mean, shift, divisor, flagged, centre, scale, spreads, is_sparse, knots
     )
-    gaps = np.flatnonzero(gap_share > 0) if weight.min() > 0 else _columns_with_gaps(numbers)
+    gaps = np.flatnonzero(gap_share > 0) if lightest > 0 else _columns_with_gaps(numbers)
     return encoder, encoder._build(features, gaps, is_training=True)
 
 
@@ -302,14 +305,19 @@ def _category_order(schema: Schema) -> list[tuple[int, int, int]]:
 
 
 def _one_hot(codes: list[Array], schema: Schema) -> Any:
-    n_rows, offset = len(codes[0]), 0
+    n_rows, order = len(codes[0]), _category_order(schema)
     index_type = np.int32 if n_rows * len(codes) < 2**31 else np.int64
-    columns = np.empty((n_rows, len(codes)), index_type)
-    for place, (slot, _, width) in enumerate(_category_order(schema)):
-        columns[:, place] = codes[slot] + (offset + 1)
-        offset += width
+    columns, ones = np.empty((n_rows, len(codes)), index_type), np.empty((n_rows, len(codes)))
+    offsets = np.cumsum([0, *(width for _, _, width in order)], dtype=index_type)
+
+    def fill(rows: slice) -> None:
+        by_category = np.array([codes[slot][rows] for slot, _, _ in order], index_type)
+        by_category += offsets[:-1, None] + 1
+        columns[rows], ones[rows] = by_category.T, 1
+
+    run_all(fill, split_rows(n_rows, 8 * len(codes)))  # each part is turned within the cache
     starts = np.arange(0, columns.size + 1, len(codes), dtype=index_type)
-    return sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (n_rows, offset))
+    return sparse.csr_array((ones.ravel(), columns.ravel(), starts), (n_rows, offsets[-1]))
 
 
 def _marks(mask: Array) -> Any:

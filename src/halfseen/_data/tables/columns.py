@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -36,6 +37,12 @@ class Column:
 
     def take(self, rows: Rows) -> Column:
         return replace(self, values=self.values[rows])
+
+    @cached_property
+    def tally(self) -> tuple[Array, list[Any], Array]:
+        """What :meth:`coded` gives, and the rows with each code."""
+        codes, values = self.coded()
+        return codes, values, np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:]
 
     def coded(self) -> tuple[Array, list[Any]]:
         """Codes, and the Python values that they stand for."""
@@ -116,7 +123,7 @@ def _from_series(series: nw.Series[Any], name: str) -> Column:
     is_category = dtype in (nw.Categorical, nw.Enum)
     native = series.to_native()
     if is_pandas_series(native) and native.dtype == "category":
-        return Column(name, native.cat.codes.to_numpy(), native.cat.categories.tolist(), True)
+        return Column(name, native.array.codes, native.array.categories.tolist(), True)
     if is_pandas_series(native) and (is_category or native.dtype != object):
         codes, distinct = native.factorize()
         return Column(name, codes, distinct.tolist(), is_category)

@@ -17,7 +17,7 @@ from halfseen._data.tables.labels import label_key
 from halfseen._data.tables.parsing import holds_dates
 from halfseen._data.tables.reading import DATE, NUMBER, Reading
 from halfseen._data.tables.text import is_marked, is_missing, level_text
-from halfseen._parallel.blocks import each_block
+from halfseen._parallel.blocks import each_block, look_up
 from halfseen.errors import InputError, listed
 
 FEWEST_PEOPLE = 5
@@ -38,6 +38,8 @@ class Coded:
     """Each row's level, -1 where it has none, and the shares of the rows that have none."""
 
     codes: Array
+    counts: Array
+    """The rows with no level, and then with each."""
     gap_share: float
     unseen_share: float
     n_unseen_levels: int
@@ -67,8 +69,12 @@ class Levels:
                 "Give it as the same text as in training, or fit the model again.",
             )
         n_rows, n_strangers = max(len(column), 1), int(np.count_nonzero(new_codes == _UNSEEN))
-        found = recode(codes, new_codes.clip(_GAP)).astype(np.int32)
-        return Coded(found, 1 - (n_known + n_unseen) / n_rows, n_unseen / n_rows, n_strangers)
+        found = look_up(np.append(new_codes.clip(_GAP), _GAP).astype(np.int32), codes)
+        sizes = np.bincount(new_codes.clip(_GAP) + 1, counts, 1 + len(self.texts)).astype(float)
+        sizes[0] = len(column) - n_known
+        return Coded(
+            found, sizes, 1 - (n_known + n_unseen) / n_rows, n_unseen / n_rows, n_strangers
+        )
 
     def code_of(self, text: str, is_text: bool = True) -> int | None:
         """The level of one cell; -1 where it has none, and None where it could have several."""
@@ -159,8 +165,7 @@ def learn_levels(column: Column, groups: Array | None) -> Levels:
 
 def _tally(column: Column) -> tuple[Array, dict[int, str], Array]:
     """The rows' codes, the text of each code in use, and the rows with each code."""
-    codes, values = column.coded()
-    counts = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:]
+    codes, values, counts = column.tally
     # A few rows can carry a large category's every level.
     return (
         codes,

@@ -172,7 +172,7 @@ def bin_contents(design: Design, binner: Binner, bins: Array) -> tuple[Array, Ar
     means = np.tile(np.arange(n_bins, dtype=float), (bins.shape[1], 1))
     rows, sides = _sample_rows(len(design)), np.zeros(means.shape, np.int8)
     counts, bins = _bin_counts(bins, n_bins), bins[rows]
-    for feature, numbers in enumerate(design.without_frame().take(rows).numbers().T):
+    for feature, numbers in enumerate(design.numbers_in(rows).T):
         cells, knots = bins[:, feature], _knots_of(design.layout, feature)
         sizes = np.bincount(cells, None, n_bins).clip(1)
         if knots is None:
@@ -207,18 +207,19 @@ def _knots_of(layout: Layout, column: int) -> Knots | None:
 
 
 def _edges(design: Design, feature: Array, max_bins: int) -> Array:
-    sample = design.without_frame().take(_sample_rows(len(design)))
-    numbers, flags = sample.numbers(), sample.marks()
-    is_flag = design.layout.role == FLAG
+    rows, is_flag = _sample_rows(len(design)), design.layout.role == FLAG
+    numbers = design.numbers_in(rows)
     gaps = {}
     if is_flag.any():
-        by_column = flags[:, : is_flag.sum()].tocsc()
+        by_column = design.without_frame().take(rows).marks()[:, : is_flag.sum()].tocsc()
         gaps = dict(
             zip(feature[is_flag], np.split(by_column.indices, by_column.indptr[1:-1]), strict=True)
         )
     edges = np.full((numbers.shape[1], -(-(max_bins - 1) // _RUN) * _RUN), _ABOVE_ALL)
     n_bins = max_bins - 1
-    if len(sample) < len(design) and max_bins >= _BINS_TO_SPARE_ONE:  # fewer rows would not show it
+    if (
+        len(numbers) < len(design) and max_bins >= _BINS_TO_SPARE_ONE
+    ):  # fewer rows would not show it
         n_bins -= n_bins % 2
 
     def fill(column: int) -> None:

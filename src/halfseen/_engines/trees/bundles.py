@@ -41,22 +41,21 @@ class Bundles:
     values: Array
 
     @classmethod
-    def of(cls, bins: Array, n_bins: Array | None = None) -> Bundles:
-        """Without ``n_bins``, each feature has a byte of its own."""
+    def of(cls, bins: Array, n_bins: Array) -> Bundles:
         members = np.zeros((bins.shape[1], 4), np.int64)
         members[:, 0], values = np.arange(len(members)), np.zeros((len(members), MOST_VALUES), "u1")
-        if n_bins is not None and np.mean(2 * (n_bins - 1) > MOST_VALUES) <= _WORTHWHILE_WIDTH:
+        if np.mean(2 * (n_bins - 1) > MOST_VALUES) <= _WORTHWHILE_WIDTH:
             bins = _bundled(bins, members, values)
         return cls(bins, by_column(bins), members, values)
 
 
 @rowwise
 def by_column(bins: Array) -> Array:
-    """A copy that is stored column by column. It is made in parts that stay in cache."""
+    """A copy that is stored column by column; NumPy takes several times as long over it."""
+    from halfseen._engines.trees.kernels.bins import copy_bins
+
     found = np.empty(bins.shape, np.uint8, order="F")
-    run_all(
-        lambda rows: np.copyto(found[rows], bins[rows]), split_rows(len(bins), 4 * bins.shape[1])
-    )
+    run_all(lambda rows: copy_bins(bins[rows], found[rows]), split_rows(*bins.shape))
     return found
 
 

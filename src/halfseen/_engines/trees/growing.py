@@ -36,9 +36,9 @@ _CELLS_PER_LANE = 100_000
 _MOST_LANES = 8
 # In single precision, a smaller share of the rows is lost in the rounding of its parent's sums.
 _LEAST_LEAF_SHARE = 2.0**-20
-# Bundles and carried roots save work for each row and add some for each node. They were measured
-# to pay from about this many rows for each leaf.
-_ROWS_TO_BUNDLE, _ROWS_TO_CARRY = 100, 250
+# Carrying the root saves work for each row and adds some for each node. It was measured to pay
+# from about this many rows for each leaf.
+_ROWS_TO_CARRY = 400
 # Rounding builds up in a carried root, so it is filled from the rows again after so many trees.
 _MOST_CARRIES = 32
 
@@ -110,8 +110,7 @@ class Grower:
         n_rows, n_features = bins.shape
         least = max(shape.min_samples_leaf, n_rows * _LEAST_LEAF_SHARE)
         most_leaves = int(n_rows // least) + 1
-        per_leaf = n_rows / min(2**shape.max_depth, most_leaves)
-        self._rows = rows = Bundles.of(bins, binner.n_bins if per_leaf >= _ROWS_TO_BUNDLE else None)
+        self._rows = rows = Bundles.of(bins, binner.n_bins)
         width = rows.bytes.shape[1]
         if isinstance(bins, Blocked):
             none = np.empty((0, width), np.uint8)
@@ -119,7 +118,7 @@ class Grower:
         size = n_rows * (width + 8) / (2 * _CELLS_PER_LANE) * is_threaded
         # Each lane has histograms to clear and add, so their number grows slowly.
         n_lanes = 1 if size < 1 else min(_MOST_LANES, 2 << int(np.log2(size) / 4))
-        carries &= per_leaf >= _ROWS_TO_CARRY
+        carries &= n_rows >= _ROWS_TO_CARRY * min(2**shape.max_depth, most_leaves)
         self._n_levels = shape.max_depth + carries
         self._plan = (
             rows,

@@ -53,6 +53,14 @@ def bin_flags(starts: Array, columns: Array, feature: Array, bin_of: Array, bins
             bins[row, feature[columns[entry]]] = bin_of[columns[entry]]
 
 
+@kernel("void(u1[:, :], u1[:, :])")
+def copy_bins(bins: Array, out: Array) -> None:
+    for first in range(0, len(bins), _ROWS_AT_ONCE):
+        for feature in range(uint64(bins.shape[1])):
+            for row in range(uint64(first), uint64(min(first + _ROWS_AT_ONCE, len(bins)))):
+                out[row, feature] = bins[row, feature]
+
+
 @kernel("void(u1[:, ::1], i8[:, ::1], i8[::1], u1[:, ::1])")
 def join_bins(bins: Array, members: Array, unit: Array, out: Array) -> None:
     """Add each feature's digit to its byte; see ``bundles``."""

@@ -35,7 +35,7 @@ def _adder(count: int) -> Any:
                     builder.bitcast(held.data, kind.as_pointer()), [arguments[array + 1]]
                 )
 
-            vector, index = ir.VectorType(ir.FloatType(), 4), ir.IntType(64)
+            vector, index = ir.VectorType(context.get_value_type(sums.dtype), 4), ir.IntType(64)
             first, cells = address(0, vector), address(3, ir.IntType(8))
             added = builder.load(address(5, vector), align=4)
             for feature in map(index, range(count)):
@@ -81,6 +81,14 @@ def count_below(_: Any, numbers: Any, start: Any, value: Any) -> Any:
         return builder.ctpop(builder.zext(builder.bitcast(is_below, ir.IntType(8)), ir.IntType(64)))
 
     return types.uint64(numbers, types.uint64, types.float64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), generate
 
 
 @intrinsic

@@ -12,6 +12,7 @@ from numba import types, uint64
 
 from halfseen._base.arrays import Array
 from halfseen._engines.trees.kernels import fitted, inlined, kernel
+from halfseen._engines.trees.kernels.machine import add_one, lowest_bit
 
 _signed: Any = np.int64
 
@@ -61,7 +62,7 @@ def _has_people(rows: Array, people: Array, seen: Array, mark: int, fewest: int)
 
 
 @kernel(
-    types.Tuple((types.u4[::1], types.u4[::1], types.u8[::1], types.f8[:, ::1], types.i8))(
+    types.Tuple((types.i8[::1], types.i8[::1], types.u8[::1], types.f8[:, ::1], types.i8))(
         *map(fitted, ("u1", "b1", "f8", "i8"), (2, 1, 2, 1)),
         types.i8[::1],
         *[types.i8] * 5,
@@ -92,18 +93,26 @@ def grow_randomly(
     left children, masks, and (value, gain), and the tree's depth.
     """
     room = 2 * (n_seen // least) + 1
-    feature, left = np.zeros(room, np.uint32), np.arange(room).astype(np.uint32)
-    masks, figures = np.zeros(room, np.uint64), np.zeros((room, 2))
-    spans, seen = np.zeros((room, 3), np.int64), np.full(len(people), -1)
-    cells, order, state = np.zeros((64, 3)), np.empty(64, np.int64), np.full(1, seed, np.uint64)
-    features, spare = np.arange(len(bins)), np.empty(n_seen, np.int64)
-    spans[0, 1], n_nodes, node = n_seen, 1, -1
+    # Each further kind of array, or way of making one, would add to the time of compiling.
+    feature, left, seen = (
+        np.zeros(room, np.int64),
+        np.zeros(room, np.int64),
+        np.zeros(len(people), np.int64),
+    )
+    order, features = np.zeros(64, np.int64), np.zeros(len(bins), np.int64)
+    spans, spare = np.zeros((room, 3), np.int64), np.zeros(n_seen, np.int64)
+    masks, state = np.zeros(room, np.uint64), np.zeros(1, np.uint64)
+    figures, cells, own_terms = np.zeros((room, 2)), np.zeros((64, 4)), np.zeros((n_seen, 4))
+    for place in range(len(features)):
+        features[place] = place
+    state[0], spans[0, 1], n_nodes, node = seed, n_seen, 1, -1
     while (node := node + 1) < n_nodes:
-        start, stop, depth = spans[node]
+        start, stop, depth, left[node] = spans[node, 0], spans[node, 1], spans[node, 2], node
         own, target, weight, size = rows[start:stop], 0.0, 0.0, 0.0
-        for row in own:
-            target, weight = target + terms[row, 0], weight + terms[row, 1]
-            size += abs(terms[row, 0])
+        for at in range(uint64(len(own))):  # side by side, as each try reads them again
+            amount, heft = terms[uint64(own[at]), 0], terms[uint64(own[at]), 1]
+            own_terms[at, 0], own_terms[at, 1], own_terms[at, 2] = amount, heft, 1
+            target, weight, size = target + amount, weight + heft, size + abs(amount)
         pull = smoothing if node else 0.0  # towards the parent's value, which the node starts with
         figures[node, 0] = (target + pull * figures[node, 0]) / max(weight + pull, 1e-300)
         if len(own) < 2 * least or depth == max_depth or size == 0:
@@ -113,17 +122,13 @@ def grow_randomly(
             other = turn + _below(state, len(features) - turn)
             features[turn], features[other] = features[other], features[turn]
             column, is_present = bins[features[turn]], uint64(0)
-            for row in own:
-                value = column[uint64(row)]
-                cells[value, 0] += terms[uint64(row), 0]
-                cells[value, 1] += terms[uint64(row), 1]
-                cells[value, 2] += 1
-                is_present |= uint64(1) << uint64(value)
-            present, value, rest = 0, 0, is_present
+            for at in range(uint64(len(own))):
+                is_present |= uint64(1) << uint64(column[uint64(own[at])])
+                add_one(cells, 0, 0, column, own[at], own_terms, at)
+            present, rest = 0, is_present
             while rest:
-                order[present] = value
-                present += _signed(rest & uint64(1))
-                value, rest = value + 1, rest >> uint64(1)
+                order[present] = lowest_bit(rest)
+                present, rest = present + 1, rest & (rest - uint64(1))
             is_ordered = not is_category[features[turn]]
             for place in range(0 if is_ordered else present - 1):
                 other = place + _below(state, present - place)
@@ -134,7 +139,8 @@ def grow_randomly(
             total = (target, weight, float(len(own)))
             gain, mask = _random_cut(cells, order, present, total, least, state)
             for place in range(present):
-                cells[order[place]] = 0
+                own_bin = order[place]
+                cells[own_bin, 0] = cells[own_bin, 1] = cells[own_bin, 2] = 0
             if gain > best:
                 if is_ordered:  # bins that the node never saw go with their neighbours
                     on_left = ~mask & ~uint64(1)
@@ -148,15 +154,16 @@ def grow_randomly(
         if best <= 1e-12 * size * size / max(weight, 1e-300):
             continue
         column, n_left, n_right = bins[best_feature], 0, 0
-        for row in own:
-            side = _signed(_goes_right(best_mask, column[row]))
-            own[n_left], spare[n_right] = row, row
+        for at in range(uint64(len(own))):
+            row = own[at]
+            side = _signed(_goes_right(best_mask, column[uint64(row)]))
+            own[uint64(n_left)], spare[uint64(n_right)] = row, row
             n_left, n_right = n_left + 1 - side, n_right + side
         for place in range(n_right):
             own[n_left + place] = spare[place]
         if not (
-            _has_people(own[:n_left], people, seen, 2 * node, fewest_people)
-            and _has_people(own[n_left:], people, seen, 2 * node + 1, fewest_people)
+            _has_people(own[:n_left], people, seen, 2 * node + 1, fewest_people)
+            and _has_people(own[n_left:], people, seen, 2 * node + 2, fewest_people)
         ):
             continue
         feature[node], left[node], masks[node] = best_feature, n_nodes, best_mask
@@ -165,10 +172,20 @@ def grow_randomly(
             spans[n_nodes, 0], spans[n_nodes, 1], spans[n_nodes, 2] = low, high, depth + 1
             figures[n_nodes, 0] = figures[node, 0]
             n_nodes += 1
-    for row in rows[n_seen:]:
-        node = 0
-        while left[node] != node:
-            node = _signed(left[node] + _goes_right(masks[node], bins[feature[node], row]))
-        unseen[row] = figures[node, 0]
+    # Level by level, so that no row waits for another's steps.
+    others = rows[n_seen:]
+    for first in range(0, len(others), len(order)):
+        some, is_moving = others[first : first + len(order)], True
+        for at in range(len(some)):
+            order[at] = 0
+        while is_moving:
+            is_moving = False
+            for at in range(uint64(len(some))):
+                here = uint64(order[at])
+                own_value = bins[uint64(feature[here]), uint64(some[at])]
+                order[at] = left[here] + _signed(_goes_right(masks[here], own_value))
+                is_moving |= masks[here] != 0
+        for at in range(len(some)):
+            unseen[some[at]] = figures[order[at], 0]
     depth = spans[n_nodes - 1, 2]
     return feature[:n_nodes], left[:n_nodes], masks[:n_nodes], figures[:n_nodes], depth

@@ -20,6 +20,7 @@ GRADIENT, SQUARED, KL, CHI_SQUARED = range(4)
 _SMOOTHING_ROWS = 10.0
 # Sorting levels by pure noise and cutting at the best place gains this much a level, in variances.
 _NOISE_GAIN_PER_LEVEL = 2 / np.pi
+_FEW_BINS = 8
 
 
 @inlined
@@ -133,6 +134,12 @@ def _split_feature(
     # A cut that cannot win is then never followed up, which keeps the branch predictable.
     lead = to_beat if criterion <= SQUARED else 0.0
     bar += lead
+    if count <= _FEW_BINS:  # often nearly constant, and then no cut leaves enough rows
+        most = 0.0
+        for place in range(count):
+            most = max(most, _row_count(criterion, cells[place]))
+        if _row_count(criterion, total) - most < rule[1] - 0.5:
+            return to_beat
     if is_category:
         ordered = work.level_cells[share]
         present = _sort_levels(cells, count, total, rule, order, work.level_keys[share])

@@ -45,7 +45,12 @@ from halfseen._engines.trees.workspace import MOST_SHARES, make_workspace
 
 _SPINS_TO_YIELD = 2000
 BLANK_WORKSPACE = make_workspace(
-    Bundles.of(np.ones((1, 1), np.uint8)), np.ones(1, np.int64), np.ones(1, bool), 1, 1, 1
+    Bundles(*np.ones((2, 1, 1), np.uint8), np.zeros((1, 4), np.int64), np.ones((1, 1), np.uint8)),
+    np.ones(1, np.int64),
+    np.ones(1, bool),
+    1,
+    1,
+    1,
 )
 
 
