@@ -250,4 +250,7 @@ def test_amounts_are_refused_and_then_banded():
     counts = pd.cut(frame.t, [-1, 0, 1, 2, 3]).value_counts(sort=False).tolist()
     names = ["0", "t over 0 up to 1", "t over 1 up to 2", "t over 2"]
     assert rows == dict(zip(names, counts, strict=True))
-    assert halfseen.target(result.model, frame, treatment="t").plan.gain is not None
+    plan = halfseen.target(result.model, frame, treatment="t").plan
+    assert plan.n_treated > 0 and set(plan.arm) <= set(names)
+    crude = plan.n_treated * (frame.y[frame.t > 0].mean() - frame.y[frame.t == 0].mean())
+    assert 0 < plan.gain.low < crude < plan.gain.high

@@ -23,7 +23,7 @@ def assert_same(subject, found, expected, is_exact=None):
         share = 0.3 if subject.name in ("UpliftBoost", "CoTraining", "XLearner") else 0.15
         assert np.abs(found - expected).mean() < share * expected.std()
     else:
-        assert found[0] == pytest.approx(expected[0], abs=2 * expected[1])
+        assert found[0] == pytest.approx(expected[0], abs=0.5 * expected[1])
 
 
 @every(MODELS)

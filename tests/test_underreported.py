@@ -143,7 +143,8 @@ def test_weak_data_give_a_range_and_say_so():
     with pytest.warns(DataWarning, match="cannot tell the effect"):
         model = UnderreportedUplift().fit(data.X, data.s, data.treatment)
     assert effects.average_effect(data.s, data.treatment).is_positive
-    assert not model.is_identified_ and model.effect_.low < -0.03 and model.effect_.high > 0.03
+    assert not model.is_identified_
+    assert -0.5 < model.effect_.low < -0.03 and 0.03 < model.effect_.high < 0.5
 
 
 def test_a_bend_in_complete_records_is_not_taken_for_missing_ones():
@@ -163,8 +164,10 @@ def test_an_arm_may_have_no_records_or_all(data):
     full = UnderreportedUplift().fit(data.X, np.maximum(data.s, data.treatment), data.treatment)
     truth = 1 - data.y[data.treatment == 0].mean()
     assert truth - 0.2 < full.effect_.low < truth < full.effect_.high < truth + 0.2
-    s = (data.s * data.treatment)[:3000]
-    assert effects.average_effect(Underreported(s), data.treatment[:3000], X=data.X[:3000]).low < 0
+    s, t = (data.s * data.treatment)[:3000], data.treatment[:3000]
+    none = effects.average_effect(Underreported(s), t, X=data.X[:3000])
+    # The control may have any rate from 0 to 1, so the interval is as wide as that, and no wider.
+    assert none.high - none.low == pytest.approx(1, abs=0.15) and none.high > s[t == 1].mean()
 
 
 def test_a_ratio_alone_fixes_the_sign_and_bounds_the_size():

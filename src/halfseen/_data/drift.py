@@ -153,10 +153,8 @@ def _far_values(numbers: Array, summaries: Summaries) -> Iterator[Finding]:
     low, high = summaries.ranges
     is_far = np.abs(numbers - (low + high) / 2) / _FAR_RANGES > high - low
     for slot in np.flatnonzero(is_far.any(axis=0)):
-        example, share = (
-            significant(numbers[is_far[:, slot].argmax(), slot]),
-            is_far[:, slot].mean(),
-        )
+        example = significant(numbers[is_far[:, slot].argmax(), slot])
+        share = is_far[:, slot].mean()
         yield Finding(
             slot, FAR_VALUES, share, f"has values far beyond training's, such as {example}"
         )
@@ -195,10 +193,8 @@ def _without_values(
     for slot in np.flatnonzero(is_new & (gaps > (1 + old_gaps) / 2)):
         detail = f"is empty in {gaps[slot]:.0%} of rows, against {old_gaps[slot]:.0%} in training"
         yield Finding(slot, "newly empty", gaps[slot], detail)
-    among_values, rare_among_values = (
-        unseen / (1 - gaps).clip(1e-9),
-        rare / (1 - old_gaps).clip(1e-9),
-    )
+    among_values = unseen / (1 - gaps).clip(1e-9)
+    rare_among_values = rare / (1 - old_gaps).clip(1e-9)
     is_many = (unseen * n_rows >= _FEWEST_VALUES) & (among_values > rare_among_values + _LEAST_RISE)
     is_many &= are_new | (among_values > _NEXT_TO_ALL)
     for slot in np.flatnonzero(is_many & (among_values > (1 + rare_among_values) / 2)):

@@ -67,11 +67,7 @@ class ScoreFindings:
 @may_use_cluster
 @use_threads(-1)
 def evaluate_uplift(
-    run: Run,
-    trial: TrialChoice,
-    choice: ColumnChoice,
-    score: str,
-    folds: str | None,
+    run: Run, trial: TrialChoice, choice: ColumnChoice, score: str, folds: str | None
 ) -> Analysis:
     if not choice.has_features:
         # Adjusting and recording columns join whatever features are named.

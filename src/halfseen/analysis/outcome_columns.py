@@ -7,10 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from halfseen._base.arrays import Array, State
-from halfseen._data.tables.labels import (
-    Labels,
-    yes_among,
-)
+from halfseen._data.tables.labels import Labels, yes_among
 from halfseen._data.tables.text import level_text
 from halfseen.analysis.caps import Cap
 from halfseen.analysis.evidence import Goal

@@ -315,10 +315,8 @@ def _question(names: list[str], reasons: dict[str, str], others: Suspects) -> In
     line = _exclusion(excluded) if excluded else "--all-features"
     asked, condition = "", "all unmarked ones were" if excluded else "all were"
     if role is not None:
-        line, condition = (
-            f"{role.typed} {line}",
-            f"it was and {'the unmarked ones' if excluded else 'the others'} were too",
-        )
+        line = f"{role.typed} {line}"
+        condition = f"it was and {'the unmarked ones' if excluded else 'the others'} were too"
         asked = f"Was {role.name!r} known before the treatment? Then it is part of the design. "
     elif doubted:
         condition = "only the unmarked ones were known beforehand"

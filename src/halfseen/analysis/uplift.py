@@ -109,12 +109,7 @@ class UpliftFindings:
 
 @may_use_cluster
 @use_threads(-1)
-def run_uplift(
-    run: Run,
-    trial: TrialChoice,
-    choice: ColumnChoice,
-    method: str | None,
-) -> Analysis:
+def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str | None) -> Analysis:
     method, model = _model_for(trial, method, run.seed)
     check_outputs(run, FIT_FILES)
     needing_memory = trial.needing_memory or model._needing_memory()

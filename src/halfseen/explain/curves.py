@@ -191,10 +191,8 @@ def curve_of(
     evidence: Evidence, design: Design, encoder: Encoder, position: int, level: float = 0.95
 ) -> FeatureCurve:
     """Least squares on one tent for each knot, or one flag for each level."""
-    name, own = (
-        encoder.schema.names[position],
-        design.without_frame().of_features([position]).take(evidence.rows),
-    )
+    name = encoder.schema.names[position]
+    own = design.without_frame().of_features([position]).take(evidence.rows)
     if own.width == 0:
         adjusts = position in encoder.schema.adjusters
         why = "only adjusts the model" if adjusts else "was left out of the model as an identifier"

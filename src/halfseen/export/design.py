@@ -131,12 +131,8 @@ class View:
 
     def bins(self, binner: Binner, used: Array | None = None) -> Step:
         """A column for each of the binner's features, or for those ``used``."""
-        layout, encoded, n_flags, n_numbers = (
-            self.layout,
-            self.encoded,
-            len(self.flags),
-            len(binner.edges),
-        )
+        layout, encoded = self.layout, self.encoded
+        n_flags, n_numbers = len(self.flags), len(binner.edges)
         if not len(layout.source):
             return constant(0)
         used = np.arange(len(binner.n_bins)) if used is None else used

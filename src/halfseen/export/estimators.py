@@ -18,6 +18,7 @@ from halfseen.export.engines import ForeignModelError, linked, margins, mean, tr
 from halfseen.export.predictor import Predictor
 from halfseen.export.steps import Bin, Step, apply, constant, look_up, stack
 from halfseen.pu.auto.model import _TINY
+from halfseen.pu.bagging import LEAST_VOTE
 from halfseen.underreported.joint import loadings
 from halfseen.uplift.auto.blend import Blend
 from halfseen.uplift.auto.members import Member, Setting
@@ -159,7 +160,7 @@ def _elkan_noto(model: Any, view: View) -> Step:
 
 
 def _bagging(model: Any, view: View) -> Step:
-    votes = (_means(model, view).sum() / len(model._models)).clip(0.001, 1 - 0.001)
+    votes = (_means(model, view).sum() / len(model._models)).clip(LEAST_VOTE, 1 - LEAST_VOTE)
     shift, rise, fall = model._calibration
     logits = apply("log", stack([votes, 1 - votes])).dot([rise, -fall], shift)
     return _with_frequency(model, apply("sigmoid", logits))

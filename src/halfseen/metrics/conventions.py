@@ -57,10 +57,8 @@ def qini_by_convention(
                 "Leave the convention out: halfseen's own Qini is always defined.",
             )
         pseudo_values = value + (count - 1) * (np.mean(others) - np.array(others))
-        weight, is_fitted = (
-            np.full(len(others), 1 / len(others)),
-            scores[code - 1].instability is not None,
-        )
+        weight = np.full(len(others), 1 / len(others))
+        is_fitted = scores[code - 1].instability is not None
         return Score(
             pseudo_values, weight, Units(weight, None), len(pair), instability=is_fitted
         ).estimate(level)

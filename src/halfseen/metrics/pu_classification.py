@@ -20,11 +20,7 @@ from halfseen._base.results import ResultTable
 from halfseen._causal.labelled import read_known_labelling, read_labelling
 from halfseen._causal.score import Score
 from halfseen._causal.units import Units
-from halfseen._data.tables.vectors import (
-    positive_column,
-    read_numbers,
-    read_probabilities,
-)
+from halfseen._data.tables.vectors import positive_column, read_numbers, read_probabilities
 from halfseen._engines.objectives import label_log_likelihoods
 from halfseen._parallel.blocks import Blocked, aligned, each_block, look_up
 from halfseen._parallel.dispatch import scalable

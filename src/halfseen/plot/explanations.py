@@ -124,10 +124,8 @@ def importance(table: ResultTable | Mapping[Any, ResultTable], ax: Axes | None =
     rows = sorted(
         (row for _, each, _ in series for row in each), key=lambda row: -row["importance"]
     )
-    names, height = (
-        list(dict.fromkeys(row["feature"] for row in rows))[:_MOST_BARS],
-        0.7 / len(series),
-    )
+    names = list(dict.fromkeys(row["feature"] for row in rows))[:_MOST_BARS]
+    height = 0.7 / len(series)
     for place, (arm, each, colour) in enumerate(series):
         sizes = dict(zip(each["feature"], each["importance"], strict=True))
         lines = np.arange(len(names)) + height * (place - (len(series) - 1) / 2)

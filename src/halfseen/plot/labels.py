@@ -9,14 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from halfseen._base.docstrings import documented
 from halfseen._base.parameters import COMMON
-from halfseen.plot.style import (
-    COLOURS,
-    GUIDE,
-    labelled_axes,
-    name_lines,
-    points,
-    with_legend,
-)
+from halfseen.plot.style import COLOURS, GUIDE, labelled_axes, name_lines, points, with_legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

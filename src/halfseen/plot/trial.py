@@ -52,10 +52,8 @@ def balance(result: Balance, ax: Axes | None = None) -> Axes:
     >>> plot.balance(effects.balance(trial.X, trial.treatment)).get_xlabel()
     'Standardised gap'
     """
-    ax, rows = (
-        labelled_axes(ax, "Standardised gap", ""),
-        result.table.rows,
-    )
+    ax = labelled_axes(ax, "Standardised gap", "")
+    rows = result.table.rows
     rows, is_several = rows[:_MOST_BALANCE_ROWS], len(result.overlap) > 2
     heights = np.arange(len(rows))
     ax.plot([row["observed"] for row in rows], heights, "o", color=COLOURS[1], label="Observed")

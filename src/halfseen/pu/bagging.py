@@ -22,6 +22,7 @@ from halfseen.pu.scar import SCAREstimator
 from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
 _FEWEST_DRAWN = 100
+LEAST_VOTE = 1e-3  # keeps the logarithms of a unanimous vote finite
 
 
 @documented(PU)
@@ -112,7 +113,7 @@ def _undrawn(votes: Array, share: float) -> Array:
 
 
 def _bends(votes: Any) -> Array:
-    kept = votes.clip(1e-3, 1 - 1e-3)
+    kept = votes.clip(LEAST_VOTE, 1 - LEAST_VOTE)
     return np.column_stack([np.log(kept), -np.log(1 - kept)])
 
 

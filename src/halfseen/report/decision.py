@@ -13,14 +13,7 @@ from halfseen.inference import Estimate
 from halfseen.report import Section
 from halfseen.report.guardrails import under_advice
 from halfseen.report.targeting import prices_in_words, totals_in_words
-from halfseen.report.wording import (
-    Wording,
-    amount,
-    capitalised,
-    count,
-    in_words,
-    percent,
-)
+from halfseen.report.wording import Wording, amount, capitalised, count, in_words, percent
 
 if TYPE_CHECKING:
     from halfseen.analysis.decision import Advice, Decision

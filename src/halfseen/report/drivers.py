@@ -52,10 +52,8 @@ def driver_sections(
 
 def model_sections(blend: list[str], arms: Collection[str], wording: Wording) -> list[Section]:
     for arm in arms:
-        own, shown = (
-            f"{arm} against {wording.control_arm}",
-            f"{wording.arm(arm)} against {wording.control}",
-        )
+        own = f"{arm} against {wording.control_arm}"
+        shown = f"{wording.arm(arm)} against {wording.control}"
         blend = [line.replace(own, shown, line.startswith(f"{own}:")) for line in blend]
     text = "A blend of models, weighed on rows that they had not seen."
     return [Section("The model", text, items=blend, is_diagnostic=True)] if blend else []

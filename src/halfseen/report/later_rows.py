@@ -13,15 +13,7 @@ if TYPE_CHECKING:
 
 def later_passage(found: LaterRows, wording: Wording) -> Passage:
     sign, arms = wording.goal.sign, found.arms
-    table = [
-        [
-            "Arm",
-            wording.headed("Earlier effect"),
-            "Later effect",
-            "Change",
-            "Later Qini",
-        ]
-    ]
+    table = [["Arm", wording.headed("Earlier effect"), "Later effect", "Change", "Later Qini"]]
     for name, arm in arms.items():
         effects = (wording.cell(each.times(sign)) for each in (arm.earlier, arm.later, arm.change))
         table.append([wording.arm(name), *effects, wording.gain_cell(arm.qini, False)])

@@ -260,10 +260,8 @@ class DataFile:
 
     def _stated(self, name: str) -> Reading:
         """What the user has said of the column."""
-        decimal, markers = (
-            _DECIMAL_MARKS.get(self._form.decimal or ""),
-            self._spelling.markers(name),
-        )
+        decimal = _DECIMAL_MARKS.get(self._form.decimal or "")
+        markers = self._spelling.markers(name)
         return Reading(missing=tuple(markers), decimal=decimal, order=self._form.dates)
 
     def _values(self, expression: str, **parameters: Any) -> Array:

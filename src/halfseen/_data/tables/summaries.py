@@ -109,10 +109,8 @@ def _grid_step(values: Array) -> Array:
 
 def _extremes_and_gaps(numbers: Array) -> tuple[Array, Array]:
     """Each column's least and greatest value, (2, columns), and its share of gaps."""
-    ends, gaps = (
-        np.array([numbers.min(axis=0), numbers.max(axis=0)], float),
-        np.zeros(numbers.shape[1]),
-    )
+    ends = np.array([numbers.min(axis=0), numbers.max(axis=0)], float)
+    gaps = np.zeros(numbers.shape[1])
     for column in np.flatnonzero(np.isnan(ends[0])):
         values = numbers[:, column]
         ends[:, column] = np.fmin.reduce(values), np.fmax.reduce(values)
