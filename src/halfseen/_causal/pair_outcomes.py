@@ -21,12 +21,13 @@ _ROUNDS = 5
 def pair_outcomes(design: Design, pair: Trial, folds: Array, random: np.random.Generator) -> Array:
     """(n, 2). The folds share a pool of terms; each fold's coefficients come from the others."""
     weight, share = pair.weight / pair.weight.mean(), pair.sizes[1] / pair.sizes.sum()
-    kind, lines, target, unit = Logistic, 0.0, pair.outcome, 1.0
+    kind = Logistic if pair.is_binary else Squared
+    lines, target, unit = np.zeros(2), pair.outcome, 1.0
     if not pair.is_binary:
         # Bins cannot follow a line far into a long tail, as from last year's spend to this.
         lines = learned_outcomes(design, pair, LinearLearner(), folds)
         target, weight = pair.outcome - in_own_arm(lines, pair.arm), design.screened(target, weight)
-        kind, unit = Squared, float(np.abs(target).mean()) or 1.0
+        unit = float(np.abs(target).mean()) or 1.0
     objective = JointOutcome(target / unit, weight, pair.arm - share, kind)
     basis = Basis.of(design, objective, folds, pair.groups, random)
     baseline, effect = fit_terms(basis, objective, JOINT_PRIORS, random, _ROUNDS).held_out()
