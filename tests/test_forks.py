@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+import time
 import warnings
 from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
-from halfseen._parallel.forks import is_our_process, run_forked
+from halfseen._parallel.forks import in_turn, is_our_process, meanwhile, run_forked
 from halfseen._parallel.partitions import use_threads
 from halfseen.errors import DataWarning, InputError, warn
 
@@ -89,6 +90,25 @@ def test_no_fork_outlives_an_error(forked):
     os.close(writing)
     assert os.read(reading, 1) == b""  # the fork's copy of the pipe is closed too
     os.close(reading)
+
+
+@on_linux
+def test_processes_take_turns(monkeypatch, tmp_path):
+    monkeypatch.delitem(sys.modules, "distributed", raising=False)
+    reading, writing = os.pipe()
+
+    def job():
+        with in_turn("kernel"):
+            os.write(writing, b".")
+            time.sleep(0.2)
+            (tmp_path / "compiled").touch()
+
+    with as_the_command(), meanwhile(job):
+        os.read(reading, 1)
+        with in_turn("kernel"):
+            assert (tmp_path / "compiled").exists()
+    os.close(reading)
+    os.close(writing)
 
 
 def test_the_command_imports_no_slow_library_that_it_does_not_use():

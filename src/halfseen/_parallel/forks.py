@@ -13,9 +13,11 @@ import os
 import pickle
 import signal
 import sys
+import tempfile
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import IO, Any
 
@@ -26,6 +28,7 @@ Job = Callable[[], Any]
 is_our_process: ContextVar[bool] = ContextVar("is_our_process", default=False)
 # A job's ticket is one byte, which a process takes from a pipe that all share.
 _MOST_JOBS = 256
+_turns: list[IO[bytes]] = []  # a file whose bytes our processes lock
 
 
 def may_fork() -> bool:
@@ -42,14 +45,7 @@ def run_forked(jobs: Sequence[Job], first: Job | None = None) -> list[Any]:
     if not (may_fork() and n_forks > 0 and len(jobs) <= _MOST_JOBS):
         return [job() for job in filter(None, [first, *jobs])][bool(first) :]
     with use_threads(1), ExitStack() as stack:
-        tickets, inlet = os.pipe()
-        stack.callback(os.close, tickets)
-        with open(inlet, "wb") as pipe:
-            pipe.write(bytes(range(len(jobs))))
-        forks = []
-        with line_cleared(), suppress(OSError):  # at a limit on processes, fewer will do
-            for _ in range(n_forks):
-                forks.append(_fork(jobs, tickets, stack))
+        tickets, forks = _start(jobs, n_forks, stack)
         if first:
             first()
         done = dict(_work(jobs, tickets))
@@ -63,6 +59,44 @@ def run_forked(jobs: Sequence[Job], first: Job | None = None) -> list[Any]:
         for warning in caught:
             warnings.warn_explicit(*warning)
     return results
+
+
+@contextmanager
+def meanwhile(job: Job) -> Iterator[None]:
+    """A fork does as much of the job as it can during the block, in which all may take turns."""
+    with ExitStack() as stack:
+        if may_fork():
+            with suppress(OSError):
+                _turns.append(stack.enter_context(tempfile.TemporaryFile()))
+                stack.callback(_turns.pop)
+                _start([job], 1, stack)
+        yield
+
+
+@contextmanager
+def in_turn(name: str) -> Iterator[None]:
+    """Wait until no other of our processes is in a block of this name."""
+    with ExitStack() as stack:
+        if _turns and sys.platform == "linux":
+            import fcntl
+
+            place = zlib.crc32(name.encode())
+            with suppress(OSError):  # without locks, some work is merely done twice
+                fcntl.lockf(_turns[0], fcntl.LOCK_EX, 1, place)
+                stack.callback(fcntl.lockf, _turns[0], fcntl.LOCK_UN, 1, place)
+        yield
+
+
+def _start(jobs: Sequence[Job], n_forks: int, stack: ExitStack) -> tuple[int, list[IO[bytes]]]:
+    """The pipe with the jobs' tickets, and one from each fork."""
+    (tickets, inlet), forks = os.pipe(), []
+    stack.callback(os.close, tickets)
+    with open(inlet, "wb") as pipe:
+        pipe.write(bytes(range(len(jobs))))
+    with line_cleared(), suppress(OSError):  # at a limit on processes, fewer will do
+        for _ in range(n_forks):
+            forks.append(_fork(jobs, tickets, stack))
+    return tickets, forks
 
 
 def _fork(jobs: Sequence[Job], tickets: int, stack: ExitStack) -> IO[bytes]:

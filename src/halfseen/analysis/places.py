@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from halfseen._data.files.datafile import DataFile
 from halfseen._parallel.blocks import Store, block_lengths, blockwise, is_large, local_store
+from halfseen._parallel.forks import meanwhile
 from halfseen.analysis.choices import Run
 from halfseen.errors import InputError
 
@@ -43,6 +44,18 @@ def may_use_cluster(job: Job) -> Job:
             return despite_losses(attempt, logging.getLogger("halfseen").warning)
 
     return wrapped  # type: ignore[return-value]
+
+
+def compiling_ahead(method: str) -> AbstractContextManager[None]:
+    """On a first run, another core compiles the slowest kernels before the model comes to them."""
+
+    def compile_them() -> None:
+        from halfseen._engines.trees.kernels.random_cuts import grow_randomly
+        from halfseen._engines.trees.kernels.team import grow_tree
+
+        _ = grow_tree.dispatcher, grow_randomly.dispatcher
+
+    return meanwhile(compile_them) if method == "auto" else nullcontext()
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from halfseen._data.tables.vectors import read_label_propensity
 from halfseen._parallel.partitions import use_threads
 from halfseen.analysis.choices import ColumnChoice, LabelChoice, Run
 from halfseen.analysis.notes import collected_notes
-from halfseen.analysis.places import may_use_cluster, opened, worked_out
+from halfseen.analysis.places import compiling_ahead, may_use_cluster, opened, worked_out
 from halfseen.analysis.pu_checks import read_checks, sheets_of
 from halfseen.analysis.pu_evidence import PUEvidence
 from halfseen.analysis.pu_scores import HeldOut, fit_and_score
@@ -127,7 +127,8 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
     if labels.precision is not None:
         require_precision(labels.precision)
     check_outputs(run, FIT_FILES, sheets_of(labels))
-    with collected_notes() as notes, opened(run, kind()._needing_memory()) as data:
+    needing_memory = kind()._needing_memory()
+    with compiling_ahead(method), collected_notes() as notes, opened(run, needing_memory) as data:
         selection = Selection(data, choice)
         label, s, known = read_label_columns(selection, labels)
         checks = read_checks(selection, labels, s)

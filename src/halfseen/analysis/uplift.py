@@ -13,7 +13,6 @@ from halfseen._base.checks import require_choice
 from halfseen._base.folds import folds_for_scores, sampled
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
-from halfseen._engines.trees.binning import can_bin
 from halfseen._parallel.forks import may_fork
 from halfseen._parallel.partitions import use_threads
 from halfseen.analysis import later_rows
@@ -24,7 +23,7 @@ from halfseen.analysis.evidence import UpliftEvidence, within_overlap
 from halfseen.analysis.money import Prices
 from halfseen.analysis.names import wording_for
 from halfseen.analysis.notes import collected_notes
-from halfseen.analysis.places import may_use_cluster, opened, worked_out
+from halfseen.analysis.places import compiling_ahead, may_use_cluster, opened, worked_out
 from halfseen.analysis.recording import Recording
 from halfseen.analysis.results import Analysis, finished
 from halfseen.analysis.saving import FIT_FILES, check_outputs
@@ -113,7 +112,7 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str |
     method, model = _model_for(trial, method, run.seed)
     check_outputs(run, FIT_FILES)
     needing_memory = trial.needing_memory or model._needing_memory()
-    with collected_notes() as notes, opened(run, needing_memory) as data:
+    with compiling_ahead(method), collected_notes() as notes, opened(run, needing_memory) as data:
         selection = Selection(data, choice)
         columns = TrialColumns(selection, trial)
         prices, find_supplements = Prices.of(selection, trial.money), prepare_supplements(columns)
@@ -184,13 +183,8 @@ def _fit_and_score(model: Any, study: Study) -> tuple[Any, Study, CrossFitted]:
         if is_forked:
             prepare_drawing()
 
-    n_folds, is_forked, ahead = folds_for_scores(len(study.trial)), may_fork(), []
-    if is_forked and isinstance(model, AutoUplift) and can_bin(study.features[1]):
-        from halfseen._engines.trees.kernels.team import grow_tree
-
-        # It is the slowest kernel to compile, and a fit needs it last.
-        ahead = [lambda: grow_tree.dispatcher is None]
-    return model, study, cross_fit_study(model, study, n_folds, also=fit_whole, ahead=ahead)
+    n_folds, is_forked = folds_for_scores(len(study.trial)), may_fork()
+    return model, study, cross_fit_study(model, study, n_folds, also=fit_whole)
 
 
 def _model_notes(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -115,12 +115,8 @@ def cross_fit_study(
     n_repeats: Any = "auto",
     cv: Any = None,
     also: Job = lambda: None,
-    ahead: Sequence[Job] = (),
 ) -> CrossFitted:
-    """``also`` is other work to run beside the folds, such as the fit of all rows.
-
-    ``ahead`` holds what it will need later, for another core to start on.
-    """
+    """``also`` is other work to run beside the folds, such as the fit of all rows."""
     trial, (_, design) = study.trial, study.features
     dealt = _dealt(model, trial.arm, trial.fold_strata(), trial.groups, n_folds, n_repeats, cv)
     probe = design.take(_probe_rows(len(trial)))
@@ -134,7 +130,7 @@ def cross_fit_study(
         if is_large(len(design)) or cells > _MOST_CELLS_AT_ONCE or model._foreign_learners():
             return _in_turn([also, *jobs])[1:]
         if may_fork():
-            return run_forked([*ahead, *jobs], also)[len(ahead) :]
+            return run_forked(jobs, also)
         return run_all(call, [also, *jobs])[1:]
 
     return _gathered(fit_predict, dealt, run)

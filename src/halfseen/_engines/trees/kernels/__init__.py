@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from numba.extending import register_jitable
 from halfseen._base.progress import line_cleared
 from halfseen._engines.trees.kernels.shortcuts import AS_A_PART, keep_on_disk
 from halfseen._engines.trees.kernels.sources import digest
+from halfseen._parallel.forks import in_turn
 
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -58,9 +59,11 @@ class _Kernel:
         found = numba.njit(nogil=True, _nrt=self._allocates, **_OPTIONS)(self._function)
         if numba.config.DISABLE_JIT:
             return found
+        turn: Any = nullcontext()
         with suppress(RuntimeError):  # no folder for the cache is writable
             keep_on_disk(found)
-        with global_compiler_lock, event.install_listener("numba:compile", _Notice()):
+            turn = in_turn(self._function.__qualname__)  # a fork may be about to put it there
+        with global_compiler_lock, turn, event.install_listener("numba:compile", _Notice()):
             found.compile(self._signature)
         found.disable_compile()
         return found
