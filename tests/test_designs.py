@@ -251,6 +251,5 @@ def test_amounts_are_refused_and_then_banded():
     names = ["0", "t over 0 up to 1", "t over 1 up to 2", "t over 2"]
     assert rows == dict(zip(names, counts, strict=True))
     plan = halfseen.target(result.model, frame, treatment="t").plan
-    assert plan.n_treated > 0 and set(plan.arm) <= set(names)
-    crude = plan.n_treated * (frame.y[frame.t > 0].mean() - frame.y[frame.t == 0].mean())
-    assert 0 < plan.gain.low < crude < plan.gain.high
+    means = frame.y.groupby(pd.cut(frame.t, [-1, 0, 1, 2, 3], labels=names), observed=True).mean()
+    assert 0 < plan.gain.low < (means[plan.arm] - means["0"]).sum() < plan.gain.high
