@@ -31,8 +31,8 @@ from halfseen._data.tables.columns import Column
 from halfseen._data.tables.table import read_table
 from halfseen.errors import InputError, listed
 
-_FIRST_ROWS = 200
-_SAMPLE_ROWS = 80_000
+_FIRST_ROWS = 200  # enough to pass over the columns that are not whole numbers
+_SAMPLE_ROWS = 80_000  # between equal arms, a material gap is then seven standard errors
 
 
 def arm_predictors(design: Design, trial: Trial) -> list[int]:
