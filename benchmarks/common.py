@@ -14,13 +14,19 @@ DATA = Path(os.environ.get("HALFSEEN_DATA", ROOT.parent / "shared" / "data"))
 sys.path.insert(0, str(ROOT / "tests"))  # for the literal versions of the papers' algorithms
 
 
+def option(name, default):
+    """The values given on the command line as ``name=a,b``, of the type of the default's."""
+    given = dict(word.split("=", 1) for word in sys.argv[1:] if "=" in word)
+    return [type(default[0])(each) for each in given[name].split(",")] if name in given else default
+
+
 def best_time(function, repeats=3):
     """The shortest of several runs in seconds, and the last result."""
-    times = []
+    times, clock = [], time.process_time if "clock=cpu" in sys.argv else time.perf_counter
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result
 
 
@@ -49,7 +55,7 @@ def seconds(value):
 
 def run_sections(sections):
     """Run the sections named on the command line, or all."""
-    for name in sys.argv[1:] or sections:
+    for name in [word for word in sys.argv[1:] if "=" not in word] or sections:
         sections[name]()
 
 

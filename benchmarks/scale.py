@@ -2,6 +2,8 @@
 
     python benchmarks/scale.py [streamed] [command] [default] [cluster]
 
+cluster takes millions=4 and outcomes=amount,y.
+
 The data are written once into the folder HALFSEEN_CACHE, or the one for temporary files; that
 takes 10 GB, and the fits 20 GB more for a while. It needs Linux.
 """
@@ -17,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import best_time, header, row, run_sections, seconds
+from common import best_time, header, option, row, run_sections, seconds
 from scipy.special import expit
 
 import halfseen
@@ -165,10 +167,11 @@ def default(streamed=50, held=6):
 
 
 def cluster():
-    header("10M rows, 100 trees of depth 6", "Fit", "Over ours on two workers", "RMSE")
+    (millions,) = option("millions", [10])
+    header(f"{millions}M rows, 100 trees of depth 6", "Fit", "Over ours on two workers", "RMSE")
     test = part(1000, 100_000)
-    for outcome in ("amount", "y"):
-        found = cluster_fits(outcome)
+    for outcome in option("outcomes", ["amount", "y"]):
+        found = cluster_fits(outcome, folder(millions))
         for name, (took, predict) in found.items():
             error = np.sqrt(np.mean((predict(test[FEATURES]) - test.effect) ** 2))
             ratio = f"{took / found['halfseen, two workers'][0]:.2f}x"
@@ -176,7 +179,7 @@ def cluster():
             row(f"{kind}: {name}", seconds(took), ratio, f"{error:.3g}")
 
 
-def cluster_fits(outcome):
+def cluster_fits(outcome, path):
     """By name, the seconds of a fit and its prediction of the effect."""
     import dask.dataframe as dd
     from distributed import Client, LocalCluster, wait
@@ -203,12 +206,12 @@ def cluster_fits(outcome):
         fit(1)  # loads the libraries and the compiled code
         return best_time(lambda: fit(100), 1)
 
-    table = with_outcomes(pd.read_parquet(folder(10)))
+    table = with_outcomes(pd.read_parquet(path))
     X, y, t = table[FEATURES], table[outcome], table.t
     found, table = {"halfseen, two threads": timed(ours)}, None
     local = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **local) as workers, Client(workers):
-        lazy = with_outcomes(dd.read_parquet(folder(10))).persist()
+        lazy = with_outcomes(dd.read_parquet(path)).persist()
         X, y, t, z = (lazy[names].persist() for names in (FEATURES, outcome, "t", "z"))
         wait([X, y, t, z])
         return found | {

@@ -1,7 +1,10 @@
 """The tree engine against its peers, as ratios in one run, with the error beside each time.
 
 python benchmarks/trees.py [compile] [boosting] [predict] [uplift] [forests] [coverage] [scale]
-    [loop]
+    [loop] [clock=cpu]
+
+boosting takes tables=Gaussian,adult, rows=20000,200000, peers=LightGBM,XGBoost, and draws=5 to
+average its errors, which vary by about 2% with the least change to the trees.
 
 grf needs Rscript on the PATH, with the package installed. The real columns need the data folder
 (see docs/architecture.md).
@@ -18,7 +21,7 @@ from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
-from common import best_time, header, peak_bytes, real_table, row, run_sections, seconds
+from common import best_time, header, option, peak_bytes, real_table, row, run_sections, seconds
 from scipy.special import expit
 from uplift_peers import THREADS, run_grf
 
@@ -27,6 +30,7 @@ from halfseen import uplift
 from halfseen.learners import Boosting
 
 TEST_ROWS = 20_000
+PEERS = ["LightGBM", "quantised", "XGBoost"]
 REAL = {
     "Hillstrom": (
         "campaigns/hillstrom",
@@ -45,6 +49,12 @@ REAL = {
             "medical_specialty",
         ],
         ["num_medications", "time_in_hospital", "insulin"],
+    ),
+    "adult": ("classification/adult_train", ["income"], ["age", "hours-per-week", "relationship"]),
+    "covertype": (
+        "classification/covertype_sample",
+        ["Id", "Cover_Type"],
+        ["Elevation", "Slope", "Wilderness_Area3"],
     ),
 }
 
@@ -104,12 +114,15 @@ def peer_boosters():
         "n_jobs": THREADS,
         "verbose": -1,
     }
-    return {
+    peers = {
         "LightGBM": LGBMRegressor(**light),
         "LightGBM quantised": LGBMRegressor(**light, use_quantized_grad=True),
         "XGBoost": XGBRegressor(
             max_depth=6, max_bin=64, learning_rate=0.1, min_child_weight=20, enable_categorical=True
         ),
+    }
+    return {
+        name: peer for name, peer in peers.items() if name.split()[-1] in option("peers", PEERS)
     }
 
 
@@ -119,23 +132,22 @@ def transformed(y, t):
 
 def boosting():
     header("100 trees, depth 6, 64 bins", *peer_boosters(), "halfseen", "ratio to the fastest")
-    for kind in ("Gaussian", *REAL):
-        for n in (20_000, 200_000, 2_000_000):
-            X, y, t, new, truth = problem(kind, n)
-            repeats = 3 if n < 1e5 else 1 + (n < 1e6)
-            fits = [
-                lambda peer=peer: peer.fit(X, transformed(y, t))
-                for peer in peer_boosters().values()
-            ]
-            runs = [best_time(fit, repeats) for fit in (*fits, lambda: our_booster().fit(X, y, t))]
-            cells = [
-                f"{seconds(time)} ({error(model.predict(new), truth):.3f})" for time, model in runs
-            ]
-            row(
-                f"{kind}, {n:,} x {X.shape[1]}",
-                *cells,
-                f"{min(time for time, _ in runs[:-1]) / runs[-1][0]:.1f}x",
-            )
+    for kind in option("tables", ["Gaussian", *REAL]):
+        for n in option("rows", [20_000, 200_000, 2_000_000]):
+            draws = [boosting_draw(kind, n, seed) for seed in range(*option("draws", [1]))]
+            times, errors = np.mean(draws, axis=0).T
+            cells = [f"{seconds(time)} ({e:.4f})" for time, e in zip(times, errors, strict=True)]
+            row(f"{kind}, {n:,}", *cells, f"{times[:-1].min() / times[-1]:.2f}x")
+
+
+def boosting_draw(kind, n, seed):
+    """Each peer's time and error, and then ours."""
+    X, y, t, new, truth = problem(kind, n, seed=seed)
+    our_booster().fit(X[:2000], y[:2000], t[:2000])  # loads the kernels
+    fits = [lambda peer=peer: peer.fit(X, transformed(y, t)) for peer in peer_boosters().values()]
+    repeats = 3 if n < 1e5 else 1
+    runs = [best_time(fit, repeats) for fit in (*fits, lambda: our_booster().fit(X, y, t))]
+    return [(time, error(model.predict(new), truth)) for time, model in runs]
 
 
 def predict():
