@@ -214,7 +214,7 @@ def test_too_few_groups_are_said_to_be(trial):
 
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_trees_are_fitted_only_where_their_pilot_adds_something(in_blocks, monkeypatch, request):
-    monkeypatch.setattr("halfseen.uplift.auto.fitting.ROWS_TO_RACE", 0)
+    monkeypatch.setattr("halfseen.uplift.auto.race._ROWS_TO_RACE", 3000)
     monkeypatch.setattr("halfseen.uplift.auto.race._PILOT_ROWS", 2000)
     monkeypatch.setattr("halfseen.uplift.auto.dense._ROWS", ())
     monkeypatch.setattr("halfseen.uplift.auto.candidates._FOREST_PAIRS", 8)

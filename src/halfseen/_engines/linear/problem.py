@@ -15,7 +15,7 @@ from halfseen._base.folds import spread_rows
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Objective
 from halfseen._parallel.blocks import summed
-from halfseen._parallel.partitions import Totals, add_up, split_rows
+from halfseen._parallel.partitions import Totals, add_up
 
 # With this many rows a parameter, curvature from a sample is within a few percent.
 _SAMPLE_ROWS_PER_PARAMETER = 600
@@ -148,15 +148,8 @@ class Problem:
 
     @summed
     def _sums_by_fold(self, parameters: Array, folds: Array, names: list[int]) -> list[Totals]:
-        def sums(rows: slice) -> Totals:
-            part, own = self.take(rows), folds[rows]
-            each = (part.take(np.flatnonzero(own == fold)) for fold in names)
-            return tuple(
-                x for p in each for x in (p.evaluate(parameters)[1], *p._information(parameters))
-            )
-
-        flat = add_up(sums, split_rows(len(self), self.designs[0].dense.shape[1] / len(names)))
-        return [flat[first : first + 4] for first in range(0, len(flat), 4)]
+        parts = (self.take(np.flatnonzero(folds == fold)) for fold in names)
+        return [(part.evaluate(parameters)[1], *part._information(parameters)) for part in parts]
 
     def _curvature(self, block: Array, diagonal: Array, squares: float, factor: float) -> Curvature:
         """From the sums of :meth:`_information` over one row in ``factor``."""

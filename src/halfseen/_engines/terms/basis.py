@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,13 +15,15 @@ from halfseen._engines.objectives import Objective
 from halfseen._engines.terms.model import TermSum
 from halfseen._engines.terms.shapes import Shapes, learn_shapes
 from halfseen._engines.trees.binning import Binner, bin_contents, learn_bins
-from halfseen._parallel.blocks import rowwise
+from halfseen._parallel.blocks import Blocked, rowwise
 from halfseen._parallel.partitions import run_all, split_rows
 from halfseen.errors import InputError
 
 _ROWS_FOR_FINE_BINS = 3000
 # Rows times this many terms stay in cache.
 _TERMS_PER_ROW = 250
+# Rows that repeat this often on average are added up first, which halves a pass or better.
+_REPEATS = 4
 # The shapes of a feature take about 170 kB, however few the rows.
 MOST_FEATURES = 50_000
 
@@ -37,6 +39,7 @@ class Basis:
     groups: Array | None
     fold: Array
     n_folds: int
+    distinct: Distinct | None = None
 
     @classmethod
     def of(
@@ -64,7 +67,8 @@ class Basis:
         shapes = learn_shapes(*bin_contents(design, binner, bins), binner.is_category, with_steep)
         order, by_feature = _fold_by_fold(folds, bins)
         groups = None if groups is None else groups[order]
-        return cls(binner, shapes, order, by_feature, groups, folds[order], int(folds.max()) + 1)
+        basis = cls(binner, shapes, order, by_feature, groups, folds[order], int(folds.max()) + 1)
+        return replace(basis, distinct=Distinct.of(basis))
 
     @cached_property
     def folds(self) -> list[slice]:
@@ -97,11 +101,43 @@ class Basis:
 
     @rowwise
     def margins(self, model: TermSum) -> Array:
+        if self.distinct is not None:
+            return self.distinct.basis.margins(model).take(self.distinct.place)
         return np.concatenate(
             run_all(
                 lambda rows: model.of_bins(np.ascontiguousarray(self.bins[:, rows])), self.parts
             )
         )
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """One row for each fold and set of bins that occur, and each row's ``place`` among those."""
+
+    basis: Basis
+    place: Array
+
+    @classmethod
+    def of(cls, whole: Basis) -> Distinct | None:
+        """None where too few rows repeat, or they lie in blocks."""
+        sizes = [whole.n_folds, *whole.binner.n_bins.tolist()]
+        if isinstance(whole.order, Blocked) or np.log2(sizes).sum() > 62:
+            return None
+        key = whole.fold.astype(np.int64)
+        for size, bins in zip(sizes[1:], whole.bins, strict=True):
+            key = key * size + bins
+        keys, place = np.unique_inverse(key)
+        if len(key) < _REPEATS * len(keys):
+            return None
+        rows = np.empty(len(keys), int)
+        rows[place] = np.arange(len(key))
+        bins, fold = np.ascontiguousarray(whole.bins[:, rows]), whole.fold[rows]
+        return cls(
+            replace(whole, order=whole.order[rows], bins=bins, groups=None, fold=fold), place
+        )
+
+    def sums(self, per_row: Array) -> Array:
+        return np.bincount(self.place, per_row).astype(np.float32)
 
 
 @rowwise

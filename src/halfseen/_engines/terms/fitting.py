@@ -7,7 +7,7 @@ adds up the pool's information, and averages over its subsets with the sampler.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -109,11 +109,15 @@ def fit_terms(
 @rowwise
 def _margins_by_fold(basis: Basis, models: list[list[TermSum]], shortfall: Any) -> Array:
     """Each fold's rows by its own models, back in the order in which the rows came."""
-    margins = np.empty((len(models[0]), len(basis.order)))
-    for rows, own in zip(basis.folds, models, strict=True):
-        bins = np.ascontiguousarray(basis.bins[:, rows])
-        margins[:, basis.order[rows]] = [model.of_bins(bins) for model in own]
-    margins[:, basis.order] -= shortfall
+    few = basis if basis.distinct is None else basis.distinct.basis
+    found = np.empty((len(models[0]), len(few.order)))
+    for rows, own in zip(few.folds, models, strict=True):
+        bins = np.ascontiguousarray(few.bins[:, rows])
+        found[:, rows] = [model.of_bins(bins) for model in own]
+    found = (found if basis.distinct is None else found[:, basis.distinct.place]) - shortfall
+    margins = np.empty_like(found)
+    for line, values in zip(margins, found, strict=True):
+        line[basis.order] = values
     return margins
 
 
@@ -122,12 +126,19 @@ def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
     """The information of the pool's terms, and their scores at the present intercepts."""
     scores = (local.unit * local.scores(pool.intercepts[:, None])).astype(np.float32)
     roots = (local.unit * local.roots).astype(np.float32)
+    margin = np.repeat(np.arange(len(roots)), np.diff(pool.starts))
+    if (distinct := pool.basis.distinct) is not None:
+        pool, scores = replace(pool, basis=distinct.basis), np.stack([*map(distinct.sums, scores)])
+        weights = np.array([[distinct.sums(a * b) for b in roots] for a in roots])
 
     def sums(rows: slice) -> tuple[Array, Array]:
-        values = pool.values(rows)
+        values, spans = pool.values(rows), list(enumerate(pairwise(pool.starts)))
         score = pool.products(values, scores[:, rows])
-        for margin, (first, stop) in enumerate(pairwise(pool.starts)):
-            values[first:stop] *= roots[margin, rows]
+        if distinct is not None:  # a sum of rows' information is no longer one outer product
+            lines = [values[a:b] @ (values * weights[m][margin, rows]).T for m, (a, b) in spans]
+            return np.vstack(lines, dtype=float), score
+        for each, (first, stop) in spans:
+            values[first:stop] *= roots[each, rows]
         return (values @ values.T).astype(float), score
 
     fold_parts = pool.basis.fold_parts

@@ -40,6 +40,8 @@ def histograms(
     """
     from halfseen._engines.terms.kernels import add_histograms
 
+    if (distinct := basis.distinct) is not None:
+        basis, score, information = distinct.basis, distinct.sums(score), distinct.sums(information)
     factors, lines = np.column_stack([parents, 0 * parents]), features.astype(np.uint64)
 
     def sums(rows: slice) -> tuple[Array]:

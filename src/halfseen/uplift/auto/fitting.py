@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from halfseen.uplift.auto.candidates import DENSE, Candidate, Candidates
 from halfseen.uplift.auto.dense import Dense
 from halfseen.uplift.auto.judge import Judge
 from halfseen.uplift.auto.members import Setting
-from halfseen.uplift.auto.race import ROWS_TO_RACE, Race
+from halfseen.uplift.auto.race import Race
 from halfseen.uplift.auto.spread import Spread
 from halfseen.uplift.residuals import Residuals
 
@@ -76,9 +77,10 @@ def fit_arm(design: Design, pair: Trial, random: np.random.Generator) -> ArmFit:
     members = [member for place in used if (member := candidates[place].of_outcome)]
     control = ControlOutcome(origin, unit, shares[used], members, setting)
     candidates += maker.of_effect(judge.loss, best)
+    weighed = _Weighed.of(candidates, shares, judge)
     if can_bin(design):
-        candidates = _with_trees(candidates, maker, shares, judge)
-    blend, held_out = _blended_effects(candidates, shares, judge, unit, setting)
+        weighed = _with_trees(weighed, maker)
+    blend, held_out = _blended_effects(weighed, unit, setting)
     return ArmFit(
         blend, control, Spread.of(design, blend, judge, held_out, random), judge, held_out
     )
@@ -96,49 +98,69 @@ def screened(design: Design, trial: Trial) -> tuple[Design, Trial]:
     return design.take(rows), trial.take(rows)
 
 
-def _weighed(candidates: list[Candidate], shares: Array, judge: Judge) -> tuple[Array, ...]:
-    """The centred effects, the constant's first; each row's precision; and the effects' weights."""
-    centred = np.stack([0 * judge.target, *(judge.centred(each.effect) for each in candidates)])
-    precision = judge.precision(centred[1:])
-    families = np.array([candidate.family for candidate in candidates[: len(shares)]])
-    priors = [each.prior + each.bonus * (shares @ (families == each.family)) for each in candidates]
-    return centred, precision, judge.weights(centred, precision, [_CONSTANT_PRIOR, *priors])
+@dataclass(frozen=True)
+class _Weighed:
+    """Candidates and their ``centred`` effects, after the constant's, which is 0.
+
+    ``shares`` is the outcome's blend.
+    """
+
+    candidates: list[Candidate]
+    centred: Array
+    shares: Array
+    judge: Judge
+
+    @classmethod
+    def of(cls, candidates: list[Candidate], shares: Array, judge: Judge) -> _Weighed:
+        return cls([], np.stack([0 * judge.target]), shares, judge).joined(*candidates)
+
+    def joined(self, *added: Candidate) -> _Weighed:
+        known = [self.centred[place] for place in range(1 + len(self.candidates))]
+        centred = np.stack([*known, *(self.judge.centred(each.effect) for each in added)])
+        return replace(self, candidates=[*self.candidates, *added], centred=centred)
+
+    @cached_property
+    def precision(self) -> Array:
+        return self.judge.precision(self.centred[1:])
+
+    @cached_property
+    def weights(self) -> Array:
+        candidates, shares = self.candidates, self.shares
+        families = np.array([candidate.family for candidate in candidates[: len(shares)]])
+        priors = [c.prior + c.bonus * (shares @ (families == c.family)) for c in candidates]
+        return self.judge.weights(self.centred, self.precision, [_CONSTANT_PRIOR, *priors])
 
 
-def _with_trees(
-    others: list[Candidate], maker: Candidates, shares: Array, judge: Judge
-) -> list[Candidate]:
-    """The candidates, and then the forest and boosting unless they lose their race."""
+def _with_trees(weighed: _Weighed, maker: Candidates) -> _Weighed:
+    """With the forest and boosting, unless they lose their race."""
+    judge = weighed.judge
     residual = judge.loss.target * judge.arm_residual
-    rows, found = Residuals(maker.design, maker.pair, residual, judge.arm_residual), others.copy()
-    if len(maker.design) < ROWS_TO_RACE:
-        return [*others, maker.forest(rows), maker.boosting(judge.loss)]
+    rows = Residuals(maker.design, maker.pair, residual, judge.arm_residual)
 
-    def raced() -> Race:
-        centred, _, weights = _weighed(found, shares, judge)
-        return Race(rows, judge, weights @ centred, maker.random)
+    def race() -> Race:
+        return Race(rows, judge, weighed.weights @ weighed.centred, maker.random)
 
-    if (race := raced()).forest_adds():
-        found.append(maker.forest(rows))
-        race = raced()
-    return [*found, maker.boosting(judge.loss)] if race.boosting_adds() else found
+    if race().forest_adds():
+        weighed = weighed.joined(maker.forest(rows))
+    if race().boosting_adds():
+        weighed = weighed.joined(maker.boosting(judge.loss))
+    return weighed
 
 
-def _blended_effects(
-    candidates: list[Candidate], shares: Array, judge: Judge, unit: float, setting: Setting
-) -> tuple[Blend, Array]:
-    """The blend, and its effects out of fold. ``shares`` is the outcome's blend."""
-    centred, precision, weights = _weighed(candidates, shares, judge)
+def _blended_effects(weighed: _Weighed, unit: float, setting: Setting) -> tuple[Blend, Array]:
+    """The blend, and its effects out of fold."""
+    candidates, centred, judge = weighed.candidates, weighed.centred, weighed.judge
+    weights, precision = weighed.weights.copy(), weighed.precision
     is_forest = np.array([False, *(each.is_forest for each in candidates)])
     weights *= ~is_forest | (weights >= min(_LEAST_FOREST_WEIGHT, weights.max()))
     weights /= weights.sum()
     level, score = judge.loss.mean_target(), weights @ centred
-    means = [np.average(each.effect, weights=judge.loss.weight) for each in candidates]
-    constant = level - float(weights[1:] @ means)
+    used = np.flatnonzero(weights[1:])
+    means = [np.average(candidates[place].effect, weights=judge.loss.weight) for place in used]
+    constant = level - float(weights[1:][used] @ means)
     calibration = Calibration.of(level + score, judge.target - score, precision)
     names = [_CONSTANT, *(candidate.name for candidate in candidates)]
     record = list(map(entry, names, weights, (judge.gain(each, unit) for each in centred)))
-    used = np.flatnonzero(weights[1:])
     members = [candidates[place].member() for place in used]
     blend = Blend(unit, constant, weights[1:][used], members, setting, record, calibration)
     return blend, level + score if calibration is None else calibration.applied(level + score)

@@ -11,6 +11,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from halfseen._base.arrays import Array
 from halfseen._base.folds import N_FOLDS
@@ -20,16 +21,16 @@ from halfseen.uplift.auto.candidates import BOOSTING, forest_shape
 from halfseen.uplift.auto.judge import Judge
 from halfseen.uplift.residuals import Residuals
 
-# With fewer rows a pilot would miss patterns that are worth having.
-ROWS_TO_RACE = 20_000
+# With fewer rows the forest always passes, since its pilot would miss patterns worth having.
+_ROWS_TO_RACE = 20_000
 # A pilot takes whole folds until it has this many rows, so always a fifth of them or more.
 _PILOT_ROWS = 300_000
 _PILOT_PAIRS = 6
 # Long steps, so that ten trees come near the whole fit.
 _PILOT_STEPS = {"n_estimators": 10, "learning_rate": 0.3, "early_stopping": False}
-# The z-scores to pass. A useless forest passes one time in ten, which costs only time. Boosting
-# costs twice as much, and seldom adds to the terms and the forest.
-_FOREST_BAR, _BOOSTING_BAR = 1.3, 2.0
+# How often a useless candidate passes, up to those rows. The chance then falls as the rows grow, so
+# that needless fits take no more time on average. Boosting seldom adds to the terms and the forest.
+_FOREST_CHANCE, _BOOSTING_CHANCE = 0.1, 0.025
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,20 @@ class Race:
     """Pilots draw from copies, so a candidate that passes is what it would be with no race."""
 
     def forest_adds(self) -> bool:
+        if len(self.blend) < _ROWS_TO_RACE:
+            return True
         own, random = self._taken(rows := self._first_folds(N_FOLDS)), deepcopy(self.random)
         terms = own.arm_terms((shape := forest_shape(own.pair)).max_bins, random)
         unseen = grow_forest(terms, shape, _PILOT_PAIRS, random)[1]
         effect = np.where(np.isnan(unseen), self.blend[rows] + terms.effect, unseen)
-        return self._z_score(effect, rows) > _FOREST_BAR
+        return self._adds(effect, rows, _FOREST_CHANCE)
 
     def boosting_adds(self) -> bool:
         own = self._taken(self._first_folds(N_FOLDS - 1))
         learner = BoostedLearner(Boosting(**vars(BOOSTING) | _PILOT_STEPS), deepcopy(self.random))
         model = learner.fit(own.design, own.objective(), own.pair.groups)
         unseen = np.flatnonzero(self.judge.folds == N_FOLDS - 1)
-        return self._z_score(model.predict(self.rows.design.take(unseen)), unseen) > _BOOSTING_BAR
+        return self._adds(model.predict(self.rows.design.take(unseen)), unseen, _BOOSTING_CHANCE)
 
     def _first_folds(self, most: int) -> Array:
         folds = self.judge.folds
@@ -67,8 +70,8 @@ class Race:
         by_row = whole.residual[rows], whole.arm_residual[rows]
         return Residuals(whole.design.take(rows), whole.pair.take(rows), *by_row)
 
-    def _z_score(self, effect: Array, rows: Array) -> float:
-        """Of the target's slope on these rows' effects, once the blend is taken out of both."""
+    def _adds(self, effect: Array, rows: Array, chance: float) -> bool:
+        """Whether the target rises with these rows' effects, once the blend is out of both."""
         judge, blend = self.judge, self.blend[rows]
         weight, groups = judge.loss.weight[rows], judge.pair.groups
         weighted = weight * blend / ((weight * blend) @ blend + 1e-300)
@@ -76,4 +79,5 @@ class Race:
         new, left = (each - float(weighted @ each) * blend for each in centred)
         terms = weight * new * left
         terms = terms if groups is None else np.bincount(groups[rows], terms)
-        return float(terms.sum() / np.sqrt(terms @ terms + 1e-300))
+        chance *= min(_ROWS_TO_RACE / len(judge.folds), 1)
+        return bool(terms.sum() > -ndtri(chance) * np.sqrt(terms @ terms))
