@@ -47,7 +47,10 @@ class OutcomeRegression:
         unit = 1.0 if trial.is_binary else float(np.abs(trial.outcome).mean()) or 1.0
         kind = Logistic if trial.is_binary else Squared
         objective = kind(trial.outcome / unit, weight / weight.mean())
-        return cls(learner.fit(design, objective, trial.groups), unit, shares[1:])
+        # So few rows are brought together: in blocks, each pass would cost more than its work.
+        whole = slice(0, len(trial))
+        groups = None if trial.groups is None else trial.groups[whole]
+        return cls(learner.fit(design.take(whole), objective.take(whole), groups), unit, shares[1:])
 
     def control(self, design: Design, effects: Array) -> Array:
         return self.unit * self.model.predict(design) - effects @ self.shares
