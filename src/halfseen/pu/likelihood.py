@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design, plain_design
 from halfseen._engines.linear.fitting import fit_linear, fits_without_folds
@@ -27,13 +26,20 @@ from halfseen._engines.linear.solver import PINNED, Solution, minimise, ridge_pa
 from halfseen._engines.objectives import Labelling, Link, logit, sigmoid
 from halfseen.inference import Estimate, critical_value, effective_size
 from halfseen.learners import LinearModel
+from halfseen.pu.profile import Profile, priors_within
 
 LEVEL = 0.95
 # Up to this standard error of the level, the likelihood is close to quadratic.
 _WELL_DETERMINED = 0.1
 # The penalty's pull on the level, in standard errors, that can be ignored.
 _SLIGHT_PULL = 0.5
+# A propensity within a thousandth of 1 implies the same prior as 1 itself.
 _FARTHEST_LOGIT = 7.0
+# The level and the class's margins depend on each other. They are refitted in turn up to so many
+# times, until the level moves by less than this, which hardly changes the margins' shape.
+_TURNS, _SETTLED = 3, 0.3
+# The held-out model's columns have unit variance, so this penalty only keeps them finite.
+_SLIGHT_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -95,12 +101,12 @@ def _settle_level(
     """The fit at the held-out model's level, if ``refit``, and the priors that model allows."""
     level = problem.spans[1].start
     small, small_fit = _held_out_model(problem, solution, rows)
-    for _ in range(3 if refit else 0):
+    for _ in range(_TURNS if refit else 0):
         start = solution.parameters.copy()
         start[level] = small_fit.parameters[small.spans[1].start]
         change = abs(start[level] - solution.parameters[level])
         solution = fit_linear(replace(problem, pinned=level), "auto", rows.groups, start)
-        if change < 0.3:
+        if change < _SETTLED:
             break
         small, small_fit = _held_out_model(problem, solution, rows)
     return solution, plausible_priors(small, small_fit, noise)
@@ -139,7 +145,7 @@ def _held_out_model(
     summary = [margins, columns.margins(solution.parameters[problem.spans[1]])]
     table = np.column_stack([(x - x.mean()) / max(x.std(), 1e-9) for x in summary])
     small = Problem([plain_design(table), columns], objective)
-    penalty = uniform_penalty(small, 0.01)
+    penalty = uniform_penalty(small, _SLIGHT_PENALTY)
     penalty[2] = 1.0
     penalty[small.spans[1]][1:] = solution.penalty[problem.spans[1]][1:]
     return small, minimise(small, penalty, small.start(), tolerance=1e-9)
@@ -147,33 +153,13 @@ def _held_out_model(
 
 def plausible_priors(problem: Problem, solution: Solution, noise: float) -> list[float]:
     """Priors along the profile likelihood of the level, as far as the data allow each way."""
-    level, weight = problem.spans[1].start, problem.objective.weight
-    allowed = noise * critical_value(LEVEL) ** 2
-    pinned = solution.penalty.copy()
-    pinned[level] = PINNED
-
-    def mean_positive(point: Array) -> float:
-        margins = problem.designs[0].margins(point[problem.spans[0]])
-        return float(np.average(sigmoid(margins), weights=weight))
-
-    error = np.sqrt(noise * solution.inverse.diagonal()[level])
-    lowest = logit(problem.objective.mean_target()) - 1
-    found = [mean_positive(solution.parameters)]
-    for sign in (1, -1):
-        point, step = solution.parameters.copy(), sign * min(1.1 * error, 0.4)
-        last_root, last_prior = 0.0, found[0]
-        while point[level] < _FARTHEST_LOGIT if sign > 0 else point[level] > lowest:
-            point[level] += step
-            fit = minimise(problem, pinned, point, tolerance=1e-7)
-            point = fit.parameters
-            loss = fit.loss + solution.penalty[level] * point[level] ** 2 / 2
-            root, prior = np.sqrt(2 * max(loss - solution.loss, 0) / allowed), mean_positive(point)
-            if root >= 1:  # the root of the deviance is nearly linear in between
-                found.append(
-                    last_prior + (prior - last_prior) * (1 - last_root) / (root - last_root)
-                )
-                break
-            found.append(prior)
-            step *= 1.5 if root - last_root < 0.25 else 1.0
-            last_root, last_prior = root, prior
-    return found
+    objective, own = problem.objective, problem.spans[0]
+    level, allowed = solution.parameters[own.stop], noise * critical_value(LEVEL) ** 2 / 2
+    profile = Profile(problem, solution.penalty, solution.parameters)
+    for end in (_FARTHEST_LOGIT, logit(objective.mean_target()) - 1):
+        profile.walk(level, end, allowed)
+    fits = [fit for _, fit in sorted(profile.fits.items())]
+    positive = [sigmoid(problem.designs[0].margins(fit.parameters[own])) for fit in fits]
+    priors = np.array([np.average(each, weights=objective.weight) for each in positive])
+    losses = np.array([fit.loss for fit in fits])
+    return priors_within(priors, losses - losses.min(), allowed).tolist()

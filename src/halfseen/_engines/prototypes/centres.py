@@ -65,8 +65,14 @@ class Centres:
         distances = _squared_distances(points, self.places)
         if self.is_shared:
             distances -= distances.min(axis=1, keepdims=True, initial=np.inf)
-        near = np.mean([np.exp(-each * distances) for each in self.sharpness], axis=0)
-        return near / near.sum(axis=1, keepdims=True) if self.is_shared else near
+        near, kernel, last = np.zeros_like(distances), distances, 0.0
+        for each in self.sharpness.astype(distances.dtype):
+            # Squaring twice takes a fraction of the time of an exponential.
+            kernel = np.square(np.square(kernel)) if each == 4 * last else np.exp(-each * distances)
+            near += kernel
+            last = each
+        near /= near.sum(axis=1, keepdims=True) if self.is_shared else len(self.sharpness)
+        return near
 
     @classmethod
     def from_state(cls, state: State, n_dimensions: int) -> Centres:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from halfseen._parallel.partitions import run_all, split_rows
 _ROWS_PER_CENTRE = 8
 # Keeps the whitening finite where centres nearly coincide.
 _JITTER = 1e-3
+# A kernel's whitened columns are nearly orthogonal, and past so many they are small beside the
+# penalty. The diagonal of their curvature then guides the solver as well, in half the time.
+_LEADING_AXES = 64
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,20 @@ class Prototypes:
             for each in centres:
                 values, vectors = np.linalg.eigh(each.nearness(each.places))
                 own, start = slice(start, start + len(each)), start + len(each)
-                mixing[own, own] = vectors / np.sqrt(values.clip(0) + _JITTER)
-        parts = split_rows(len(points), 4 * len(mixing))
-        columns = np.vstack(run_all(lambda part: nearness(centres, points[part]) @ mixing, parts))
-        return cls(space, centres, mixing, plain_design(columns))
+                mixing[own, own] = (vectors / np.sqrt(values.clip(0) + _JITTER))[:, ::-1]
+        # The curvature is summed in single precision anyway, and reads a column at a time.
+        columns = np.empty((len(points), len(mixing)), np.float32, order="F")
+        single = mixing.astype(np.float32)
+
+        def write(part: slice) -> None:
+            columns[part] = nearness(centres, points[part]).astype(np.float32) @ single
+
+        run_all(write, split_rows(len(points), 4 * len(mixing)))
+        design = plain_design(columns)
+        if len(centres) == 1 and not is_shared:
+            n_exact = min(design.width, _LEADING_AXES)
+            design = replace(design, layout=replace(design.layout, n_exact=n_exact))
+        return cls(space, centres, mixing, design)
 
     def fit(
         self, objective: Objective, folds: Array, groups: Array | None

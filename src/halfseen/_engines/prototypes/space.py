@@ -17,6 +17,7 @@ from halfseen._engines.trees.sample import Binned
 _DIMENSIONS, _ROWS_FOR_COMPONENTS = 64, 4000
 # Beyond this width, even finding the components takes too long.
 MOST_COORDINATES = 4096
+# In standard deviations: one wild value would otherwise be far from every centre.
 _FARTHEST = 4.0
 
 
@@ -52,8 +53,10 @@ class Space:
         some = spread_rows(len(design), min(len(design), _ROWS_FOR_COMPONENTS))
         points = space.points(rows.bins.T[some])
         points -= points.mean(axis=0)
-        leading = points.shape[1] - _DIMENSIONS, points.shape[1] - 1
-        return replace(space, axes=linalg.eigh(points.T @ points, subset_by_index=leading)[1])
+        if len(points) >= points.shape[1] or len(points) <= _DIMENSIONS:
+            return replace(space, axes=_leading_vectors(points.T @ points))
+        # With fewer rows than columns, the rows' own products are the smaller problem.
+        return replace(space, axes=np.linalg.qr(points.T @ _leading_vectors(points @ points.T))[0])
 
     def points(self, bins: Array) -> Array:
         """The coordinates of rows whose bins are (n, features)."""
@@ -84,6 +87,11 @@ class Space:
 
 def count_coordinates(binner: Binner) -> int:
     return int(_widths(binner).sum())
+
+
+def _leading_vectors(products: Array) -> Array:
+    leading = len(products) - _DIMENSIONS, len(products) - 1
+    return linalg.eigh(products, subset_by_index=leading)[1]
 
 
 def _widths(binner: Binner) -> Array:

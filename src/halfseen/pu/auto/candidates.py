@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from halfseen._base.arrays import Array
-from halfseen._base.folds import N_FOLDS, cross_fit
+from halfseen._base.folds import N_FOLDS, cross_fit, random_folds
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design
 from halfseen._data.tables.levels import FEWEST_PEOPLE
@@ -31,7 +31,10 @@ from halfseen.pu.auto.model import Member
 
 LINEAR, TERMS, FOREST, KERNEL, BOOSTING = "linear", "terms", "forest", "kernel", "boosting"
 FIRST, SECOND, LAST = range(3)
-_TERM_PRIOR, _TERM_ROUNDS = TermPrior(persistence=0.9, largest=4.0, room=150), 9
+# A class depends on more features than an effect does, and far more steeply.
+_TERM_PRIOR = TermPrior(persistence=0.9, largest=4.0, room=150)
+# A steep logit takes many rounds to reach. Earlier turns need only its outline, and fewer trees.
+_TERM_ROUNDS, _QUICK_ROUNDS = 7, 4
 # Past this a logit is nearly certain, and only one candidate's noise would drown the others.
 _REACH = 9.0
 # A forest's leaf without labels is taken to hold this share of the mean class probability.
@@ -42,9 +45,16 @@ _MOST_LEAVES = 3000
 # all small leaves would be empty; but a leaf's expected labels stay within these bounds.
 _RATE_FOR_ONE, _LEAF_LABELS = 1 / 60, (1 / 3, 2.0)
 _GROWTH, _QUICK_GROWTH = Growth(128, seen=0.75, smoothing=0.1), Growth(50)
+# The kernel model's time grows with the square of this.
 _CENTRES = 256
-# Boosting has so many trees for so many labels, and more with the root of their number.
-_TREES, _LABELS, _MOST_TREES = 50, 300, 250
+# Boosting's steps add up to so much for so many labels, and to more with the root of their number.
+_PATH, _LABELS, _LONGEST_PATH = 5.0, 300, 25.0
+# Longer steps than the usual 0.1 lose little in a blend, which averages their noise away.
+_RATE, _MOST_TREES = 0.15, 100
+# From so many labels on, trees have two more levels, and a fold can spare a third of the rows.
+_MANY_LABELS, _DEPTH, _FEW_FOLDS = 1200, 4, 3
+# Each split tries this share of the features, so that the trees err unlike the terms.
+_TRIED, _BOOSTED_LEAF_ROWS = 0.3, 15
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,7 @@ class Candidates:
         suited = [name for name in names if self._suits(name)] or [LINEAR]
         fits: dict[str, Any] = {
             LINEAR: self._linear,
-            TERMS: self._terms,
+            TERMS: partial(self._terms, n_rounds=_TERM_ROUNDS if turn == LAST else _QUICK_ROUNDS),
             FOREST: partial(self._forest, growth=_GROWTH if turn == LAST else _QUICK_GROWTH),
             KERNEL: self._kernel,
             BOOSTING: self._boosting,
@@ -128,8 +138,8 @@ class Candidates:
         model = LinearModel(fit.parameters, 0 * fit.parameters, Link.LOGIT)
         return _candidate(LINEAR, Member(model, _REACH), held_out[0])
 
-    def _terms(self, objective: Objective) -> Candidate:
-        fit = fit_terms(self._basis, objective, [_TERM_PRIOR], self.random, _TERM_ROUNDS)
+    def _terms(self, objective: Objective, n_rounds: int) -> Candidate:
+        fit = fit_terms(self._basis, objective, [_TERM_PRIOR], self.random, n_rounds)
         return _candidate(TERMS, Member(TermsModel(fit.models[0]), _REACH), fit.held_out()[0])
 
     def _kernel(self, objective: Objective) -> Candidate:
@@ -155,14 +165,19 @@ class Candidates:
         return _candidate(FOREST, Member(model, _REACH, floor), fit.held_out)
 
     def _boosting(self, objective: Objective) -> Candidate:
-        design, groups, growth = self.design, self.rows.groups, self.rows.labelled.sum() / _LABELS
+        design, groups, n_labels = self.design, self.rows.groups, self.rows.labelled.sum()
+        path = np.clip(_PATH * np.sqrt(n_labels / _LABELS), _PATH, _LONGEST_PATH)
+        n_trees, folds = min(int(path / _RATE), _MOST_TREES), self.folds
+        if has_many := n_labels > _MANY_LABELS:
+            folds = random_folds(self.rows.labelled, groups, _FEW_FOLDS, self.random)
         # A leaf with more rows than the largest four groups holds five people.
         largest = np.sort([0] if groups is None else np.bincount(groups))[1 - FEWEST_PEOPLE :]
         settings = Boosting(
-            int(np.clip(_TREES * growth**0.5, _TREES, _MOST_TREES)),
-            max_depth=4 + 2 * int(growth > 4),
-            min_samples_leaf=max(15, self._leaf_rows, int(largest.sum()) + 1),
-            max_features=0.3,
+            n_trees,
+            learning_rate=path / n_trees,
+            max_depth=_DEPTH + 2 * int(has_many),
+            min_samples_leaf=max(_BOOSTED_LEAF_ROWS, self._leaf_rows, int(largest.sum()) + 1),
+            max_features=_TRIED,
             early_stopping=False,
         )
         learner = BoostedLearner(settings, self.random)
@@ -173,7 +188,7 @@ class Candidates:
             return model.margins(design.take(held_out))
 
         member = Member(learner.fit(design, objective, groups), _REACH)
-        return _candidate(BOOSTING, member, cross_fit(self.folds, fit_predict))
+        return _candidate(BOOSTING, member, cross_fit(folds, fit_predict))
 
 
 def _candidate(name: str, member: Member, held_out: Array) -> Candidate:

@@ -37,13 +37,22 @@ from halfseen.pu.auto.fitted import Fitted
 from halfseen.pu.auto.model import UNBOUNDED, Member, SplitModel, Splits
 from halfseen.pu.auto.posterior import OF_CLASS, OF_LABELS, Blending, SmallModel
 
-# The candidates of the first two turns, and of the last.
+# The candidates of each turn. Of the last turn's, two learn from all the rows.
 _NAIVE, _SECOND = [FOREST, KERNEL], [LINEAR, TERMS, FOREST, KERNEL]
-_ON_ALL, _ON_SAMPLE = [LINEAR, TERMS], [FOREST, KERNEL, BOOSTING]
-# Each one's expected weight in the blend.
+_ALL, _ON_ALL = [*_SECOND, BOOSTING], [LINEAR, TERMS]
+# Each one's expected weight in the blend. On real tables the forest is most often the best alone.
 _TRUST = {LINEAR: 1.0, TERMS: 1.0, FOREST: 2.0, KERNEL: 1.0, BOOSTING: 1.0}
-# The sample's labelled, checked and other rows, at most.
+# The sample's labelled, checked and other rows, at most. They fix the prior to about 1% of itself,
+# and would hardly improve models with a bounded number of leaves or centres.
 _SAMPLE_ROWS = np.array([20_000, 10_000, 40_000])
+# The same for the pilot, on which the first two turns run. It finds the propensity to within about
+# _LOWERED, and the last turn's split corrects the rest.
+_PILOT_ROWS = np.array([3_000, 2_000, 7_000])
+# The candidates race on a pilot that holds less than this share of the sample. Otherwise the race
+# would cost more than dropping its losers saves.
+_RACED_BELOW = 0.5
+# A blend gains up to so much log-likelihood over the terms by chance, from its four free shares.
+_LEAST_GAIN = 3.0
 # The first turn takes every positive to be labelled, as a naive classifier does.
 _ALWAYS = 12.0
 # Candidates for too low a propensity lose little, and for too high a one they hide the mistake.
@@ -61,29 +70,31 @@ def fit_auto(
 ) -> Fitted:
     """The rows' weights average 1."""
     folds = random_folds(rows.labelled, rows.groups, N_FOLDS, random)
-    sample, checked = _sample(rows, random)
-    some = checked
+    sample, checked = _sample(rows, _SAMPLE_ROWS, random)
+    some, names = checked, _ALL
     if anchors.is_increasing and rows.audit_chance is not None:
         # The splits hold e constant before their tilt, which an audit of all rows would contradict.
         rows, some = (replace(each, audit=None, audit_chance=None) for each in (rows, some))
     maker = Candidates(sample.of(design), some, sample.of(folds), random)
     known = _known_propensities(design, driver_columns, rows, random)
     if known is None:
-        propensity = _first_turns(maker, driver_columns, anchors)
+        propensity, names = _first_turns(maker, driver_columns, anchors)
     else:
         propensity = _Propensity(None, sample.of(known.held_out)[:, None], np.array([0, 1.0]), True)
     given, on_all = propensity.logits, list[Candidate]()
     if sample.is_in is None:
-        candidates = maker.fit(_ON_ALL + _ON_SAMPLE, given, LAST)
+        candidates = maker.fit(names, given, LAST)
     else:
         logits = (
             known.held_out
             if known
             else _logits_of(design, driver_columns, propensity.line, propensity.shapes)
         )
-        on_all = Candidates(design, rows, folds, random).fit(_ON_ALL, logits, LAST)
+        whole_maker = Candidates(design, rows, folds, random)
+        on_all = whole_maker.fit([name for name in names if name in _ON_ALL], logits, LAST)
         candidates = [replace(each, held_out=sample.of(each.held_out)) for each in on_all]
-        candidates += maker.fit(_ON_SAMPLE, given, LAST) if maker.is_flexible else []
+        if maker.is_flexible and (others := [name for name in names if name not in _ON_ALL]):
+            candidates += [c for c in maker.fit(others, given, LAST) if c.name != LINEAR]
     small = propensity.small_model(some, candidates, OF_CLASS)
     fits = small.fits(is_last=True)
     splits = anchors.weighed(fits, small.table, some)
@@ -138,27 +149,44 @@ class _Propensity:
         return model.pruned(0.0 if blending is OF_LABELS else self.line[0])
 
 
-def _first_turns(maker: Candidates, driver_columns: list[int], anchors: Anchors) -> _Propensity:
-    """From a naive classifier of the labels, to the propensity for the last turn."""
-    rows, drivers = maker.rows, maker.design.of_features(driver_columns)
-    shapes, values = None, np.empty((len(rows), 0))
+def _first_turns(
+    maker: Candidates, driver_columns: list[int], anchors: Anchors
+) -> tuple[_Propensity, list[str]]:
+    """From a naive classifier of the labels, to the last turn's propensity and candidates."""
+    drivers, random = maker.design.of_features(driver_columns), maker.random
+    shapes, values = None, np.empty((len(drivers), 0))
     if drivers.layout.spread.any():
-        shapes, values = DriverShapes.of(drivers, rows.objective(), rows.groups, maker.random)
-    found = _Propensity(shapes, values, np.append(_ALWAYS, np.zeros(values.shape[1])))
-    for turn, names, blending in ((FIRST, _NAIVE, OF_LABELS), (SECOND, _SECOND, OF_CLASS)):
+        shapes, values = DriverShapes.of(drivers, maker.rows.objective(), maker.rows.groups, random)
+    pilot, rows = _sample(maker.rows, _PILOT_ROWS, random)
+    is_race = len(rows) < _RACED_BELOW * len(drivers)
+    if pilot.is_in is not None:
+        maker = Candidates(pilot.of(maker.design), rows, pilot.of(maker.folds), random)
+    found = _Propensity(shapes, pilot.of(values), np.append(_ALWAYS, np.zeros(values.shape[1])))
+    second = _ALL if is_race else _SECOND
+    for turn, names, blending in ((FIRST, _NAIVE, OF_LABELS), (SECOND, second, OF_CLASS)):
         candidates = maker.fit(names, found.logits, turn)
         small = found.small_model(rows, candidates, blending)
         splits = anchors.weighed(small.fits(is_last=False), small.table, rows)
         line = np.delete(splits.weights @ splits.of_propensity, range(1, 1 + len(candidates)))
         line[0] -= _LOWERED
         found = replace(found, line=line)
-    return found
+    names = _winners(small, [c.name for c in candidates], found.line[0]) if is_race else _ALL
+    return replace(found, values=values), names
 
 
-def _sample(rows: Labelled, random: np.random.Generator) -> tuple[Sample, Labelled]:
-    """Enough labelled, checked and other rows, weighted to stand for all."""
+def _winners(small: SmallModel, names: list[str], level: float) -> list[str]:
+    """The candidates in the blend. Terms always go on, since they gain most from more rows."""
+    if TERMS not in names:
+        return _ALL
+    if small.gain_over(1 + names.index(TERMS), level) < _LEAST_GAIN:
+        return [TERMS]
+    return [name for place, name in enumerate(names, 1) if place in small.used or name == TERMS]
+
+
+def _sample(rows: Labelled, sizes: Array, random: np.random.Generator) -> tuple[Sample, Labelled]:
+    """About so many labelled, checked and other rows, weighted to stand for all."""
     kind = np.where(rows.labelled == 1, 0, 2 if rows.audit is None else 1 + np.isnan(rows.audit))
-    chances = _SAMPLE_ROWS / np.bincount(kind, minlength=3).clip(1)
+    chances = sizes / np.bincount(kind, minlength=3).clip(1)
     # Row by row, or a few large clusters would be all in or all out.
     sample = Sample.drawn(look_up(chances, kind), rows.labelled, None, random)
     some = rows if sample.is_in is None else rows.mapped(sample.of)

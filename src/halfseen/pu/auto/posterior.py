@@ -18,9 +18,10 @@ from halfseen._base.arrays import Array
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import plain_design
 from halfseen._engines.linear.problem import Problem
-from halfseen._engines.linear.solver import PINNED, minimise
+from halfseen._engines.linear.solver import PINNED, Solution, minimise
 from halfseen._engines.objectives import KnownLabelling, Offset, logit, sigmoid
 from halfseen.inference import cluster_inflation
+from halfseen.pu.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,15 @@ _ENDS, _DOUBT, _ADDED_RARITY = (1 / 3, 0.9), 3, 4.5
 # The first part gets far stronger as the other two of _TOP draw close: a flat top fits equally
 # well at any height, and would be a coincidence at any but 1.
 _FLAT_TOP, _FLATNESS = 200.0, 30
-# The grid of levels: its highest logit, its steps in log e, and the loss at which it stops.
-_HIGHEST, _STEP, _LONGEST_STEP, _RULED_OUT = 3.0, 0.2, 0.9, 8.0
-# It is refined around a level that holds over this share of the weight, at most so many times.
+# The levels run from a propensity of 95%, until their likelihood is 1/3,000 of the best one's.
+_HIGHEST, _RULED_OUT = 3.0, 8.0
+# They end this far below the logit of the share of labels, where every row would be positive.
+_BELOW_RATE = 0.2
+# Levels are added beside one that holds over this share of the weight, at most so many times. That
+# resolves the prior to about 1%, well within what the small model's form leaves in doubt.
 _CROWDED, _REFINEMENTS = 0.45, 4
+# The precisions of the class's intercept and of a free level, which only keep them finite.
+_OF_INTERCEPT, _OF_LEVEL = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,6 @@ class Fit:
 
     of_class: Array
     of_propensity: Array
-    parameters: Array
     loss: float
     log_weight: float
     prior: float
@@ -114,12 +119,9 @@ class SmallModel:
 
     def pruned(self, level: float) -> SmallModel:
         """Without the candidates that earn too little, and with the noise that clusters add."""
-        model, variation = (
-            replace(self, noise=self.rows.objective().label_noise()),
-            _VARYING[-1],
-        )
+        model = replace(self, noise=self.rows.objective().label_noise())
         while True:
-            fit = model._fit(variation, level, None, is_pinned=False)
+            fit = model._best_fit(_VARYING[-1], level)
             shares = fit.of_class[model.used]
             if len(shares) == 1 or shares.min() >= _LEAST_SHARE * abs(shares.sum()):
                 break
@@ -133,10 +135,17 @@ class SmallModel:
             separation=1 - low / max(high, 1e-300),
         )
 
+    def gain_over(self, column: int, level: float) -> float:
+        """The log-likelihood that the blend has beyond one of its candidates."""
+        alone, whole = (
+            m._best_fit(_VARYING[-1], level) for m in (replace(self, used=[column]), self)
+        )
+        return alone.loss - whole.loss
+
     def fits(self, is_last: bool) -> list[Fit]:
         """The splits that the labels do not rule out, each weighed by its share of the grid."""
         if self.is_known:
-            return [self._fit(_CONSTANT, 0.0, None)]
+            return [self._best_fit(_CONSTANT, 0.0)]
         variations = [_CONSTANT, *_VARYING, _SETTLED][: 3 + is_last if len(self.undoing) else 1]
         return [
             replace(fit, log_weight=fit.log_weight + np.log(variation.chance))
@@ -145,14 +154,14 @@ class SmallModel:
         ]
 
     def _over_levels(self, variation: Variation) -> list[Fit]:
-        level, lowest = _HIGHEST, logit(self.rows.objective().mean_target())
-        found = {level: self._fit(variation, level, None)}
-        while found[level].loss < min(each.loss for each in found.values()) + _RULED_OUT:
-            last, level = level, level - min(_STEP * (1 + np.exp(level)), _LONGEST_STEP)
-            if level < lowest - variation.propensity - _STEP:
-                break
-            found[level] = self._fit(variation, level, found[last].parameters)
+        problem, penalty = self._problem(variation)
+        profile, found = Profile(problem, penalty, 0 * penalty), dict[float, Fit]()
+        # Where the propensity varies, its mean may lie above that at its level.
+        lowest = logit(problem.objective.mean_target()) - variation.propensity - _BELOW_RATE
+        profile.walk(_HIGHEST, lowest, _RULED_OUT)
         for turn in range(_REFINEMENTS + 1):
+            for level in profile.fits.keys() - found.keys():
+                found[level] = self._fit(variation, problem, profile.fits[level])
             levels = np.array(sorted(found))
             widths = np.gradient(-np.logaddexp(0, -levels)) if len(levels) > 1 else np.ones(1)
             log_weights = np.log(widths) + [found[each].log_weight for each in levels]
@@ -160,8 +169,7 @@ class SmallModel:
             if turn == _REFINEMENTS or weights.sum() * _CROWDED > 1:
                 break
             for middle in (levels[max(best - 1, 0) : best + 2] + levels[best]) / 2:
-                if middle not in found:
-                    found[middle] = self._fit(variation, middle, found[levels[best]].parameters)
+                profile.at(middle)
         return [replace(found[a], log_weight=b) for a, b in zip(levels, log_weights, strict=True)]
 
     @cached_property
@@ -187,31 +195,35 @@ class SmallModel:
     @cached_property
     def _class_columns(self) -> tuple[Array, Array]:
         mean, factors = self._class_prior
-        return self.table @ mean, self.table @ factors
+        return self.table @ mean, np.asfortranarray(self.table @ factors)
 
-    def _problem(self, variation: Variation) -> Problem:
+    def _problem(self, variation: Variation) -> tuple[Problem, Array]:
+        """With its penalty, which is none on the level."""
         rows, (offset, columns) = self.rows, self._class_columns
         labels: Any = replace(rows, weight=rows.weight / self.noise).objective()
         shapes = self.table[:, 1 + len(self.trust) :]
         varying = variation.propensity * shapes if variation.propensity else shapes[:, :0]
-        designs = [plain_design(columns), plain_design(varying)]
+        designs = [plain_design(columns), plain_design(np.asfortranarray(varying))]
         if self.is_known:
             labels = KnownLabelling.of(labels, shapes[:, -1])
         count = len(labels.intercepts())
         offsets = [offset, np.zeros_like(offset)][:count]
-        return Problem(designs[:count], Offset(labels.target, labels.weight, labels, offsets))
-
-    def _fit(
-        self, variation: Variation, level: float, start: Array | None, is_pinned: bool = True
-    ) -> Fit:
-        problem, (mean, factors) = self._problem(variation), self._class_prior
+        problem = Problem(designs[:count], Offset(labels.target, labels.weight, labels, offsets))
         own, penalty = problem.spans[0], np.ones(problem.n_parameters)
-        start = np.zeros(problem.n_parameters) if start is None else start.copy()
-        penalty[0], penalty[2 + len(self.used) : own.stop - 1] = 0.01, variation.of_class**-2
-        if not self.is_known:
-            start[own.stop], penalty[own.stop] = level, PINNED if is_pinned else 0.1
-        solution = minimise(problem, penalty, start, tolerance=1e-6)
-        parameters = solution.parameters
+        penalty[0], penalty[own.stop : own.stop + 1] = _OF_INTERCEPT, 0
+        penalty[2 + len(self.used) : own.stop - 1] = variation.of_class**-2
+        return problem, penalty
+
+    def _best_fit(self, variation: Variation, level: float) -> Fit:
+        """With the level free, if there is one."""
+        problem, penalty = self._problem(variation)
+        is_level = penalty == 0
+        solution = minimise(problem, penalty + _OF_LEVEL * is_level, level * is_level, None, 1e-6)
+        return self._fit(variation, problem, solution)
+
+    def _fit(self, variation: Variation, problem: Problem, solution: Solution) -> Fit:
+        own, (mean, factors) = problem.spans[0], self._class_prior
+        parameters, penalty, inverse = solution.parameters, solution.penalty, solution.inverse
         of_class, of_propensity = mean + factors @ parameters[1 : own.stop], 0 * mean
         of_class[0] += parameters[0]
         if self.is_known:
@@ -219,14 +231,13 @@ class SmallModel:
         else:
             of_propensity[0], slopes = parameters[own.stop], parameters[own.stop + 1 :]
             of_propensity[len(mean) - len(slopes) :] = variation.propensity * slopes
-        inverse = problem.curvature(parameters).inverse(penalty)
         positive, share = sigmoid(self.table @ of_class), self.rows.weight / self.rows.weight.sum()
         slope, prior = np.zeros(len(parameters)), float(share @ positive)
         slope[own] = problem.designs[0].products(share * positive * (1 - positive))
         occam = np.log(inverse.root.diagonal() / np.sqrt(penalty))[penalty < PINNED].sum()
         error = float(np.sqrt(abs(slope @ inverse.times(slope))))
         log_weight = float(self._belief(positive, prior) - solution.loss - occam)
-        return Fit(of_class, of_propensity, parameters, solution.loss, log_weight, prior, error)
+        return Fit(of_class, of_propensity, solution.loss, log_weight, prior, error)
 
     def _belief(self, positive: Array, prior: float) -> float:
         """The log of the prior density of a split with these class probabilities."""
