@@ -207,7 +207,7 @@ class PropensityWeightedLogistic(Logistic):
 
 
 class Labelling(Objective):
-    """Minus the log-likelihood of labels s with P(s=1) = f * e.
+    """Minus the log-likelihood of labels s, each 0 or 1, with P(s=1) = f * e.
 
     The margins are the logits of the class probability f and of the propensity e. Everything
     is written in their odds against, A and B, for which 1 / (f e) = 1 + A + B + AB: no
@@ -241,7 +241,7 @@ class Labelling(Objective):
 def _label_terms(labels: Objective, a: Array, b: Array) -> tuple[float, Array]:
     """The loss and its derivative by log(f e), from the odds against f and e."""
     odds, unlabelled = a + b + a * b, 1 - labels.target
-    loss = np.log(1 + odds) - unlabelled * np.log(odds)
+    loss = np.log((1 + odds) / (labels.target + unlabelled * odds))
     return float(labels.weight @ loss), labels.weight * (unlabelled / odds - labels.target)
 
 

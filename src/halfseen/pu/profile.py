@@ -11,10 +11,10 @@ from halfseen._engines.linear.problem import Problem
 from halfseen._engines.linear.solver import PINNED, Solution, minimise
 
 # A step changes the propensity, and so the prior, by about a fifth. Near a propensity of 1 that
-# would be a leap in its logit, so there the second number limits it.
-_STEP, _LONGEST_STEP = 0.2, 0.9
+# would be a leap in its logit, so there the second number limits it. The third is not worth a fit.
+_STEP, _LONGEST_STEP, _SHORTEST_STEP = 0.2, 0.9, 0.1
 # Leaves about a hundredth of a unit of log-likelihood for every thousand labels.
-_TOLERANCE = 1e-5
+TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Profile:
             move[place] = (np.logaddexp(0, -near) - np.logaddexp(0, -level)) * (1 + np.exp(near))
             start = self.fits[near].parameters - inverse.times(inverse.curvature.times(move))
         start[place] = level
-        fit = minimise(self.problem, penalty, start, inverse, _TOLERANCE)
+        fit = minimise(self.problem, penalty, start, inverse, TOLERANCE)
         inverse = self.problem.curvature(fit.parameters, may_sample=True).inverse(penalty)
         loss = fit.loss + self.penalty[place] * level**2 / 2
         self.fits[level] = replace(fit, inverse=inverse, loss=loss)
@@ -49,9 +49,9 @@ class Profile:
         """From ``level`` towards ``end``, until the loss is ``ruled_out`` above the least."""
         sign = 1 if end > level else -1
         while self.at(level).loss < min(fit.loss for fit in self.fits.values()) + ruled_out:
-            level += sign * min(_STEP * (1 + np.exp(level)), _LONGEST_STEP)
-            if sign * (level - end) > 0:
+            if sign * (end - level) < _SHORTEST_STEP:
                 break
+            level += sign * min(_STEP * (1 + np.exp(level)), _LONGEST_STEP, sign * (end - level))
 
 
 def priors_within(priors: Array, excess: Array, allowed: float) -> Array:

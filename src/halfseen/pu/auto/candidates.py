@@ -48,12 +48,12 @@ _GROWTH, _QUICK_GROWTH = Growth(128, seen=0.75, smoothing=0.1), Growth(50)
 # The kernel model's time grows with the square of this.
 _CENTRES = 256
 # Boosting's steps add up to so much for so many labels, and to more with the root of their number.
-_PATH, _LABELS, _LONGEST_PATH = 5.0, 300, 25.0
+_PATH, _LABELS, _LONGEST_PATH = 5.0, 300, 22.0
 # Longer steps than the usual 0.1 lose little in a blend, which averages their noise away.
-_RATE, _MOST_TREES = 0.15, 100
+_RATE, _MOST_TREES = 0.15, 120
 # From so many labels on, trees have two more levels, and a fold can spare a third of the rows.
 _MANY_LABELS, _DEPTH, _FEW_FOLDS = 1200, 4, 3
-# Each split tries this share of the features, so that the trees err unlike the terms.
+# With fewer, each split tries this share of the features, which steadies the trees.
 _TRIED, _BOOSTED_LEAF_ROWS = 0.3, 15
 
 
@@ -177,7 +177,7 @@ class Candidates:
             learning_rate=path / n_trees,
             max_depth=_DEPTH + 2 * int(has_many),
             min_samples_leaf=max(_BOOSTED_LEAF_ROWS, self._leaf_rows, int(largest.sum()) + 1),
-            max_features=_TRIED,
+            max_features=1.0 if has_many else _TRIED,
             early_stopping=False,
         )
         learner = BoostedLearner(settings, self.random)

@@ -145,8 +145,9 @@ class _Propensity:
             blending,
             undoing,
             self.is_known,
+            0.0 if blending is OF_LABELS else self.line[0],
         )
-        return model.pruned(0.0 if blending is OF_LABELS else self.line[0])
+        return model.pruned()
 
 
 def _first_turns(
@@ -170,15 +171,15 @@ def _first_turns(
         line = np.delete(splits.weights @ splits.of_propensity, range(1, 1 + len(candidates)))
         line[0] -= _LOWERED
         found = replace(found, line=line)
-    names = _winners(small, [c.name for c in candidates], found.line[0]) if is_race else _ALL
+    names = _winners(small, [c.name for c in candidates]) if is_race else _ALL
     return replace(found, values=values), names
 
 
-def _winners(small: SmallModel, names: list[str], level: float) -> list[str]:
+def _winners(small: SmallModel, names: list[str]) -> list[str]:
     """The candidates in the blend. Terms always go on, since they gain most from more rows."""
     if TERMS not in names:
         return _ALL
-    if small.gain_over(1 + names.index(TERMS), level) < _LEAST_GAIN:
+    if small.gain_over(1 + names.index(TERMS)) < _LEAST_GAIN:
         return [TERMS]
     return [name for place, name in enumerate(names, 1) if place in small.used or name == TERMS]
 

@@ -21,7 +21,7 @@ from halfseen._engines.linear.problem import Problem
 from halfseen._engines.linear.solver import PINNED, Solution, minimise
 from halfseen._engines.objectives import KnownLabelling, Offset, logit, sigmoid
 from halfseen.inference import cluster_inflation
-from halfseen.pu.profile import Profile
+from halfseen.pu.profile import TOLERANCE, Profile
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,9 @@ _BELOW_RATE = 0.2
 # Levels are added beside one that holds over this share of the weight, at most so many times. That
 # resolves the prior to about 1%, well within what the small model's form leaves in doubt.
 _CROWDED, _REFINEMENTS = 0.45, 4
+# With more labels than this the likelihood has one clear peak, from which the levels can start.
+# With fewer they start at the top, since a free fit may swap the class for the propensity.
+_MANY_LABELS = 1500
 # The precisions of the class's intercept and of a free level, which only keep them finite.
 _OF_INTERCEPT, _OF_LEVEL = 0.01, 0.1
 
@@ -89,6 +92,7 @@ class Fit:
 
     of_class: Array
     of_propensity: Array
+    parameters: Array
     loss: float
     log_weight: float
     prior: float
@@ -105,6 +109,7 @@ class SmallModel:
     used : the candidates' columns
     undoing : (shapes,) how the propensities that the candidates took as given follow the shapes
     is_known : whether the last column is the known logit of the propensity, in place of shapes
+    level : a guess at the intercept of the propensity
     """
 
     rows: Labelled
@@ -114,14 +119,15 @@ class SmallModel:
     blending: Blending
     undoing: Array
     is_known: bool
+    level: float
     noise: float = 1.0
     separation: float = 1.0
 
-    def pruned(self, level: float) -> SmallModel:
+    def pruned(self) -> SmallModel:
         """Without the candidates that earn too little, and with the noise that clusters add."""
         model = replace(self, noise=self.rows.objective().label_noise())
         while True:
-            fit = model._best_fit(_VARYING[-1], level)
+            fit = model._best_fit(_VARYING[-1])
             shares = fit.of_class[model.used]
             if len(shares) == 1 or shares.min() >= _LEAST_SHARE * abs(shares.sum()):
                 break
@@ -135,30 +141,37 @@ class SmallModel:
             separation=1 - low / max(high, 1e-300),
         )
 
-    def gain_over(self, column: int, level: float) -> float:
+    def gain_over(self, column: int) -> float:
         """The log-likelihood that the blend has beyond one of its candidates."""
-        alone, whole = (
-            m._best_fit(_VARYING[-1], level) for m in (replace(self, used=[column]), self)
-        )
-        return alone.loss - whole.loss
+        alone = replace(self, used=[column])._best_fit(_VARYING[-1])
+        return alone.loss - self._best_fit(_VARYING[-1]).loss
 
     def fits(self, is_last: bool) -> list[Fit]:
         """The splits that the labels do not rule out, each weighed by its share of the grid."""
         if self.is_known:
-            return [self._best_fit(_CONSTANT, 0.0)]
+            return [self._best_fit(_CONSTANT)]
         variations = [_CONSTANT, *_VARYING, _SETTLED][: 3 + is_last if len(self.undoing) else 1]
+        starts: dict[Variation, Fit | None] = dict.fromkeys(variations)
+        if self.rows.labelled.sum() > _MANY_LABELS and self.blending is OF_CLASS:
+            best = {each: self._best_fit(each) for each in variations}
+            least = min(fit.loss for fit in best.values()) + _RULED_OUT + len(self.undoing)
+            starts = {each: fit for each, fit in best.items() if fit.loss < least}
         return [
             replace(fit, log_weight=fit.log_weight + np.log(variation.chance))
-            for variation in variations
-            for fit in self._over_levels(variation)
+            for variation, start in starts.items()
+            for fit in self._over_levels(variation, start)
         ]
 
-    def _over_levels(self, variation: Variation) -> list[Fit]:
+    def _over_levels(self, variation: Variation, start: Fit | None) -> list[Fit]:
+        """Outwards from ``start``, or else down from the highest level."""
         problem, penalty = self._problem(variation)
-        profile, found = Profile(problem, penalty, 0 * penalty), dict[float, Fit]()
+        profile = Profile(problem, penalty, 0 * penalty if start is None else start.parameters)
+        first = _HIGHEST if start is None else min(start.of_propensity[0], _HIGHEST)
         # Where the propensity varies, its mean may lie above that at its level.
         lowest = logit(problem.objective.mean_target()) - variation.propensity - _BELOW_RATE
-        profile.walk(_HIGHEST, lowest, _RULED_OUT)
+        for end in (_HIGHEST, lowest):
+            profile.walk(first, end, _RULED_OUT)
+        found = dict[float, Fit]()
         for turn in range(_REFINEMENTS + 1):
             for level in profile.fits.keys() - found.keys():
                 found[level] = self._fit(variation, problem, profile.fits[level])
@@ -214,11 +227,12 @@ class SmallModel:
         penalty[2 + len(self.used) : own.stop - 1] = variation.of_class**-2
         return problem, penalty
 
-    def _best_fit(self, variation: Variation, level: float) -> Fit:
+    def _best_fit(self, variation: Variation) -> Fit:
         """With the level free, if there is one."""
         problem, penalty = self._problem(variation)
         is_level = penalty == 0
-        solution = minimise(problem, penalty + _OF_LEVEL * is_level, level * is_level, None, 1e-6)
+        penalty, start = penalty + _OF_LEVEL * is_level, self.level * is_level
+        solution = minimise(problem, penalty, start, tolerance=TOLERANCE)
         return self._fit(variation, problem, solution)
 
     def _fit(self, variation: Variation, problem: Problem, solution: Solution) -> Fit:
@@ -237,7 +251,7 @@ class SmallModel:
         occam = np.log(inverse.root.diagonal() / np.sqrt(penalty))[penalty < PINNED].sum()
         error = float(np.sqrt(abs(slope @ inverse.times(slope))))
         log_weight = float(self._belief(positive, prior) - solution.loss - occam)
-        return Fit(of_class, of_propensity, solution.loss, log_weight, prior, error)
+        return Fit(of_class, of_propensity, parameters, solution.loss, log_weight, prior, error)
 
     def _belief(self, positive: Array, prior: float) -> float:
         """The log of the prior density of a split with these class probabilities."""
