@@ -18,10 +18,10 @@ from halfseen._data.design import Design
 from halfseen._engines.objectives import Logistic
 from halfseen._engines.trees.binning import learn_bins
 from halfseen._engines.trees.growing import Grower, Shape
-from halfseen.inference import Estimate, effective_size, from_std_error
+from halfseen.inference import Estimate, critical_value, effective_size, from_std_error
 from halfseen.learners import Learner
 from halfseen.pu.auto.anchors import Anchors
-from halfseen.pu.auto.fitting import fit_auto
+from halfseen.pu.auto.fitting import fit_auto, sample_rows
 from halfseen.pu.auto.prior import prior_of
 from halfseen.pu.kernel_prior import kernel_frequency
 from halfseen.pu.likelihood import LEVEL
@@ -29,7 +29,12 @@ from halfseen.pu.likelihood import LEVEL
 METHODS = ("auto", "likelihood", "best-bin", "tice", "kernel", "elkan-noto")
 # Garg and others' slack and chance of failure.
 _BEST_BIN_SLACK, _BEST_BIN_RISK = 1.01, 0.1
+# This quantile of the labelled rows counts as sure. The very highest would be one row's noise.
 _TOP = 0.99
+# Bekker and Davis's chance of failure is at least the first, and falls with the rows by the second.
+_TICE_RISK, _TICE_RISK_PER_ROW = 0.025, 0.004
+# Trees deep enough to isolate a pure node, from cuts coarse enough to leave rows in it.
+_TICE_SHAPE = Shape(10, 10, 1.0, 32)
 
 
 def label_frequency(
@@ -63,15 +68,16 @@ def held_out_chances(learner: Learner, design: Design, rows: Labelled, random_st
 
 def _by_likelihood(design: Design, rows: Labelled, random: np.random.Generator) -> Estimate:
     """The frequency and its range that AutoPU's prior implies, with a constant propensity."""
-    rows = replace(rows, weight=rows.weight / rows.weight.mean())
-    fitted = fit_auto(design, [], rows, Anchors(), random)
-    prior, rate = prior_of(fitted, rows, Anchors())[1], float((rows.weight * rows.labelled).mean())
+    sample, rows = sample_rows(rows, random)  # the other rows would serve only to predict
+    fitted = fit_auto(sample.of(design), [], rows, anchors := Anchors(is_form_trusted=True), random)
+    prior, rate = prior_of(fitted, rows, anchors)[1], float((rows.weight * rows.labelled).mean())
     # AutoPU only leans towards a sure top. This method assumes one, as the others do.
     weight = fitted.rows.weight * fitted.rows.labelled
     top = np.quantile(fitted.sampled_chances[0], _TOP, weights=weight, method="inverted_cdf")
     share = min(prior.estimate / float(top), 1.0)
     value, low, high = (rate / max(end, rate) for end in (share, max(share, prior.high), prior.low))
-    return replace(prior, estimate=value, std_error=(high - low) / 3.92, low=low, high=high)
+    error = (high - low) / (2 * critical_value(LEVEL))
+    return replace(prior, estimate=value, std_error=error, low=low, high=high)
 
 
 def _best_bin(scores: Array, rows: Labelled) -> Estimate:
@@ -93,8 +99,8 @@ def _tice(design: Design, rows: Labelled, random: np.random.Generator) -> Estima
     weight = rows.weight / rows.weight.mean()
     draws = shared_draws(weight, rows.groups, random)
     grower = Grower(
-        *learn_bins(design, 32, lambda: (rows.labelled, weight, draws)),
-        Shape(10, 10, 1.0, 32),
+        *learn_bins(design, _TICE_SHAPE.max_bins, lambda: (rows.labelled, weight, draws)),
+        _TICE_SHAPE,
         "gradient",
     )
     excess = rows.labelled - np.average(rows.labelled, weights=weight)
@@ -109,7 +115,7 @@ def _tice(design: Design, rows: Labelled, random: np.random.Generator) -> Estima
             sums[node] = sums[tree.left[node]] + sums[tree.left[node] + 1]
         labelled, total, squares = sums[sums[:, 1] > 0].T
         share, size = labelled / total, total**2 / squares
-        risk, guess = max(0.025, 1 / (1 + 0.004 * size[0])), 0.5
+        risk, guess = max(_TICE_RISK, 1 / (1 + _TICE_RISK_PER_ROW * size[0])), 0.5
         for _ in range(2):
             best = np.argmax(share - np.sqrt(guess * (1 - guess) * (1 - risk) / (risk * size)))
             guess = float(share[best].clip(0.02, 0.98))

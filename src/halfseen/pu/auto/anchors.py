@@ -30,6 +30,8 @@ class Anchors:
 
     prior: tuple[float, float] | None = None
     is_increasing: bool = False
+    is_form_trusted: bool = False
+    """Whether the range may take labelling to be constant and the clearest rows to be sure."""
 
     @classmethod
     def read(cls, prior: Any, labelling: Any, is_case_control: Any, rows: Labelled) -> Anchors:

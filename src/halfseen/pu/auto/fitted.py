@@ -14,7 +14,7 @@ from halfseen._engines.trees.sample import Sample
 from halfseen._parallel.blocks import rowwise
 from halfseen.pu.auto.checks import looks_random
 from halfseen.pu.auto.model import SplitModel, Splits, chances_of, hidden_logits
-from halfseen.pu.auto.posterior import Fit
+from halfseen.pu.auto.posterior import Fit, SmallModel
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Fitted:
     ----------
     rows, table : the sampled rows, and their held-out columns
     change : those rows' held-out correction, if there is one
-    fits : the splits that were weighed
+    small, fits : the model of the table, and its splits that were weighed
     record : each candidate's name, weight and own figures
     """
 
@@ -35,6 +35,7 @@ class Fitted:
     rows: Labelled
     table: Array
     change: Array | None
+    small: SmallModel
     fits: list[Fit]
     record: list[State]
     of_all_rows: dict[int, Array]

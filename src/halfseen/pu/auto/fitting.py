@@ -70,7 +70,7 @@ def fit_auto(
 ) -> Fitted:
     """The rows' weights average 1."""
     folds = random_folds(rows.labelled, rows.groups, N_FOLDS, random)
-    sample, checked = _sample(rows, _SAMPLE_ROWS, random)
+    sample, checked = sample_rows(rows, random)
     some, names = checked, _ALL
     if anchors.is_increasing and rows.audit_chance is not None:
         # The splits hold e constant before their tilt, which an audit of all rows would contradict.
@@ -108,7 +108,7 @@ def fit_auto(
     )
     whole = {each.name: each.held_out for each in [*on_all, *([known] if known else [])]}
     of_all_rows = {1 + place: whole[c.name] for place, c in enumerate(used) if c.name in whole}
-    return Fitted(model, design, sample, checked, table, change, fits, record, of_all_rows)
+    return Fitted(model, design, sample, checked, table, change, small, fits, record, of_all_rows)
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def _first_turns(
     shapes, values = None, np.empty((len(drivers), 0))
     if drivers.layout.spread.any():
         shapes, values = DriverShapes.of(drivers, maker.rows.objective(), maker.rows.groups, random)
-    pilot, rows = _sample(maker.rows, _PILOT_ROWS, random)
+    pilot, rows = sample_rows(maker.rows, random, is_pilot=True)
     is_race = len(rows) < _RACED_BELOW * len(drivers)
     if pilot.is_in is not None:
         maker = Candidates(pilot.of(maker.design), rows, pilot.of(maker.folds), random)
@@ -184,10 +184,12 @@ def _winners(small: SmallModel, names: list[str]) -> list[str]:
     return [name for place, name in enumerate(names, 1) if place in small.used or name == TERMS]
 
 
-def _sample(rows: Labelled, sizes: Array, random: np.random.Generator) -> tuple[Sample, Labelled]:
-    """About so many labelled, checked and other rows, weighted to stand for all."""
+def sample_rows(
+    rows: Labelled, random: np.random.Generator, is_pilot: bool = False
+) -> tuple[Sample, Labelled]:
+    """Enough labelled, checked and other rows, weighted to stand for all."""
     kind = np.where(rows.labelled == 1, 0, 2 if rows.audit is None else 1 + np.isnan(rows.audit))
-    chances = sizes / np.bincount(kind, minlength=3).clip(1)
+    chances = (_PILOT_ROWS if is_pilot else _SAMPLE_ROWS) / np.bincount(kind, minlength=3).clip(1)
     # Row by row, or a few large clusters would be all in or all out.
     sample = Sample.drawn(look_up(chances, kind), rows.labelled, None, random)
     some = rows if sample.is_in is None else rows.mapped(sample.of)

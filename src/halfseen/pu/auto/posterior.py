@@ -26,18 +26,28 @@ from halfseen.pu.profile import TOLERANCE, Profile
 
 @dataclass(frozen=True)
 class Variation:
-    """The prior sizes of the drivers' effects on the propensity and on the class; their chance."""
+    """The prior sizes of the drivers' effects on the propensity and on the class; their chance.
+
+    The propensity's logit also gains ``rise`` for each unit of the candidates' mean logit.
+    """
 
     propensity: float
     of_class: float
     chance: float
+    rise: float = 0.0
 
 
+# On the logit's scale: no effect, one of odds times 1.6 for a standard deviation, and one of 3.
 _CONSTANT = Variation(0.0, 1.0, 0.35)
 _VARYING = Variation(0.5, 1.0, 0.25), Variation(1.1, 1.0, 0.25)
 # That the candidates already have the drivers' effect on the class right. It is allowed only in the
 # last turn, since earlier it would hold on to that turn's mistakes.
 _SETTLED = Variation(0.8, 0.1, 0.15)
+# That clearer positives are labelled more. From a half on, the propensity takes most of the slope.
+_RISING = [Variation(0.0, 1.0, 1.0, rise) for rise in (0.25, 0.5, 0.75)]
+# It stops falling at this quantile of the labelled rows. Otherwise every row could be a positive,
+# of a kind that is never labelled.
+_LEAST_CLEAR = 0.015
 # A candidate with less than this share of the blend is left out.
 _LEAST_SHARE = 0.05
 # The assumption, as a prior: the second of these quantiles of the labelled rows' class probability
@@ -90,6 +100,7 @@ OF_LABELS, OF_CLASS = Blending(3.0, 2.0, 0.8, 1.5), Blending(1.5, 1.5, 0.45, 1.0
 class Fit:
     """One split: the coefficients of the table's columns, and its prior with a standard error."""
 
+    variation: Variation
     of_class: Array
     of_propensity: Array
     parameters: Array
@@ -151,6 +162,13 @@ class SmallModel:
         if self.is_known:
             return [self._best_fit(_CONSTANT)]
         variations = [_CONSTANT, *_VARYING, _SETTLED][: 3 + is_last if len(self.undoing) else 1]
+        return self._weighed(variations)
+
+    def rising_fits(self) -> list[Fit]:
+        """Splits in which the propensity follows the class. They bound the prior, and no more."""
+        return [] if len(self.undoing) else self._weighed(_RISING)
+
+    def _weighed(self, variations: list[Variation]) -> list[Fit]:
         starts: dict[Variation, Fit | None] = dict.fromkeys(variations)
         if self.rows.labelled.sum() > _MANY_LABELS and self.blending is OF_CLASS:
             best = {each: self._best_fit(each) for each in variations}
@@ -210,6 +228,12 @@ class SmallModel:
         mean, factors = self._class_prior
         return self.table @ mean, np.asfortranarray(self.table @ factors)
 
+    @cached_property
+    def _clearness(self) -> Array:
+        """The candidates' mean logit, less its mean over the labelled rows, within their range."""
+        logits = self._class_columns[0] / self.blending.slope
+        return logits.clip(np.quantile(logits[self._labelled > 0], _LEAST_CLEAR))
+
     def _problem(self, variation: Variation) -> tuple[Problem, Array]:
         """With its penalty, which is none on the level."""
         rows, (offset, columns) = self.rows, self._class_columns
@@ -220,7 +244,7 @@ class SmallModel:
         if self.is_known:
             labels = KnownLabelling.of(labels, shapes[:, -1])
         count = len(labels.intercepts())
-        offsets = [offset, np.zeros_like(offset)][:count]
+        offsets = [offset, variation.rise * self._clearness][:count]
         problem = Problem(designs[:count], Offset(labels.target, labels.weight, labels, offsets))
         own, penalty = problem.spans[0], np.ones(problem.n_parameters)
         penalty[0], penalty[own.stop : own.stop + 1] = _OF_INTERCEPT, 0
@@ -251,7 +275,9 @@ class SmallModel:
         occam = np.log(inverse.root.diagonal() / np.sqrt(penalty))[penalty < PINNED].sum()
         error = float(np.sqrt(abs(slope @ inverse.times(slope))))
         log_weight = float(self._belief(positive, prior) - solution.loss - occam)
-        return Fit(of_class, of_propensity, parameters, solution.loss, log_weight, prior, error)
+        return Fit(
+            variation, of_class, of_propensity, parameters, solution.loss, log_weight, prior, error
+        )
 
     def _belief(self, positive: Array, prior: float) -> float:
         """The log of the prior density of a split with these class probabilities."""

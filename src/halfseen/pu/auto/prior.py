@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -16,13 +17,16 @@ from halfseen.inference import Estimate, critical_value, from_std_error
 from halfseen.pu.auto.anchors import Anchors
 from halfseen.pu.auto.checks import may_be_audited
 from halfseen.pu.auto.fitted import Fitted
+from halfseen.pu.auto.posterior import Fit
 from halfseen.pu.likelihood import LEVEL, bounded_prior
+from halfseen.pu.profile import priors_within
 
 # The range holds the priors of the splits within so much log-likelihood of the best. That is more
 # than a 95% interval's 1.92, since the candidates are estimates too.
 _AS_GOOD = 3.0
 # However many the labels, the small model's form leaves the prior in doubt by this share of it.
 _MISFIT = 0.05
+# One number misleads about a range whose top is more than this many times its bottom.
 _NARROW_RATIO = 1.5
 # Two anchors disagree where they lie this many standard errors apart.
 _APART = 3.5
@@ -43,7 +47,7 @@ def prior_of(fitted: Fitted, rows: Labelled, anchors: Anchors) -> tuple[str, Est
         found["propensity"] = rows.counted_prior(fitted.held_out[0])
     if anchors.prior is None and not found:
         footing = "form" if rows.audit is None else "review"
-        return footing, _prior_by_form(fitted, value, rows, anchors.is_increasing)
+        return footing, _prior_by_form(fitted, value, rows, anchors)
     _require_agreement(found, anchors.prior)
     footing = min(found, key=lambda name: found[name].std_error, default="prior")
     if anchors.prior is None:
@@ -144,11 +148,31 @@ def _audited_count(rows: Labelled, hidden: Array, is_open: Array) -> Estimate:
     return from_std_error(value, variance**0.5, LEVEL, n_audited, freedom).clipped(0, n_open)
 
 
-def _prior_by_form(fitted: Fitted, value: float, rows: Labelled, is_increasing: bool) -> Estimate:
+def _prior_by_form(fitted: Fitted, value: float, rows: Labelled, anchors: Anchors) -> Estimate:
     """By the profile likelihood over the splits. Increasing labelling leaves no upper bound."""
-    priors, errors, losses = np.array([(f.prior, f.error, f.loss) for f in fitted.fits]).T
-    spare = losses.min() + _AS_GOOD - losses
-    reach = (errors * np.sqrt(2 * spare.clip(0)))[spare > 0]
-    low, high = (priors[spare > 0] - reach).min(), (priors[spare > 0] + reach).max()
+    least = min(fit.loss for fit in fitted.fits)
+    found = _priors_as_good(fitted.fits, least)
+    low, high = min(found), max(found)
+    if not (anchors.is_increasing or anchors.is_form_trusted):
+        # Until the rate of labels levels off, it may be the propensity that rises with the score.
+        rising = fitted.small.rising_fits()
+        high = max([high, *_priors_as_good(rising, min([least, *(fit.loss for fit in rising)]))])
     below, above = np.hypot([max(value - low, 0), max(high - value, 0)], _MISFIT * value)
-    return bounded_prior(value, value - below, 1.0 if is_increasing else value + above, rows)
+    low, high = value - below, 1.0 if anchors.is_increasing else value + above
+    if rows.audit is None and not anchors.is_form_trusted:
+        # Labels level off at any purity, and only the form says that it is 1. Where the classes
+        # overlap, the clearest rows may be no purer than the labelled ones are on average.
+        some = fitted.rows
+        low *= np.average(fitted.sampled_chances[0], weights=some.weight * some.labelled)
+    return bounded_prior(value, low, high, rows)
+
+
+def _priors_as_good(fits: list[Fit], least: float) -> list[float]:
+    """Between the levels of each variation, and by the error of the prior at each level."""
+    found: list[float] = []
+    for _, own in groupby(fits, lambda fit: fit.variation):
+        priors, errors, excess = np.array([(f.prior, f.error, f.loss - least) for f in own]).T
+        reach, is_in = errors * np.sqrt(2 * (_AS_GOOD - excess).clip(0)), excess < _AS_GOOD
+        found += [*priors_within(priors, excess, _AS_GOOD)]
+        found += [*(priors - reach)[is_in], *(priors + reach)[is_in]]
+    return found
