@@ -31,7 +31,9 @@ def test_a_pure_interaction_is_found():
     model = pu.AutoPU([5]).fit(X, labelled_at(X, f, e)[1])
     assert error(model, X, f) < 0.06 and np.abs(model.predict_propensity(X) - e).mean() < 0.04
     assert abs(model.prior_ - f.mean()) < 0.04
-    assert model.is_identified_ and model.footing_ == "form"
+    prior = model.prior_estimate_  # the classes overlap, so its low end allows for an impure top
+    assert 0.5 * f.mean() < prior.low and prior.high < 1.2 * f.mean()
+    assert model.footing_ == "form"
     assert max(model.blend_, key=lambda row: row["weight"])["model"].startswith("terms")
 
 

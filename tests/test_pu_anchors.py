@@ -10,6 +10,7 @@ import halfseen
 from halfseen import pu
 from halfseen.errors import DataWarning, InputError
 from halfseen.pu.auto import fitting
+from halfseen.pu.profile import priors_within
 
 
 def labelled(f, e, seed=0):
@@ -66,13 +67,49 @@ def following_risk():
 def test_increasing_labelling_gives_a_lower_bound_and_the_same_ranking(following_risk):
     X, y, s, _ = following_risk
     constant, model = (pu.AutoPU(labelling=way).fit(X, s) for way in ("constant", "increasing"))
-    assert constant.prior_estimate_.high < y.mean() and constant.prior_ < model.prior_
+    assert constant.prior_ < model.prior_
     assert s.mean() * 0.8 < model.prior_estimate_.low < y.mean() and model.prior_estimate_.high == 1
     assert not model.is_identified_
     chance = model.predict_proba(X)[:, 1] * model.predict_propensity(X)
     assert chance.mean() == pytest.approx(s.mean(), rel=0.05)
     hidden = model.predict_hidden(X, 0 * s)
     assert pd.Series(hidden).corr(pd.Series(chance), method="spearman") > 0.999
+
+
+def test_the_default_range_allows_for_labelling_that_follows_risk(following_risk):
+    X, y, s, _ = following_risk
+    model = pu.AutoPU().fit(X, s)
+    assert holds(prior := model.prior_estimate_, y.mean()) and prior.high < 2 * y.mean()
+    assert not model.is_identified_
+
+
+def test_the_default_range_allows_for_a_top_that_is_not_pure(capped):
+    X, y, s = capped
+    assert holds(pu.AutoPU().fit(X, s).prior_estimate_, y.mean())
+
+
+def test_classes_that_separate_still_fix_the_prior():
+    X = np.random.default_rng(2).standard_normal((3000, 3))
+    y, s = labelled(1.0 * (X[:, 0] > 0.5), 0.4)
+    model = pu.AutoPU().fit(X, s)
+    assert model.is_identified_ and holds(model.prior_estimate_, y.mean())
+
+
+def test_a_race_on_a_pilot_keeps_only_the_candidates_that_help(monkeypatch):
+    monkeypatch.setattr(fitting, "_PILOT_ROWS", np.array([500, 100, 1500]))
+    X = np.random.default_rng(4).standard_normal((6000, 8))
+    kept = {}
+    for name, margin in {"bend": 3 * np.abs(X[:, 0]) - 3, "ball": 2 * (6 - (X**2).sum(1))}.items():
+        model = pu.AutoPU().fit(X, labelled(f := expit(margin), 0.5)[1])
+        assert np.abs(model.predict_proba(X)[:, 1] - f).mean() < 0.1
+        kept[name] = [row["model"] for row in model.blend_]
+    assert kept["bend"] == ["terms"] and "kernel" in kept["ball"]
+
+
+def test_the_ends_of_a_profile_are_exact_where_it_is_quadratic():
+    logs = np.array([-0.9, -0.5, 0.0, 0.1, 0.6])
+    found = priors_within(0.2 * np.exp(logs), (logs / 0.15) ** 2 / 2, 2.0)
+    assert [found.min(), found.max()] == pytest.approx(0.2 * np.exp([-0.3, 0.3]))
 
 
 def test_an_audit_measures_increasing_labelling(following_risk):
@@ -106,7 +143,7 @@ def test_a_range_for_the_prior_holds_the_fit_and_an_audit_narrows_it(capped, tmp
 def test_the_top_of_a_list_teaches_as_a_review_and_is_no_audit(capped):
     X, y, s = capped
     checked = only(top(X[:, 0], s, 300), y)
-    assert not holds(pu.AutoPU().fit(X, s).prior_estimate_, y.mean())
+    assert pu.AutoPU().fit(X, s).prior_ > 1.4 * y.mean()
     model = pu.AutoPU().fit(X, s, reviewed=checked)
     assert model.footing_ == "review" and holds(model.prior_estimate_, y.mean())
     with pytest.warns(DataWarning, match="not a random sample"):

@@ -116,9 +116,7 @@ def pu_assumption(evidence: PUEvidence, drivers: list[str]) -> str:
     if evidence.footing == "review":
         text += "The reviewed rows test that only for rows like them."
     else:
-        text += (
-            "The labels cannot confirm either, and the range does not allow for them being wrong."
-        )
+        text += "The labels cannot confirm either, and the range may not cover their being wrong."
     if evidence.is_increasing:
         return text
     return (

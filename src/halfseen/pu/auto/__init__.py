@@ -29,6 +29,7 @@ from halfseen.pu.base import PUEstimator
 from halfseen.pu.hidden import HiddenPositives, hidden_list, n_found
 
 FOOTINGS = ("form", "review", "prior", "propensity", "audit")
+# A prior of 1 would take an infinite tilt.
 _MOST_POSITIVE = 0.999
 
 
@@ -199,7 +200,7 @@ class AutoPU(PUEstimator):
         return self._chances(design)[0]
 
     def _propensity(self, design: Design) -> Array:
-        return self._chances(design)[1]
+        return self._model.propensity(design)
 
     def _state(self) -> State:
         return super()._state() | {

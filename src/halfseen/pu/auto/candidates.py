@@ -33,8 +33,8 @@ LINEAR, TERMS, FOREST, KERNEL, BOOSTING = "linear", "terms", "forest", "kernel",
 FIRST, SECOND, LAST = range(3)
 # A class depends on more features than an effect does, and far more steeply.
 _TERM_PRIOR = TermPrior(persistence=0.9, largest=4.0, room=150)
-# A steep logit takes many rounds to reach. Earlier turns need only its outline, and fewer trees.
-_TERM_ROUNDS, _QUICK_ROUNDS = 7, 4
+# A steep logit takes many rounds to reach.
+_TERM_ROUNDS = 9
 # Past this a logit is nearly certain, and only one candidate's noise would drown the others.
 _REACH = 9.0
 # A forest's leaf without labels is taken to hold this share of the mean class probability.
@@ -44,13 +44,15 @@ _MOST_LEAVES = 3000
 # Where labels are this common, a leaf has room for one. Rarer ones are pooled more, since nearly
 # all small leaves would be empty; but a leaf's expected labels stay within these bounds.
 _RATE_FOR_ONE, _LEAF_LABELS = 1 / 60, (1 / 3, 2.0)
+# The last forest's trees see more rows, which still leaves each row 32 to be judged by, and are
+# hardly smoothed, since the blend shrinks them. The earlier ones need only guide the propensity.
 _GROWTH, _QUICK_GROWTH = Growth(128, seen=0.75, smoothing=0.1), Growth(50)
 # The kernel model's time grows with the square of this.
 _CENTRES = 256
 # Boosting's steps add up to so much for so many labels, and to more with the root of their number.
 _PATH, _LABELS, _LONGEST_PATH = 5.0, 300, 22.0
-# Longer steps than the usual 0.1 lose little in a blend, which averages their noise away.
-_RATE, _MOST_TREES = 0.15, 120
+# Steps have the usual size until they would take more trees than this, and then grow.
+_RATE, _MOST_TREES = 0.1, 120
 # From so many labels on, trees have two more levels, and a fold can spare a third of the rows.
 _MANY_LABELS, _DEPTH, _FEW_FOLDS = 1200, 4, 3
 # With fewer, each split tries this share of the features, which steadies the trees.
@@ -85,7 +87,7 @@ class Candidates:
         suited = [name for name in names if self._suits(name)] or [LINEAR]
         fits: dict[str, Any] = {
             LINEAR: self._linear,
-            TERMS: partial(self._terms, n_rounds=_TERM_ROUNDS if turn == LAST else _QUICK_ROUNDS),
+            TERMS: self._terms,
             FOREST: partial(self._forest, growth=_GROWTH if turn == LAST else _QUICK_GROWTH),
             KERNEL: self._kernel,
             BOOSTING: self._boosting,
@@ -138,8 +140,8 @@ class Candidates:
         model = LinearModel(fit.parameters, 0 * fit.parameters, Link.LOGIT)
         return _candidate(LINEAR, Member(model, _REACH), held_out[0])
 
-    def _terms(self, objective: Objective, n_rounds: int) -> Candidate:
-        fit = fit_terms(self._basis, objective, [_TERM_PRIOR], self.random, n_rounds)
+    def _terms(self, objective: Objective) -> Candidate:
+        fit = fit_terms(self._basis, objective, [_TERM_PRIOR], self.random, _TERM_ROUNDS)
         return _candidate(TERMS, Member(TermsModel(fit.models[0]), _REACH), fit.held_out()[0])
 
     def _kernel(self, objective: Objective) -> Candidate:

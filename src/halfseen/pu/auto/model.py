@@ -159,6 +159,15 @@ class SplitModel:
         change = None if self.correction is None else self.correction.margins(design)
         return chances_of(self.splits, self.table(design), change)
 
+    def propensity(self, design: Design) -> Array:
+        """Unless it is tilted or corrected it needs no model of the class, which take the time."""
+        model, own = self, slice(1, 1 + len(self.members))
+        reads_members = self.splits.tilts.any() or self.splits.of_propensity[:, own].any()
+        if self.correction is None and not reads_members:
+            kept = np.delete(np.arange(self.splits.of_class.shape[1]), own).tolist()
+            model = replace(self, members=[], splits=self.splits.of_columns(kept))
+        return model.chances(design)[1]
+
     def state(self) -> State:
         return {
             "members": [member.state() for member in self.members],
