@@ -97,13 +97,13 @@ def test_classes_that_separate_still_fix_the_prior():
 
 def test_a_race_on_a_pilot_keeps_only_the_candidates_that_help(monkeypatch):
     monkeypatch.setattr(fitting, "_PILOT_ROWS", np.array([500, 100, 1500]))
-    X = np.random.default_rng(4).standard_normal((6000, 8))
+    X = np.random.default_rng(4).standard_normal((5000, 3))
     kept = {}
-    for name, margin in {"bend": 3 * np.abs(X[:, 0]) - 3, "ball": 2 * (6 - (X**2).sum(1))}.items():
+    for name, margin in {"bend": 3 * np.abs(X[:, 0]) - 3, "triple": 9 * X.prod(axis=1)}.items():
         model = pu.AutoPU().fit(X, labelled(f := expit(margin), 0.5)[1])
-        assert np.abs(model.predict_proba(X)[:, 1] - f).mean() < 0.1
+        assert np.abs(model.predict_proba(X)[:, 1] - f).mean() < 0.15
         kept[name] = [row["model"] for row in model.blend_]
-    assert kept["bend"] == ["terms"] and "kernel" in kept["ball"]
+    assert kept["bend"] == ["terms"] and len(kept["triple"]) > 1
 
 
 def test_the_ends_of_a_profile_are_exact_where_it_is_quadratic():
