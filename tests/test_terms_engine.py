@@ -1,5 +1,6 @@
 """The sampler against enumeration, and the engine against known functions."""
 
+from dataclasses import replace
 from itertools import product
 from math import factorial
 
@@ -9,11 +10,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from halfseen._causal.joint import JOINT_PRIORS, JointOutcome
 from halfseen._data.encoder import learn_encoder
 from halfseen._engines.objectives import Logistic, Squared
 from halfseen._engines.terms.basis import Basis
-from halfseen._engines.terms.fitting import fit_terms
+from halfseen._engines.terms.expansion import Expansion
+from halfseen._engines.terms.fitting import _sums_by_fold, fit_terms
 from halfseen._engines.terms.sampler import sample
+from halfseen._engines.terms.screening import histograms
 from halfseen.learners import LinearLearner
 from halfseen.learners.terms import EFFECT_PRIOR, OUTCOME_PRIOR, TermsLearner
 
@@ -113,3 +117,36 @@ def test_separable_classes_are_fitted_about_as_well_as_by_the_linear_engine():
     design, loss = design_of(X), Logistic(1.0 * (X[:, :4].sum(axis=1) > 0), np.ones(1500))
     for learner in (LinearLearner(), TermsLearner(0, OUTCOME_PRIOR)):
         assert np.mean((learner.fit(design, loss).predict(design) - loss.target) ** 2) < 0.03
+
+
+def joint_fit(X):
+    """Of a product, a step in the effect, and a rare flag that the first fold lacks."""
+    random, folds = np.random.default_rng(5), np.arange(n := len(X)) % 5
+    contrast, is_rare = random.integers(0, 2, n) - 0.5, (np.arange(n) % 167 == 1) & (folds > 0)
+    truth = np.stack([X[:, 0] * (X[:, 1] > 0) + 8.0 * is_rare, 1.0 * (X[:, 1] > 0)])
+    y = truth[0] + contrast * truth[1] + random.standard_normal(n)
+    loss = JointOutcome(y, np.ones(n), contrast, Squared)
+    basis = Basis.of(design_of(np.c_[X, is_rare]), loss, folds, None, random)
+    return truth, loss.take(basis.order), fit_terms(basis, loss, JOINT_PRIORS, random, 3)
+
+
+def test_adding_up_repeated_rows_changes_nothing():
+    truth, loss, fit = joint_fit(np.random.default_rng(6).integers(-2, 3, (3000, 2)).astype(float))
+    assert fit.pool.basis.distinct is not None
+    local, found = Expansion.at(truth, loss, None, 1.0), []
+    by_row = local.slopes[1].astype(np.float32), np.square(local.roots[1], dtype=np.float32)
+    for basis in (fit.pool.basis, replace(fit.pool.basis, distinct=None)):
+        pool = replace(fit.pool, basis=basis)
+        sums = _sums_by_fold(pool, local, local.slopes, 5)[3]
+        screen = histograms(basis, np.arange(3), basis.shapes.starts[:2], *by_row)
+        found.append(
+            [*sums, screen, basis.margins(fit.models[1]), replace(fit, pool=pool).held_out()]
+        )
+    for quick, slow in zip(*found, strict=True):
+        assert_allclose(quick, slow, atol=1e-4 * np.abs(slow).max())  # single precision
+
+
+def test_one_fold_steers_the_search_even_past_a_term_that_it_lacks(monkeypatch):
+    monkeypatch.setattr("halfseen._engines.terms.fitting._ROWS_TO_SKETCH", 1000)
+    truth, _, fit = joint_fit(np.random.default_rng(7).standard_normal((5000, 3)))
+    assert np.mean((fit.held_out() - truth) ** 2, axis=1).max() < 0.03  # the flag alone is 0.3

@@ -40,4 +40,4 @@ def subjects(model: Any, of: Any) -> dict[Any, Predict]:
     places = range(len(arms)) if of is None else [Labels(np.empty(0), arms).find(of)]
     if None in places:
         raise InputError(f"{of!r} is not a treated arm.", nearest(of, arms))
-    return {arms[p]: partial(fitted._predict_arm, place=p) for p in places}
+    return {arms[p]: partial(fitted._arm_output, place=p) for p in places}

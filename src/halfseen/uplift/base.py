@@ -249,6 +249,9 @@ class UpliftEstimator(Estimator):
         """One column of :meth:`_predict`; worth overriding where each arm has a costly model."""
         return self._predict(design)[:, place]
 
+    def _arm_output(self, design: Design, place: int) -> Array:
+        return self._possible(self._predict_arm(design, place))
+
     def _keep_shared(
         self,
         control: Any,

@@ -88,7 +88,7 @@ class UpliftBoost(ModelPerArm):
             self._models.append(learner.fit(own, objective, groups))
 
     def _predict(self, design: Design) -> Array:
-        return self._possible(np.column_stack([model.predict(design) for model in self._models]))
+        return np.column_stack([model.predict(design) for model in self._models])
 
     def _predict_arm(self, design: Design, place: int) -> Array:
-        return self._possible(self._models[place].predict(design))
+        return self._models[place].predict(design)

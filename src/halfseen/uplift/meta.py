@@ -91,10 +91,10 @@ class TwoStageLearner(ModelPerArm):
         return design
 
     def _predict(self, design: Design) -> Array:
-        return self._possible(np.column_stack([model.predict(design) for model in self._models]))
+        return np.column_stack([model.predict(design) for model in self._models])
 
     def _predict_arm(self, design: Design, place: int) -> Array:
-        return self._possible(self._models[place].predict(design))
+        return self._models[place].predict(design)
 
     def _outcome_learner(self) -> Learner:
         return flexible_learner(self.estimator, self.random_state)

@@ -26,6 +26,10 @@ from halfseen._parallel.partitions import add_up, run_all
 _MOVES_PER_TERM = {"round": 12, "fold": 30, "last": 100}
 # So many more rounds may follow, while each still gains this much log-likelihood.
 _EXTRA_ROUNDS, _CLEAR_GAIN = 4, 6.0
+# A fold with this many rows shows the information well enough for the rounds before the last.
+_ROWS_TO_SKETCH = 40_000
+# A term that the fold has missed is taken to have about this many of its rows.
+_MISSED_ROWS = 2.0
 # A pin counts for this many times the information in all the rows.
 _PIN_STRENGTH = 300.0
 
@@ -79,14 +83,19 @@ def fit_terms(
     pool = Pool.empty(basis, priors, levels)
     models = pool.models()
     point = fitted = np.stack([constant_like(basis.order, level) for level in pool.intercepts])
-    last_loss = np.inf
+    last_loss, is_plain = np.inf, basis.groups is None and basis.distinct is None
+    may_sketch = is_plain and 1 < basis.n_folds <= len(basis.order) / _ROWS_TO_SKETCH
     for done in range(1, n_rounds + _EXTRA_ROUNDS + 1):
         local = Expansion.at(point, objective, basis.groups, pool.freedom)
         is_settled = last_loss - local.loss < _CLEAR_GAIN * local.noise
         is_last, last_loss = done >= n_rounds + (0 if is_settled else _EXTRA_ROUNDS), local.loss
         pool = pool.renewed(local.scores(fitted), local.roots**2, local.unit, random)
-        by_fold = _sums_by_fold(pool, local)
-        information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
+        if may_sketch and not is_last:
+            information, score = _sketched_sums(pool, local, fitted)
+        else:
+            scores = local.scores(pool.intercepts[:, None])
+            by_fold = _sums_by_fold(pool, local, scores, basis.n_folds)
+            information, score = (np.sum(each, axis=0) for each in zip(*by_fold, strict=True))
         if hold is not None:
             held = _hold_sums(pool, local, hold, objective.weight)
             information, score = information + held[0], score + held[1]
@@ -121,19 +130,36 @@ def _margins_by_fold(basis: Basis, models: list[list[TermSum]], shortfall: Any) 
     return margins
 
 
+def _sketched_sums(pool: Pool, local: Expansion, fitted: Array) -> tuple[Array, Array]:
+    """The sums of a quadratic model with the true slope at ``fitted``, and one fold's curvature.
+
+    The information is most of a round's work, and only steers the search until the last.
+    """
+    n_folds, at_fit = pool.basis.n_folds, local.scores(fitted)
+    beyond = n_folds * (pool.basis.fold == 0) * (local.scores(pool.intercepts[:, None]) - at_fit)
+    by_fold = _sums_by_fold(pool, local, at_fit + beyond, 1)
+    information = n_folds * by_fold[0][0]
+    by_row = information.diagonal()[pool.starts[:-1]] * n_folds / len(pool.basis.order)
+    information += np.diag(_MISSED_ROWS * by_row.repeat(np.diff(pool.starts)))
+    return information, sum(score for _, score in by_fold)
+
+
 @summed
-def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
-    """The information of the pool's terms, and their scores at the present intercepts."""
-    scores = (local.unit * local.scores(pool.intercepts[:, None])).astype(np.float32)
-    roots = (local.unit * local.roots).astype(np.float32)
+def _sums_by_fold(
+    pool: Pool, local: Expansion, scores: Array, n_whole: int
+) -> list[tuple[Array, Array]]:
+    """The information of the pool's terms, and their scores. Later folds give only the scores."""
+    scores, roots = ((local.unit * each).astype(np.float32) for each in (scores, local.roots))
     margin = np.repeat(np.arange(len(roots)), np.diff(pool.starts))
     if (distinct := pool.basis.distinct) is not None:
         pool, scores = replace(pool, basis=distinct.basis), np.stack([*map(distinct.sums, scores)])
         weights = np.array([[distinct.sums(a * b) for b in roots] for a in roots])
 
-    def sums(rows: slice) -> tuple[Array, Array]:
+    def sums(rows: slice, is_whole: bool) -> tuple[Array, Array]:
         values, spans = pool.values(rows), list(enumerate(pairwise(pool.starts)))
         score = pool.products(values, scores[:, rows])
+        if not is_whole:
+            return np.zeros(()), score
         if distinct is not None:  # a sum of rows' information is no longer one outer product
             lines = [values[a:b] @ (values * weights[m][margin, rows]).T for m, (a, b) in spans]
             return np.vstack(lines, dtype=float), score
@@ -141,10 +167,11 @@ def _sums_by_fold(pool: Pool, local: Expansion) -> list[tuple[Array, Array]]:
             values[first:stop] *= roots[each, rows]
         return (values @ values.T).astype(float), score
 
-    fold_parts = pool.basis.fold_parts
-    if len(fold_parts[0]) > 1:
-        return [add_up(sums, parts) for parts in fold_parts]
-    return run_all(partial(add_up, sums), fold_parts)
+    def of_fold(fold: int) -> Any:
+        return add_up(partial(sums, is_whole=fold < n_whole), pool.basis.fold_parts[fold])
+
+    folds = range(pool.basis.n_folds)
+    return [*map(of_fold, folds)] if len(pool.basis.fold_parts[0]) > 1 else run_all(of_fold, folds)
 
 
 def _hold_sums(pool: Pool, local: Expansion, hold: Hold, weight: Array) -> tuple[Array, Array]:

@@ -124,11 +124,10 @@ class AutoUplift(IntervalEstimator):
         self._control = max(fits, key=lambda fit: len(fit.judge.pair)).control
 
     def _predict(self, design: Design) -> Array:
-        places = list(range(len(self._blends)))
-        return self._possible(self._sharing.effects(design, self._blends, places))
+        return self._sharing.effects(design, self._blends, list(range(len(self._blends))))
 
     def _predict_arm(self, design: Design, place: int) -> Array:
-        return self._possible(self._sharing.effects(design, self._blends, [place])[:, 0])
+        return self._sharing.effects(design, self._blends, [place])[:, 0]
 
     def _control_outcome(self, design: Design) -> Array | None:
         """The expected outcome under control, (n,); None where a saved model lacks it."""
