@@ -30,6 +30,7 @@ from halfseen.pu.likelihood import fit_labels
 from halfseen.pu.weighted import PropensityWeighted
 from halfseen.typing import Columns, Label, TableLike, VectorLike
 
+# Keeps the tested coefficients finite, and is too weak to change the statistic's distribution.
 _SLIGHT_PENALTY = 0.1
 ANCHORS = ("prior", "propensity", "audit")
 

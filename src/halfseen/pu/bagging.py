@@ -21,6 +21,7 @@ from halfseen.learners import flexible_learner
 from halfseen.pu.scar import SCAREstimator
 from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
+# A bag as small as a few labels would show nothing of the unlabelled rows.
 _FEWEST_DRAWN = 100
 LEAST_VOTE = 1e-3  # keeps the logarithms of a unanimous vote finite
 

@@ -23,6 +23,7 @@ from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.pu.weighted import fit_weighted_risk
 from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
+# The rounds over which the paper judges convergence.
 _WINDOW = 10
 # The refit divides by estimated propensities, and one near zero would swamp the other rows.
 _LEAST_REFIT_PROPENSITY = 0.01

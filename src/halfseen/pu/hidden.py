@@ -43,6 +43,7 @@ _FLATNESS, _CLEARLY_NEGATIVE = 2.0, 0.1
 # Without an anchor, a range with two ends moves the count this far towards its low one. The whole
 # way would empty most lists that are sound.
 _TOWARDS_LOW = 0.25
+# They keep logits finite, and let a shift take any of them to either end.
 _NEAR_CERTAIN, _FARTHEST_SHIFT = 1e-9, 60.0
 
 

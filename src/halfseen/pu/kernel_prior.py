@@ -15,11 +15,17 @@ from halfseen._data.design import Design
 from halfseen._parallel.partitions import run_all
 from halfseen.inference import Estimate, from_std_error
 
+# The projection's time grows steeply with both, so several small draws stand in for one large.
 _MOST_ROWS = 600
 _LANDMARKS = 150
 _N_DRAWS = 8
+# The paper's kernel widths, over the typical distance, and its longest step.
 _WIDTHS = np.geomspace(0.1, 10, 5)
 _LONGEST_STEP = 10.0
+# The threshold lies this far from the slope just past the unlabelled rows' mean to the steepest.
+_FIRST_STEP, _THRESHOLD = 1.025, 0.2
+# The weight of the equation that the rows' weights add up to 1; the halvings that reach 1%.
+_CONSTRAINT, _HALVINGS = 10.0, 7
 
 
 def kernel_frequency(design: Design, rows: Labelled, random: np.random.Generator) -> Estimate:
@@ -63,17 +69,18 @@ def _embed(table: Array, n_labelled: int, seed: int) -> tuple[Array, Array, Arra
 
 def _positive_share(points: Array, labelled: Array, unlabelled: Array) -> float:
     """The share of positives among the unlabelled, by the paper's threshold on the slope, KM2."""
-    hull = np.vstack([points.T, np.full(len(points), 10.0)])  # weights that add up to 1
+    hull = np.vstack([points.T, np.full(len(points), _CONSTRAINT)])
 
     def slope(step: float) -> float:
         """Of the distance from the hull, which is along the residual."""
-        goal = np.append(labelled + step * (unlabelled - labelled), 10.0)
+        goal = np.append(labelled + step * (unlabelled - labelled), _CONSTRAINT)
         weights, distance = nnls(hull, goal, maxiter=30 * len(points))
         return float((goal - hull @ weights)[:-1] @ (unlabelled - labelled) / max(distance, 1e-9))
 
-    threshold = 0.8 * slope(1.025) + 0.2 * np.linalg.norm(unlabelled - labelled)
+    steepest = np.linalg.norm(unlabelled - labelled)
+    threshold = (1 - _THRESHOLD) * slope(_FIRST_STEP) + _THRESHOLD * steepest
     low, high = 0.0, 1 - 1 / _LONGEST_STEP
-    for _ in range(7):
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
         low, high = (low, middle) if slope(1 / (1 - middle)) > threshold else (middle, high)
     return (low + high) / 2

@@ -18,6 +18,7 @@ from halfseen.pu.scar import SCAREstimator
 from halfseen.pu.weighted import fit_weighted_risk
 from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
+# They find the discount to within 4%, between 1 and a least one that is as good as none.
 _HALVINGS = 8
 _LEAST_DISCOUNT = 1e-4
 

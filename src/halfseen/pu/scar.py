@@ -16,7 +16,7 @@ from halfseen._data.design import Design
 from halfseen._data.encoder import learn_encoder
 from halfseen._parallel.partitions import use_threads
 from halfseen.errors import InputError
-from halfseen.inference import Estimate, from_std_error
+from halfseen.inference import Estimate, critical_value, from_std_error
 from halfseen.learners import flexible_learner, models_from_state
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.label_frequency import METHODS, held_out_chances, label_frequency
@@ -148,5 +148,6 @@ def _settle_prior(
     else:
         reach = np.hypot(pooled[1:] - pooled[0], (labelled.high - rate) / found.estimate)
         value, low, high = pooled[0], max(pooled[0] - reach[0], 0), min(pooled[0] + reach[1], 1)
-    estimate = from_std_error(value, float(high - low) / 3.92, found.level, found.n_effective)
+    error = float(high - low) / (2 * critical_value(found.level))
+    estimate = from_std_error(value, error, found.level, found.n_effective)
     return replace(estimate, low=float(low), high=float(high)), found.estimate

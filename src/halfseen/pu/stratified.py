@@ -22,6 +22,7 @@ from halfseen.pu.likelihood import bounded_prior, fit_labels
 from halfseen.typing import Columns, Label, Seed
 
 MOST_STRATA = 1000
+# Smaller strata mean that a feature is continuous, and would hold a label or two each.
 _FEWEST_MEAN_ROWS = 20
 
 

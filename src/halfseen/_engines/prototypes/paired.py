@@ -19,8 +19,10 @@ from halfseen._parallel.partitions import add_up, split_rows
 
 # Each target's signal over its noise, in variance, along the leading axis.
 _SIZES = np.geomspace(0.3, 30_000, 11)
+# From opposed to alike. At 1 itself, no rows could overrule the other target.
 _CORRELATIONS = (-0.97, -0.7, 0.0, 0.7, 0.97)
 _GRID = np.array(list(product(_SIZES, _SIZES, _CORRELATIONS))).T[:, :, None]
+# Axes with less than this share of the leading one's information are only rounding.
 _LEAST_AXIS = 1e-5
 
 

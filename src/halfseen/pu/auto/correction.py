@@ -24,7 +24,9 @@ from halfseen.pu.auto.candidates import (
 )
 from halfseen.pu.auto.model import Splits, hidden_logits
 
+# Fewer checks cannot support a term. Past that logit one surprise would outweigh all the others.
 _FEWEST_TO_CORRECT, _FARTHEST_OFFSET = 50, 12.0
+# A correction should need few terms, but may have to reverse a verdict.
 _CORRECTION_PRIOR = TermPrior(persistence=0.7, largest=4.0, room=60)
 # Rows from the top of a list cannot move the level of all the others far.
 _CORRECTION_LEVEL = Hold(0, 0.0, 4.0)

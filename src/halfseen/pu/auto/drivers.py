@@ -14,6 +14,7 @@ from halfseen._engines.trees.sample import Binned
 
 # The expected sizes of a number's rank and value, its bend, its S-shape and its gap; of a level.
 _SIZES, _LEVEL_SIZE = np.array([0.7, 0.7, 0.3, 0.15, 1.2]), 1.2
+# In standard deviations: a wild value would otherwise set its row's propensity to 0 or 1.
 _FARTHEST = 4.0
 # Beyond so many shapes, those that say least about the labels are left out.
 _MOST_SHAPES = 96
