@@ -3,44 +3,57 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design
 from halfseen._engines.objectives import Logistic
 from halfseen.learners import flexible_learner
 from halfseen.pu.label_frequency import held_out_chances
 from halfseen.pu.scar import SCAREstimator
+from halfseen.typing import Columns, EstimatorLike, Label, Seed
 
 
+@documented(PU)
 class ElkanNoto(SCAREstimator):
-    """P(y=1|x) = P(s=1|x) / c, capped at 1 (Elkan and Noto 2008).
+    """Elkan and Noto's method under SCAR: a classifier of the labels, over the label frequency.
 
-    Their own estimate of c, ``prior="elkan-noto"``, holds only where the classes do not overlap,
-    so it is not the default.
+    P(y=1 | x) is P(s=1 | x) / c, capped at 1. Their own estimate of c, ``prior="elkan-noto"``,
+    holds only where the classes do not overlap, so it is not the default.
 
     Parameters
     ----------
-    estimator : classifier, optional
-        The model of the labels; halfseen's terms engine by default.
+    estimator
+        The classifier of the labels. By default it is halfseen's Bayesian average over basis
+        functions.
 
-    The others are those of :class:`~halfseen.pu.scar.SCAREstimator`.
+    References
+    ----------
+    Elkan and Noto (2008). Learning classifiers from only positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4, n_propensity_features=0, label_rate=0.5)
+    >>> round(float(pu.ElkanNoto().fit(data.X, data.s).label_frequency_), 2)
+    0.46
     """
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: EstimatorLike | None = None,
         *,
         prior: float | str = "auto",
         case_control: bool = False,
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.estimator = estimator

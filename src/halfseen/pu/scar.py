@@ -10,7 +10,9 @@ import numpy as np
 
 from halfseen._base.arrays import Array, State
 from halfseen._base.checks import require_choice, require_flag
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import N_FOLDS
+from halfseen._base.parameters import PU
 from halfseen._causal.labelled import Labelled, read_labelling, require_possible_prior
 from halfseen._data.design import Design
 from halfseen._data.encoder import learn_encoder
@@ -20,23 +22,25 @@ from halfseen.inference import Estimate, critical_value, from_std_error
 from halfseen.learners import flexible_learner, models_from_state
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.label_frequency import METHODS, held_out_chances, label_frequency
+from halfseen.typing import Columns, EstimatorLike, Label, Seed, TableLike, VectorLike
 
 
+@documented(PU)
 @use_threads(-1)
 def estimate_prior(
-    X: Any,
-    s: Any,
+    X: TableLike,
+    s: VectorLike,
     method: str = "auto",
     *,
     case_control: bool = False,
-    estimator: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    baseline: Any = None,
-    random_state: Any = 0,
+    estimator: EstimatorLike | None = None,
+    pos_label: Label | None = None,
+    sample_weight: VectorLike | None = None,
+    groups: VectorLike | None = None,
+    baseline: Columns | None = None,
+    random_state: Seed = 0,
 ) -> Estimate:
-    """The share of positives, where every positive has the same chance of a label (SCAR).
+    """Estimate the class prior, where every positive has the same chance of a label (SCAR).
 
     Each method assumes that some kind of row is surely positive. All but "likelihood" also need
     many such rows in the data. Otherwise they overestimate, which their intervals do not allow for.
@@ -46,10 +50,29 @@ def estimate_prior(
     method : {"auto", "likelihood", "best-bin", "tice", "kernel", "elkan-noto"}
         "auto" is "likelihood", or "best-bin" where an ``estimator`` is given.
     case_control : bool
-        Whether the labelled rows are a separate sample of positives. The result is then the
-        share of positives among the unlabelled rows.
-    estimator : classifier, optional
-        Scores the rows for "best-bin" and "elkan-noto"; halfseen's terms engine by default.
+        Whether the labelled rows are a separate sample of positives. The result is then the share
+        of positives among the unlabelled rows.
+    estimator
+        A classifier that scores the rows for "best-bin" and "elkan-noto"; halfseen's own by
+        default.
+
+    Returns
+    -------
+    Estimate
+        The share of positives.
+
+    References
+    ----------
+    Garg et al. (2021) for "best-bin", Bekker and Davis (2018) for "tice", Ramaswamy, Scott and
+    Tewari (2016) for "kernel", and Elkan and Noto (2008).
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4, n_propensity_features=0)
+    >>> prior = pu.estimate_prior(data.X, data.s)
+    >>> print(prior.low < data.y.mean() < prior.high)
+    True
     """
     require_choice("method", method, METHODS)
     rows = read_labelling(s, pos_label, sample_weight, groups, X=X)

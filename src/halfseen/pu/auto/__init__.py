@@ -10,7 +10,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from halfseen._base.arrays import Array, State
+from halfseen._base.docstrings import documented
 from halfseen._base.folds import generator
+from halfseen._base.parameters import PU
 from halfseen._base.results import ResultTable
 from halfseen._causal.labelled import Labelled, read_known_labelling, read_labelling
 from halfseen._data.design import Design
@@ -27,47 +29,60 @@ from halfseen.pu.auto.model import SplitModel
 from halfseen.pu.auto.prior import hidden_count, is_narrow, prior_of
 from halfseen.pu.base import PUEstimator
 from halfseen.pu.hidden import HiddenPositives, hidden_list, n_found
+from halfseen.typing import Columns, Label, Numbers, Seed, TableLike, VectorLike
 
 FOOTINGS = ("form", "review", "prior", "propensity", "audit")
 # A prior of 1 would take an infinite tilt.
 _MOST_POSITIVE = 0.999
 
 
+@documented(PU)
 class AutoPU(PUEstimator):
-    """Blends linear, sparse, kernel, forest and boosted models, and averages over their splits.
+    """The default PU estimator: a blend of linear, sparse, kernel, forest and boosted SAR models.
 
     The labels fix only the product of the class probability and the propensity. Without an anchor
-    (a ``prior``, or known propensities or checked rows in :meth:`fit`), its split assumes that
-    some kind of row is surely positive, and ``prior_estimate_`` spans the splits that fit the
-    labels. Where they cannot show that labelling varies, the ranking is a naive classifier's.
+    (a ``prior``, or known propensities or checked rows in :meth:`fit`), its split assumes that some
+    kind of row is surely positive, and ``prior_estimate_`` spans the splits that fit the labels.
+    Where they cannot show that labelling varies, the ranking is a naive classifier's.
 
     Parameters
     ----------
-    propensity_features : names or positions, optional
-        The features on which labelling may depend. With none, the propensity is a constant.
-    prior : float or (low, high), optional
-        The known share of positives among all rows, or its range.
+    prior
+        The known share of positives among all rows, or its range (low, high).
+    prior
+        Float or (low, high), optional. The known share of positives among all rows, or its range.
     labelling : {"constant", "increasing"}
         Whether, given those features, all positives have the same chance of a label, or clearer
         ones a higher chance. The labels then give only a lower bound on the prior.
-    case_control : bool
-        Whether the labelled rows are a separate sample of positives. The prior and
-        ``predict_proba`` then describe the population from which the unlabelled rows come.
-
-    The other parameters and attributes are those of :class:`~halfseen.pu.base.PUEstimator`.
 
     Attributes
     ----------
     footing_ : {"form", "review", "prior", "propensity", "audit"}
-        What the prior rests on.
+        The identifying assumption: what the prior rests on.
     is_identified_ : bool
         False where the prior's range is too wide for ``prior_`` to be quoted alone.
     n_hidden_ : Estimate or None
-        The positives among the unlabelled rows that were fitted; checked rows count as known.
-        It is None for a model saved by halfseen 0.2 or earlier.
+        The positives among the unlabelled rows that were fitted; checked rows count as known. It is
+        None for a model saved by halfseen 0.2 or earlier.
     blend_ : ResultTable
-        Each candidate ``model``, its ``weight``, its held-out ``log_likelihood`` per row, and
-        the ``prior`` that it implies.
+        Each candidate ``model``, its ``weight``, its held-out ``log_likelihood`` per row, and the
+        ``prior`` that it implies.
+
+    References
+    ----------
+    Bekker, Robberechts and Davis (2019). Beyond the selected completely at random assumption for
+    learning from positive and unlabeled data.
+
+    Examples
+    --------
+    >>> from halfseen import datasets, pu
+    >>> data = datasets.make_pu(2000, 4)
+    >>> model = pu.AutoPU(propensity_features=[2, 3])
+    >>> found = model.fit_hidden(data.X, data.s)
+    >>> print(model.prior_estimate_.low < data.y.mean() < model.prior_estimate_.high)
+    True
+    >>> print(data.y[found.rows[:50]].mean() > 0.7)  # most of the list's top are positives
+    True
     """
 
     _runs_in_blocks = True
@@ -78,15 +93,15 @@ class AutoPU(PUEstimator):
 
     def __init__(
         self,
-        propensity_features: Any = None,
+        propensity_features: Columns | None = None,
         *,
         prior: float | tuple[float, float] | None = None,
         labelling: str = "constant",
         case_control: bool = False,
-        pos_label: Any = None,
-        baseline: Any = None,
-        as_of: Any = None,
-        random_state: Any = 0,
+        pos_label: Label | None = None,
+        baseline: Columns | None = None,
+        as_of: str | int | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.propensity_features = propensity_features
@@ -95,32 +110,37 @@ class AutoPU(PUEstimator):
         self.case_control = case_control
         self._keep_shared(pos_label, baseline, as_of, random_state, n_jobs)
 
+    @documented(PU)
     @scalable_fit
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: TableLike,
+        y: VectorLike,
         *,
-        propensity: Any = None,
-        audited: Any = None,
-        audit_probability: Any = None,
-        reviewed: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
+        propensity: Numbers | None = None,
+        audited: VectorLike | None = None,
+        audit_probability: VectorLike | None = None,
+        reviewed: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
+        groups: VectorLike | None = None,
     ) -> Self:
-        """Learn from features ``X`` and labels ``y``, and from any anchors.
+        """Learn from positive and unlabelled rows, and from any anchors.
 
         Parameters
         ----------
-        propensity : number or (n,), optional
+        propensity
             Each row's known chance of a label if it is positive. Unlabelled rows may lack one.
-        audited : (n,), optional
+        audited
             The true class of a random sample of the unlabelled rows; missing for the others.
-        audit_probability : (n,), optional
+        audit_probability
             The chance with which each audited row was drawn, where that differs between rows.
-        reviewed : (n,), optional
-            The true class of unlabelled rows that were chosen by their features or scores, such
-            as the top of an earlier list; missing for the others.
+        reviewed
+            The true class of unlabelled rows that were chosen by their features or scores, such as
+            the top of an earlier list; missing for the others.
+
+        Returns
+        -------
+        self
         """
         checks = {"audited": audited, "audit_probability": audit_probability, "reviewed": reviewed}
         self._fit_held_out(
@@ -128,11 +148,21 @@ class AutoPU(PUEstimator):
         )
         return self
 
-    def fit_hidden(self, X: Any, y: Any, **given: Any) -> HiddenPositives:
-        """Fit with the keywords of :meth:`fit`, and list the rows that may be hidden positives.
+    @documented(PU)
+    def fit_hidden(self, X: TableLike, y: VectorLike, **given: Numbers | None) -> HiddenPositives:
+        """Fit, and list the rows that may be hidden positives.
 
-        Each is scored by models that did not see it. Checked rows are left out of the list, and
-        its ``total`` is ``n_hidden_`` less the positives that they hold. It needs rows in memory.
+        Each is scored by models that did not see it. Checked rows are left out of the list, and its
+        ``total`` is ``n_hidden_`` less the positives that they hold. It needs rows in memory.
+
+        Parameters
+        ----------
+        **given
+            The keywords of :meth:`fit`.
+
+        Returns
+        -------
+        HiddenPositives
         """
         inspect.signature(self.fit).bind(X, y, **given)
         fitted, rows = self._fit_held_out(X, y, **given)
