@@ -43,7 +43,7 @@ class CoTraining(ModelPerArm):
     Parameters
     ----------
     n_rounds : "auto", int or None
-        None goes on until M_U stops changing or no row is left.
+        The number of rounds. None goes on until M_U stops changing or no row is left.
     batch_size : "auto" or int
         Rows added to each set in a round; "auto" is a tenth of the arm.
     recalibrate : bool
@@ -52,7 +52,7 @@ class CoTraining(ModelPerArm):
     Attributes
     ----------
     n_rounds_
-        Int, or an array in the order of ``arms_`` where there are several.
+        The rounds made; an array in the order of ``arms_`` where there are several.
     history_
         Dict of equally long arrays, ready for a data frame. One entry for each row added: ``arm``,
         ``round``, ``chooser``, ``added_to``, ``row`` (its position in ``X``), ``label`` and the

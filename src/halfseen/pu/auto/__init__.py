@@ -49,8 +49,6 @@ class AutoPU(PUEstimator):
     ----------
     prior
         The known share of positives among all rows, or its range (low, high).
-    prior
-        Float or (low, high), optional. The known share of positives among all rows, or its range.
     labelling : {"constant", "increasing"}
         Whether, given those features, all positives have the same chance of a label, or clearer
         ones a higher chance. The labels then give only a lower bound on the prior.
