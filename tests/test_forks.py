@@ -5,12 +5,11 @@ import subprocess
 import sys
 import time
 import warnings
-from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
-from halfseen._parallel.forks import in_turn, is_our_process, meanwhile, run_forked
+from halfseen._parallel.forks import forking, in_turn, meanwhile, run_forked
 from halfseen._parallel.partitions import use_threads
 from halfseen.errors import DataWarning, InputError, warn
 
@@ -28,23 +27,13 @@ def forked(monkeypatch):
         return job()
 
     def run(*jobs, first=lambda: None):
-        with as_the_command():
+        with forking(True), use_threads(2):
             jobs = [partial(announced, job) for job in jobs]
-            return run_forked(jobs, lambda: os.read(reading, 1) and first())
+            return run_forked([lambda: os.read(reading, 1) and first(), *jobs])[1:]
 
     yield run
     os.close(reading)
     os.close(writing)
-
-
-@contextmanager
-def as_the_command():
-    token = is_our_process.set(True)
-    try:
-        with use_threads(2):
-            yield
-    finally:
-        is_our_process.reset(token)
 
 
 def refuse():
@@ -53,7 +42,7 @@ def refuse():
 
 def test_a_library_call_never_forks():
     with use_threads(2):
-        assert run_forked([os.getpid] * 3, lambda: None) == [os.getpid()] * 3
+        assert run_forked([os.getpid] * 3) == [os.getpid()] * 3
 
 
 @on_linux
@@ -103,7 +92,7 @@ def test_processes_take_turns(monkeypatch, tmp_path):
             time.sleep(0.2)
             (tmp_path / "compiled").touch()
 
-    with as_the_command(), meanwhile(job):
+    with forking(True), use_threads(2), meanwhile(job):
         os.read(reading, 1)
         with in_turn("kernel"):
             assert (tmp_path / "compiled").exists()

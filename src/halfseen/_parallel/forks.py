@@ -19,40 +19,55 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from threading import Timer
 from typing import IO, Any
 
-from halfseen._base.progress import line_cleared
+from halfseen._base.progress import QUIET_SECONDS, line_cleared
 from halfseen._parallel.partitions import thread_count, use_threads
 
 Job = Callable[[], Any]
-is_our_process: ContextVar[bool] = ContextVar("is_our_process", default=False)
+_is_allowed: ContextVar[bool] = ContextVar("may_fork", default=False)
 # A job's ticket is one byte, which a process takes from a pipe that all share.
 _MOST_JOBS = 256
 _turns: list[IO[bytes]] = []  # a file whose bytes our processes lock
 
 
 def may_fork() -> bool:
-    is_alone = is_our_process.get() and "distributed" not in sys.modules  # Dask has busy threads
+    is_alone = _is_allowed.get() and "distributed" not in sys.modules  # Dask has busy threads
     return is_alone and sys.platform == "linux" and thread_count() > 1
 
 
-def run_forked(jobs: Sequence[Job], first: Job | None = None) -> list[Any]:
-    """The jobs' results, which must pickle. Their warnings are given here, in the jobs' order.
+@contextmanager
+def forking(allowed: bool) -> Iterator[None]:
+    token = _is_allowed.set(allowed)
+    try:
+        yield
+    finally:
+        _is_allowed.reset(token)
 
-    Only ``first`` is sure to run in this process, so only it may change anything.
+
+def run_here(jobs: Sequence[Job]) -> list[Any]:
+    return [job() for job in jobs]
+
+
+def run_forked(jobs: Sequence[Job]) -> list[Any]:
+    """The jobs' results. Their warnings are given here, in the jobs' order.
+
+    Only the first is sure to run in this process. The others must change nothing and leave open
+    tables alone, and their results must pickle.
     """
-    n_forks = min(thread_count(), len(jobs) + bool(first)) - 1
+    n_forks = min(thread_count(), len(jobs)) - 1
     if not (may_fork() and n_forks > 0 and len(jobs) <= _MOST_JOBS):
-        return [job() for job in filter(None, [first, *jobs])][bool(first) :]
-    with use_threads(1), ExitStack() as stack:
+        return run_here(jobs)
+    first, *jobs = jobs
+    with ExitStack() as stack:
         tickets, forks = _start(jobs, n_forks, stack)
-        if first:
-            first()
+        stack.enter_context(use_threads(thread_count() - len(forks)))
+        results = [first()]
         done = dict(_work(jobs, tickets))
         for outlet in forks:
             with suppress(EOFError, pickle.UnpicklingError):
                 done |= pickle.load(outlet)
-    results = []
     for place, job in enumerate(jobs):
         result, caught = done.get(place) or (job(), [])
         results.append(result)
@@ -74,16 +89,19 @@ def meanwhile(job: Job) -> Iterator[None]:
 
 
 @contextmanager
-def in_turn(name: str) -> Iterator[None]:
+def in_turn(name: str, explain_delay: Job = lambda: None) -> Iterator[None]:
     """Wait until no other of our processes is in a block of this name."""
     with ExitStack() as stack:
         if _turns and sys.platform == "linux":
             import fcntl
 
-            place = zlib.crc32(name.encode())
+            place, timer = zlib.crc32(name.encode()), Timer(QUIET_SECONDS / 2, explain_delay)
+            timer.start()
+            stack.callback(timer.cancel)
             with suppress(OSError):  # without locks, some work is merely done twice
                 fcntl.lockf(_turns[0], fcntl.LOCK_EX, 1, place)
                 stack.callback(fcntl.lockf, _turns[0], fcntl.LOCK_UN, 1, place)
+            timer.cancel()
         yield
 
 
@@ -93,7 +111,7 @@ def _start(jobs: Sequence[Job], n_forks: int, stack: ExitStack) -> tuple[int, li
     stack.callback(os.close, tickets)
     with open(inlet, "wb") as pipe:
         pipe.write(bytes(range(len(jobs))))
-    with line_cleared(), suppress(OSError):  # at a limit on processes, fewer will do
+    with use_threads(1), line_cleared(), suppress(OSError):  # at a limit, fewer forks will do
         for _ in range(n_forks):
             forks.append(_fork(jobs, tickets, stack))
     return tickets, forks

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from halfseen._data.files.datafile import DataFile
 from halfseen._parallel.blocks import Store, block_lengths, blockwise, is_large, local_store
-from halfseen._parallel.forks import meanwhile
+from halfseen._parallel.forks import forking, meanwhile
 from halfseen.analysis.choices import Run
 from halfseen.errors import InputError
 
@@ -79,6 +79,7 @@ def opened(run: Run, needing_memory: str | None = None) -> Iterator[DataFile]:
                 )
             data.read_into(store)
             stack.enter_context(blockwise())
+            stack.enter_context(forking(False))  # forks would share a position in the blocks' file
         yield data
 
 

@@ -13,7 +13,7 @@ from halfseen._base.checks import require_choice
 from halfseen._base.folds import folds_for_scores, sampled
 from halfseen._causal.study import Study
 from halfseen._causal.trial import Trial
-from halfseen._parallel.forks import may_fork
+from halfseen._parallel.forks import may_fork, run_forked
 from halfseen._parallel.partitions import use_threads
 from halfseen.analysis import later_rows
 from halfseen.analysis.choices import ColumnChoice, Run, TrialChoice
@@ -128,10 +128,21 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str |
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
         evidence = UpliftEvidence.of(columns.goal, trial.estimand, study, benefit)
         basis, wording = Basis(study, evidence, benefit, model), wording_for(columns, evidence)
-        supplements = find_supplements(basis)
-        decision, advised = Decision.of(basis, columns, prices, supplements, validate, wording)
         effects, sample = scores.mean, study.sample
         judged, own = within_overlap(study, effects)
+
+        def decide() -> tuple[Any, ...]:
+            found = find_supplements(basis)
+            return found, *Decision.of(basis, columns, prices, found, validate, wording)
+
+        def explain() -> Drivers | None:
+            if not getattr(model, "is_identified_", True):
+                return None
+            return Drivers.of(model, judged.sample, evidence, _by_arm(sampled(own)))
+
+        (supplements, decision, advised), drivers, balance = run_forked(
+            [decide, explain, partial(balance_of, sample, trial.estimand)]
+        )
         model.notes_ = _model_notes(trial, evidence, judged, own) | {"id": choice.id}
         model.notes_ |= {} if choice.groups is None else {"groups": choice.groups}
         model.notes_ |= prices.notes() | columns.outcome.notes | decision.notes()
@@ -149,10 +160,8 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str |
             left_out,
             evidence,
             decision,
-            Drivers.of(model, judged.sample, evidence, _by_arm(sampled(own)))
-            if decision.is_identified
-            else None,
-            balance_of(sample, trial.estimand),
+            drivers,
+            balance,
             model.describe().splitlines() if isinstance(model, AutoUplift) else [],
             Recording.of(model, as_read) if trial.recording.is_given else None,
             [*supplements, *filter(None, (decision.later, decision.rules))],

@@ -32,15 +32,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with signals:
             if is_our_process:
-                from halfseen._parallel import forks
-
-                forks.is_our_process.set(True)
                 temporary = own_temporary_folder()
                 gc.set_threshold(100_000)  # collecting the libraries' objects is slow
                 atexit.register(gc.freeze)
+            from halfseen._parallel.forks import forking
             from halfseen.cli.app import app
 
-            app(words, prog_name="halfseen", obj=words)
+            with forking(is_our_process):
+                app(words, prog_name="halfseen", obj=words)
     except BaseException as error:
         if signals.received:
             line, status = signals.message, 128 + signals.received

@@ -24,7 +24,7 @@ from halfseen._causal.study import Study, read_study
 from halfseen._data.tables.labels import read_arms
 from halfseen._data.tables.vectors import read_groups, require_same_index
 from halfseen._parallel.blocks import is_large
-from halfseen._parallel.forks import Job, may_fork, run_forked
+from halfseen._parallel.forks import Job, may_fork, run_forked, run_here
 from halfseen._parallel.partitions import run_all, thread_count, use_threads
 from halfseen.errors import InputError
 from halfseen.metrics.scores import CrossFitted
@@ -128,10 +128,8 @@ def cross_fit_study(
     def run(jobs: list[Job]) -> list[Any]:
         cells = len(design) * design.cells_per_row * min(thread_count(), len(jobs) + 1)
         if is_large(len(design)) or cells > _MOST_CELLS_AT_ONCE or model._foreign_learners():
-            return _in_turn([also, *jobs])[1:]
-        if may_fork():
-            return run_forked(jobs, also)
-        return run_all(call, [also, *jobs])[1:]
+            return run_here([also, *jobs])[1:]
+        return (run_forked if may_fork() else partial(run_all, call))([also, *jobs])[1:]
 
     return _gathered(fit_predict, dealt, run)
 
@@ -160,11 +158,7 @@ def _cross_fit_pipeline(
         )
         return unseen, probe
 
-    return _gathered(fit_predict, dealt, _in_turn)
-
-
-def _in_turn(jobs: list[Job]) -> list[Any]:
-    return list(map(call, jobs))
+    return _gathered(fit_predict, dealt, run_here)
 
 
 def _rows_of(values: Any, rows: Array) -> Any:
