@@ -34,7 +34,7 @@ class _Notice(event.Listener):
         if not _Notice.is_given:
             _Notice.is_given = True
             with line_cleared():
-                print("halfseen: compiling its engines; this happens once.", file=sys.stderr)
+                print("halfseen: compiling an engine on its first use.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass
