@@ -311,7 +311,7 @@ def _one_hot(codes: list[Array], schema: Schema) -> Any:
     offsets = np.cumsum([0, *(width for _, _, width in order)], dtype=index_type)
 
     def fill(rows: slice) -> None:
-        by_category = np.array([codes[slot][rows] for slot, _, _ in order], index_type)
+        by_category: Array = np.array([codes[slot][rows] for slot, _, _ in order], index_type)
         by_category += offsets[:-1, None] + 1
         columns[rows], ones[rows] = by_category.T, 1
 

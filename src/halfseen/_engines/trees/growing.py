@@ -97,6 +97,11 @@ class Grower:
         After :meth:`grow`, every row's leaf, whether it was active or not.
     """
 
+    node: Array
+    _lists: Any
+    _is_carried: bool
+    _n_carries: int
+
     def __init__(
         self,
         binner: Binner,

@@ -44,13 +44,9 @@ from halfseen._engines.trees.task_queue import (
 from halfseen._engines.trees.workspace import MOST_SHARES, make_workspace
 
 _SPINS_TO_YIELD = 2000
+_BYTE, _WHOLE = np.ones((1, 1), np.uint8), np.ones((1, 4), np.int64)
 BLANK_WORKSPACE = make_workspace(
-    Bundles(*np.ones((2, 1, 1), np.uint8), np.zeros((1, 4), np.int64), np.ones((1, 1), np.uint8)),
-    np.ones(1, np.int64),
-    np.ones(1, bool),
-    1,
-    1,
-    1,
+    Bundles(_BYTE, _BYTE, _WHOLE, _BYTE), _WHOLE[0], np.ones(1, bool), 1, 1, 1
 )
 
 
