@@ -47,18 +47,18 @@ class _Splits(Protocol):
 
 
 VectorLike: TypeAlias = _HasShape | _HasArray | _NonTextSequence
-"""A value for each row: a list, a NumPy or PyArrow array, or a pandas, Polars or Dask series.
+"""A value for each row, in a list, a NumPy or PyArrow array, or a pandas, Polars or Dask series.
 
 ``Censored`` and ``Underreported`` outcomes and ``CrossFitted`` scores count too, as does an array
 with a column for each arm where the parameter says so."""
 
 TableLike: TypeAlias = VectorLike | Mapping[Any, object]
-"""Rows of features: a pandas, Polars, PyArrow or Dask table, a NumPy array, a SciPy sparse matrix,
-a list of rows, or a dict of columns. Predictions also take one record as a dict, or a list of
-them."""
+"""Features in a pandas, Polars, PyArrow or Dask table, a NumPy array, a SciPy sparse matrix, a
+list of rows, or a dict of columns. Predictions also take one record as a dict, or a list of them.
+"""
 
 Label: TypeAlias = Hashable
-"""One value of a column, such as an arm or an outcome: text, a number, or true or false."""
+"""One value of a column, such as an arm or an outcome. It may be text, a number or a bool."""
 
 Columns: TypeAlias = str | int | np.integer[Any] | Iterable[Hashable]
 """One column or several, each by its name or its position."""
@@ -85,7 +85,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 """The path of a file or a folder."""
 
 Setting: TypeAlias = Label | Iterable[Label] | Mapping[Any, object]
-"""A command's option: as it would be typed, or a list for ``A,B``, or a dict for ``ARM=A``."""
+"""A command's option as it would be typed, or a list for ``A,B``, or a dict for ``ARM=A``."""
 
 OneOrByArm: TypeAlias = Any
 """The result for the only or the chosen treated arm, or else a dict of results by arm.

@@ -36,22 +36,6 @@ class PUEstimator(ClassifierMixin, Estimator):
     Labelled and unlabelled rows must come from one sample, and a labelled row is a positive. They
     follow scikit-learn, so ``clone``, pipelines, searches and pickling work.
 
-    Parameters
-    ----------
-    pos_label
-        The value of ``s`` that marks a labelled row; needed unless that is clear.
-    penalty : "auto" or float
-        The linear engine's ridge penalty on standardised features; scikit-learn's 1 / C.
-    baseline
-        Names or positions of columns to keep although they look like identifiers.
-    as_of
-        Name or position of a column of dates, optional. The other dates count days before it, so
-        the model does not go stale with the calendar.
-    random_state
-        Int, None or generator.
-    n_jobs : int or None
-        Threads; -1 is all. The result does not depend on it.
-
     Attributes
     ----------
     prior_ : float
