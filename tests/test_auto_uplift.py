@@ -213,8 +213,8 @@ def test_too_few_groups_are_said_to_be(trial):
 
 
 @pytest.mark.parametrize("in_blocks", [False, True])
-def test_trees_are_fitted_only_where_their_pilot_adds_something(in_blocks, monkeypatch, request):
-    monkeypatch.setattr("halfseen.uplift.auto.race._ROWS_TO_RACE", 3000)
+def test_pilots_rule_out_trees_only_where_they_add_nothing(in_blocks, monkeypatch, request):
+    monkeypatch.setattr("halfseen.uplift.auto.fitting.ROWS_TO_RACE", 0)
     monkeypatch.setattr("halfseen.uplift.auto.race._PILOT_ROWS", 2000)
     monkeypatch.setattr("halfseen.uplift.auto.dense._ROWS", ())
     monkeypatch.setattr("halfseen.uplift.auto.candidates._FOREST_PAIRS", 8)
@@ -229,4 +229,4 @@ def test_trees_are_fitted_only_where_their_pilot_adds_something(in_blocks, monke
         return {row["model"]: row["weight"] for row in model.blend_}
 
     assert weights(6.0 * (X > 0).all(axis=1))["forest"] > 0.3  # no term has three factors
-    assert not {"forest", "boosting"} & set(weights(X[:, 0]))
+    assert not {"forest", "boosting"} & set(weights(3 * X[:, 0]))

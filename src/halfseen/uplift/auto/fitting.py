@@ -21,7 +21,7 @@ from halfseen.uplift.auto.candidates import DENSE, Candidate, Candidates
 from halfseen.uplift.auto.dense import Dense
 from halfseen.uplift.auto.judge import Judge
 from halfseen.uplift.auto.members import Setting
-from halfseen.uplift.auto.race import Race
+from halfseen.uplift.auto.race import ROWS_TO_RACE, Race
 from halfseen.uplift.auto.spread import Spread
 from halfseen.uplift.residuals import Residuals
 
@@ -31,6 +31,8 @@ _FAR_FROM_ZERO = 4.0
 _ROWS_TO_EXPECT_MORE = 30
 # A forest is most of a model's size and time to predict, so it must earn this much.
 _LEAST_FOREST_WEIGHT = 0.1
+# From so many rows on, boosting can add to a forest that has earned its place.
+_ROWS_TO_BOOST = 10_000
 # As models of the outcome, the dense candidates together have about the prior of one other.
 _DENSE_OUTCOME_PRIOR = 0.4
 # Clusters win a share this small of the outcome's blend by chance.
@@ -140,9 +142,11 @@ def _with_trees(weighed: _Weighed, maker: Candidates) -> _Weighed:
     def race() -> Race:
         return Race(rows, judge, weighed.weights @ weighed.centred, maker.random)
 
-    if race().forest_adds():
+    suits_trees = False
+    if len(maker.design) < ROWS_TO_RACE or race().forest_may_add():
         weighed = weighed.joined(maker.forest(rows))
-    if race().boosting_adds():
+        suits_trees = weighed.weights[-1] >= _LEAST_FOREST_WEIGHT
+    if (suits_trees and len(maker.design) >= _ROWS_TO_BOOST) or race().boosting_adds():
         weighed = weighed.joined(maker.boosting(judge.loss))
     return weighed
 
