@@ -18,7 +18,7 @@ from halfseen.errors import InputError
 
 # Edges come from a sample: this share of the rows, within these. The more rows there are to learn
 # from, the more of the error is due to a misplaced edge.
-_SHARE_SAMPLED, _SAMPLE_ROWS = 1 / 16, (50_000, SAMPLE_ROWS)
+_SHARE_SAMPLED, _SAMPLE_ROWS = 0.2, (50_000, SAMPLE_ROWS)
 # So many bins can spare one, to put an edge at the median: effects often step there.
 _BINS_TO_SPARE_ONE = 16
 _ABOVE_ALL = np.finfo(float).max
