@@ -26,6 +26,9 @@ from halfseen.pu.profile import priors_within
 _AS_GOOD = 3.0
 # However many the labels, the small model's form leaves the prior in doubt by this share of it.
 _MISFIT = 0.05
+# So many purities are tried, which fixes the least to 1%. No reviewed row counts as less likely
+# than the second figure, or one wrong entry would settle it.
+_PURITIES, _SURPRISE = 100, 0.01
 # One number misleads about a range whose top is more than this many times its bottom.
 _NARROW_RATIO = 1.5
 # Two anchors disagree where they lie this many standard errors apart.
@@ -159,12 +162,26 @@ def _prior_by_form(fitted: Fitted, value: float, rows: Labelled, anchors: Anchor
         high = max([high, *_priors_as_good(rising, min([least, *(fit.loss for fit in rising)]))])
     below, above = np.hypot([max(value - low, 0), max(high - value, 0)], _MISFIT * value)
     low, high = value - below, 1.0 if anchors.is_increasing else value + above
-    if rows.audit is None and not anchors.is_form_trusted:
+    if not anchors.is_form_trusted:
         # Labels level off at any purity, and only the form says that it is 1. Where the classes
         # overlap, the clearest rows may be no purer than the labelled ones are on average.
         some = fitted.rows
-        low *= np.average(fitted.sampled_chances[0], weights=some.weight * some.labelled)
+        purity = np.average(fitted.sampled_chances[0], weights=some.weight * some.labelled)
+        low *= _least_purity(fitted, purity)
     return bounded_prior(value, low, high, rows)
+
+
+def _least_purity(fitted: Fitted, lowest: float) -> float:
+    """The least factor of f, from ``lowest`` up and with f e fixed, that reviewed rows allow."""
+    if (truth := fitted.rows.audit) is None or not (is_seen := ~np.isnan(truth)).any():
+        return lowest
+    positive, chance = fitted.sampled_chances[:, is_seen]
+    factors, weight = np.linspace(lowest, 1, _PURITIES), fitted.rows.weight[is_seen]
+    hidden = positive * (factors[:, None] - chance) / (1 - positive * chance).clip(_SURPRISE)
+    likely = np.where(truth[is_seen] == 1, hidden, 1 - hidden).clip(_SURPRISE)
+    # Unequal weights are worth their effective number of rows.
+    fits = np.log(likely) @ weight * weight.sum() / (weight @ weight or 1)
+    return float(factors[fits >= fits.max() - _AS_GOOD].min())
 
 
 def _priors_as_good(fits: list[Fit], least: float) -> list[float]:
