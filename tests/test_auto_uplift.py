@@ -118,6 +118,8 @@ def test_a_constant_effect_stays_constant():
         model = uplift.AutoUplift().fit(X, X[:, 0] + 0.5 * t + random.standard_normal(2000), t)
         spreads.append(model.predict(X).std())
         assert "none clearly beat" in model.describe()
+        assert "terms on amounts" in model.blend_["model"] and "terms" not in model.describe()
+        assert "% curves and interactions for the" in model.describe()
     assert np.mean(spreads) < 0.5 * 2 / np.sqrt(2000)  # half the average effect's own error
 
 

@@ -1,5 +1,6 @@
 """Results and estimators in a notebook, and results as data frames."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,3 +82,9 @@ def test_a_fitted_estimator_shows_what_it_found(labelled):
     with sklearn.config_context(display="text"):
         assert not hasattr(model, "_repr_html_")
         assert list(model._repr_mimebundle_()) == ["text/plain"]
+
+
+def test_a_frame_without_its_library_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install pandas"):
+        from_std_error(1.0, 1.0, 0.95, 10).to_frame()

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,13 @@ def test_the_readmes_links_lead_somewhere():
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
+def test_a_page_says_what_its_code_needs_beyond_a_plain_install(page):
+    code = "\n".join(each for each in examples(page) if isinstance(each, str))
+    needed = set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE))
+    needed |= {"pandas"} if ".to_frame()" in code else set()
+    needed -= {"halfseen", "duckdb", "matplotlib", "numpy", "pyarrow", "scipy", "sklearn"}
+    for name in needed - sys.stdlib_module_names:
+        assert f"pip install {name}" in page.read_text(encoding="utf-8")

@@ -20,7 +20,7 @@ TOY = {
 }
 
 
-def test_a_change_two_files_away_is_compiled_and_no_change_is_not(tmp_path, monkeypatch):
+def test_a_change_two_files_away_is_compiled_and_no_change_is_not(tmp_path, monkeypatch, capsys):
     (tmp_path / "toy").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
 
@@ -29,8 +29,10 @@ def test_a_change_two_files_away_is_compiled_and_no_change_is_not(tmp_path, monk
             if name == "constants" or not (tmp_path / "toy" / f"{name}.py").exists():
                 (tmp_path / "toy" / f"{name}.py").write_text(text)
         importlib.invalidate_caches()
+        monkeypatch.setattr("halfseen._engines.trees.kernels._Notice.is_given", False)
         run = importlib.import_module("toy.top").run
         found = run(0), bool(run.dispatcher.stats.cache_hits)
+        assert ("an engine on its first use" in capsys.readouterr().err) != found[1]
         for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
             del sys.modules[name]
         return found

@@ -163,8 +163,12 @@ def test_no_advice_where_unequal_loss_could_explain_the_result(run):
     assert found["decision"]["treat"] == "undecided"
     assert found["rows"] == len(pd.read_csv("out/scores.csv")) == 2000
     assert found["lost_outcomes"]["rows"]["1"] == frame.died[frame.drug == 1].isna().sum()
-    assert "Tipping point" in Path("out/report.html").read_text(encoding="utf-8")
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "Tipping point" in page and "(in doubt)" in page and "ruled out" not in page
     frame.to_csv("new.csv", index=False)
+    printed = run("target", "out/model.halfseen", "new.csv", "--out=list.csv")
+    assert "neither for nor against" in printed and "not advice to withhold" in printed
+    assert "Unequal loss" in printed and "Treat 0 of" in printed and "the gain" not in printed
     analysed(run, drug(300, benefit=2.0)[0], "--features=age")
     printed = run("target", "out/model.halfseen", "new.csv", "--treatment=drug")
     assert "Do not rely on this gain" in printed

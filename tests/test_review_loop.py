@@ -1,5 +1,6 @@
 """Lists of hidden positives, the rows checked from them, and the audits drawn next."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -108,6 +109,8 @@ def test_the_command_selects_the_list_of_the_library(result):
         [c[-1] for c in curves], [count.estimate] * 2 + [count.low, count.high], atol=0.01
     )
     page = result.to_html()
+    for text in (str(result), page):
+        assert "nine such lists in ten" in text and "At least 80%" not in text
     for words in ("Precision by length", "How stable", "Naive ranking", "Cut for 80%"):
         assert words in page
 
@@ -138,15 +141,37 @@ def test_reviewed_rows_leave_the_list(result, run):
     top = result.scores.to_frame().query("labelled == 0").nlargest(40, "hidden")
     top[["row"]].assign(positive=DATA.y[top.index]).to_csv("seen.csv", index=False)
     TABLE.to_csv("in.csv", index=False)
-    run(*FIT.split(), "--reviewed=seen.csv", "--precision=0.7")
+    printed = run(*FIT.split(), "--reviewed=seen.csv", "--precision=0.7")
     scores, found = pd.read_csv("out/scores.csv"), summary()
     assert (found["footing"], found["checked"]) == ("review", 40)
     assert found["found"] == DATA.y[top.index].sum() and covers(found["n_hidden"], N_HIDDEN)
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "would (halfseen audit)" in printed and "If the assumptions are wrong" in page
+    assert f"40 unlabelled rows whose true class was checked, {found['found']} were" in page
+    assert page.index("Positives hidden among them") < page.index("rows that were checked")
     assert scores.selected.any() and not scores.selected[top.index].any()
     reviewed = scores.hidden.where(scores.checked == 1)
     ranked = pu.AutoPU(["c"]).fit_hidden(TABLE[["a", "b", "c"]], TABLE.s, reviewed=reviewed)
     assert sorted(ranked.select(0.7)) == np.flatnonzero(scores.selected).tolist()
     assert ranked.total.estimate + found["found"] == pytest.approx(found["n_hidden"]["estimate"])
+
+
+def test_a_review_narrows_the_range_only_by_what_it_shows():
+    data = datasets.make_pu(1500, 3, n_propensity_features=1, separation=2)
+    model, lows = pu.AutoPU([2]), []
+    ranked = model.fit_hidden(data.X, data.s).rows
+    unreviewed = model.prior_estimate_.low / model.prior_
+    for rows in (ranked[:1], ranked[-40:], ranked[:100]):
+        reviewed = np.where(np.isin(np.arange(1500), rows), data.y, np.nan)
+        model.fit(data.X, data.s, reviewed=reviewed)
+        lows.append(model.prior_estimate_.low / model.prior_)
+    assert max(lows[:2]) < unreviewed + 0.05 and lows[2] > unreviewed + 0.1
+
+
+def test_an_empty_list_names_a_precision_within_reach():
+    text = str(halfseen.analyze_pu(TABLE, **OPTIONS, precision=0.99))
+    lower = float(re.search(r"none is selected. --precision (\S+) would", text)[1])
+    assert halfseen.analyze_pu(TABLE, **OPTIONS, precision=lower).scores["selected"].any()
 
 
 def test_two_rounds_of_audit_by_the_printed_commands(run):

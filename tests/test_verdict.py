@@ -107,3 +107,9 @@ def test_the_qinis_error_is_what_drawing_the_arms_again_would_give():
     y, random = y & ~t, np.random.default_rng(0)
     again = [metrics.qini(y, X[:, 0], random.permutation(t)).estimate for _ in range(200)]
     assert metrics.qini(y, X[:, 0], t).std_error == pytest.approx(np.std(again), rel=0.15)
+
+
+def test_what_could_be_missed_is_called_variation():
+    X, y, t = trial(0)
+    text = metrics.effect_varies(y, X[:, 1], t).text
+    assert "could miss variation in the effect from person to person" in text

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from html import escape
 from importlib import import_module
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -60,6 +61,9 @@ class Result:
         data frame
         """
         require_choice("library", library, _FRAME_MAKERS)
+        if find_spec(library) is None:
+            way_out = f'Run: pip install {library}. Or use to_frame("pyarrow").'
+            raise ModuleNotFoundError(f"{library} is not installed. {way_out}", name=library)
         return getattr(import_module(library), _FRAME_MAKERS[library])(self.columns())
 
     def _repr_html_(self) -> str:

@@ -180,7 +180,7 @@ def analyze_pu(
     reviewed
         A column or a sheet with the true class of rows that were checked in any order.
     precision
-        Select a list in which this share should be positive.
+        Select a list that aims at this share of positives. About nine in ten reach it.
     case_control
         Whether the positives are a separate sample.
     method

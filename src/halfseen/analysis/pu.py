@@ -154,7 +154,7 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
             data.n_rows - len(s),
             int(s.sum()),
             pu_assumption(evidence, drivers),
-            pu.prior_sensitivity(model) if evidence.footing == "form" else None,
+            pu.prior_sensitivity(model) if evidence.is_assumed else None,
             metrics.label_log_likelihood(s, held.positive, held.chance, **selection.per_row),
             evidence,
             _for_audit(held, scores["hidden"], selection),

@@ -85,6 +85,11 @@ class PUEvidence:
         return is_narrow(self.prior) and not self.is_unbounded
 
     @property
+    def is_assumed(self) -> bool:
+        """Whether the count rests on the model's assumptions, as it still does after a review."""
+        return self.footing not in ANCHORS and self.n_open > 0
+
+    @property
     def n_checked(self) -> int:
         return self.n_rows - self.n_labelled - self.n_open
 

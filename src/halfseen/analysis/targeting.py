@@ -320,6 +320,8 @@ class Job:
             is_ranked,
             self.wording,
         )
+        if len(self.saved.withheld) == len(self.model.arms_) and not arms.any():
+            text = text[: len(first) + 1]  # a gain of 0 would read as a finding
         return Targets(self._table(arms), len(arms), [], plan=found, gain=gain, paragraphs=text)
 
     def _calibrated_gain(self, arms: Array, found: Targeting) -> Estimate | None:

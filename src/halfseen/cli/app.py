@@ -143,7 +143,7 @@ def pu(
     reviewed: Annotated[
         str | None, text("The true class of rows checked in any order.", "COL|FILE")
     ] = None,
-    precision: Annotated[float | None, text("Select a list this pure, as 0.8.", "P")] = None,
+    precision: Annotated[float | None, text("Aim for a list this pure, as 0.8.", "P")] = None,
     case_control: Annotated[
         bool, Option("--case-control", help="The positives are a separate sample.")
     ] = False,

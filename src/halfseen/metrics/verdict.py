@@ -200,6 +200,7 @@ def _in_words(
     size = significant(100 * min(detectable, 1) if is_binary else detectable, 2)
     size += " points" * is_binary
     finding = "the scores rank people worse than chance" if is_backwards else chance
-    limit = f" These data could miss effects with a standard deviation below {size}"
+    limit = " These data could miss variation in the effect from person to person, if its "
+    limit += f"standard deviation is below {size}"
     limit += "." if is_learned else ", even if the scores ranked them perfectly."
     return f"No evidence that the effect varies ({finding}).{limit if detectable > 0 else ''}"

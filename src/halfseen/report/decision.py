@@ -76,13 +76,16 @@ def cautions(decision: Decision) -> list[str]:
     """What someone who uses the model later must be told."""
     wording, sentences = decision.wording, _reasons(decision)
     if decision.is_open:
-        sentences.insert(0, "The trial behind this model was undecided: it advised no treatment.")
+        stance = "it advised neither for nor against treating"
+        sentences.insert(0, f"The trial behind this model was undecided: {stance}.")
     elif decision.advice is None:
         sentences.insert(0, f"The trial behind this model advised keeping {wording.control}.")
     if decision.failure:
         sentences.append("The scores play no part in who is chosen.")
     if arms := list(decision.objections):
-        sentences.append(f"No one is chosen for {_arms(arms, wording, 'or')}.")
+        why = " while that is in doubt. This is not advice to withhold treatment"
+        why *= _is_objected_to(decision)
+        sentences.append(f"No one is chosen for {_arms(arms, wording, 'or')}{why}.")
     if decision.sensitivity is not None:
         sentences.append(
             "The model rests on observational data, which a hidden confounder can bias."
@@ -109,7 +112,8 @@ def too_few(
 
 def decision_section(decision: Decision) -> Section:
     wording, advice = decision.wording, decision.advice
-    ruled_out, has_arms = " (ruled out)", len(decision.objections) < len(decision.everyone)
+    ruled_out = " (in doubt)" if _is_objected_to(decision) else " (ruled out)"
+    has_arms = len(decision.objections) < len(decision.everyone)
     policies = {
         f"Everyone gets {wording.arm(arm)}{ruled_out * (arm in decision.objections)}": gain
         for arm, gain in decision.everyone.items()
@@ -129,7 +133,11 @@ def decision_section(decision: Decision) -> Section:
         rows = [[name, wording.gain_cell(gain, True)] for name, gain in policies.items()]
     text, table = prices_in_words(decision.money, wording), [["Policy", header], *rows]
     if not has_arms:
-        return Section("Whom to treat", text, table=table)
+        doubt = (
+            " The table does not allow for the doubt that is stated above. Until that is settled, "
+            "there is no advice for or against treating."
+        )
+        return Section("Whom to treat", (text + doubt * decision.is_open).strip(), table=table)
     if decision.choice == "some":
         text += " What going by score shows beyond the advised gain is likely to be luck."
     advised = 0.0

@@ -39,8 +39,8 @@ def pu_report(
     answers, sections, action = [assumption], [], ""
     if evidence.n_checked:
         answers.append(
-            f"Checks of {count(evidence.n_checked)} others found {count(evidence.n_found)} "
-            "positives, which count among the hidden."
+            f"Of the {count(evidence.n_checked)} unlabelled rows whose true class was checked, "
+            f"{count(evidence.n_found)} were positive. The count of hidden positives includes them."
         )
     if len(evidence.hidden.rows):
         who, segments = _segments(evidence)
@@ -80,12 +80,14 @@ def _table(evidence: PUEvidence) -> Section:
     rows = [
         ["Labelled positives", count(evidence.n_labelled)],
         ["Unlabelled rows", count(evidence.n_rows - evidence.n_labelled)],
-        *[["Of those, checked", count(evidence.n_checked)]] * bool(evidence.n_checked),
         ["Positives hidden among them", figure(evidence.n_hidden, count)],
         [f"Share of positives{among or ' in all'}", figure(evidence.prior, percent)],
     ]
+    if evidence.n_checked:
+        rows.append(["Unlabelled rows that were checked", count(evidence.n_checked)])
+        rows.append(["Hidden positives that the checks found", count(evidence.n_found)])
     text = "The count rests on assumptions that the labels cannot confirm: see below."
-    text *= evidence.footing in ("form", "review")
+    text *= evidence.is_assumed
     share = percent(evidence.n_labelled / evidence.n_rows)
     title = f"{share} of the {count(evidence.n_rows)} rows are labelled"
     return Section(title, text, table=[["Rows", "Number"], *rows])
@@ -147,9 +149,10 @@ def _count(evidence: PUEvidence) -> str:
             f"{percent(prior.low)}. These data set no upper limit; {audit}"
         )
     if evidence.is_identified:
+        doubt = f" These data cannot confirm that; {audit}"
         return (
             f"About {best} positives are hidden ({least} to {most}). The {share} "
-            f"is {in_sentence(prior, percent)}."
+            f"is {in_sentence(prior, percent)}.{doubt * evidence.is_assumed}"
         )
     return (
         f"Between {least} and {most} positives are hidden: the {share} may be anywhere from "
@@ -176,13 +179,14 @@ def _list(evidence: PUEvidence) -> str:
     cut, kind = evidence.cut, "unchecked" if evidence.n_checked else "unlabelled"
     if cut and cut.length:
         text = (
-            f"At least {percent(cut.precision)} of the {count(cut.n_rows)} likeliest {kind} rows "
-            "should be positive, if the assumptions hold. They have selected = 1 in scores.csv."
+            f"The aim is that {percent(cut.precision)} of the {count(cut.n_rows)} likeliest {kind} "
+            "rows are positive; they have selected = 1 in scores.csv. About nine such lists in ten "
+            "reach their aim, if the assumptions hold."
         )
         if (
             low := evidence.hidden.expected_range()[0][cut.length - 1] / cut.length
         ) < cut.precision:
-            text += f" At the low end of the count's range, only {low:.0%} would be."
+            text += f" At the low end of the count's range, only {low:.0%} would be positive."
         return text
     text = (
         f"Checking the {_total(evidence, evidence.length)} likeliest {kind} rows should find "
@@ -193,6 +197,9 @@ def _list(evidence: PUEvidence) -> str:
         text += (
             f" No list can be trusted to be {percent(cut.precision)} positive, so none is selected."
         )
+        lower = (each / 20 for each in range(19, 0, -1) if each / 20 < cut.precision)
+        if within_reach := next((p for p in lower if len(evidence.hidden.select(p))), None):
+            text += f" --precision {within_reach:g} would select one."
     return text
 
 
@@ -228,7 +235,7 @@ def _precision(evidence: PUEvidence) -> Section:
         "for an overconfident model. --precision cuts the list by it, or earlier where the rows "
         "become unlikely."
     )
-    if evidence.footing in ("form", "review"):
+    if evidence.is_assumed:
         text += (
             " The low end of the range would mean that even the most typical rows are "
             "often negative."

@@ -65,9 +65,7 @@ def advice_in_words(
 ) -> list[str]:
     """How a list stands to the advice of the model's trial."""
     if saved.choice in ("undecided", "no one"):
-        return [
-            "The trial advised no treatment, yet this list has people who are predicted to gain."
-        ]
+        return ["This list has people who are predicted to gain. It is not the trial's advice."]
     if not saved.arms:
         return []
     arms = in_words(map(wording.arm, saved.arms))

@@ -16,6 +16,24 @@ from halfseen.uplift.auto.members import Member, Setting
 
 # In units of the outcome's spread. Intervals need its square.
 _LARGEST_CONSTANT = 1e100
+# The record keeps the candidates' own names, which saved models and ``blend_`` have too.
+_IN_WORDS = {
+    "linear model of odds": "logistic regression of the outcome",
+    "linear model of amounts": "linear regression of the outcome",
+    "terms on odds": "curves and interactions for the outcome's log odds",
+    "terms on amounts": "curves and interactions for the outcome",
+    "terms on ratios": "curves and interactions for the outcome on a log scale",
+    "terms on any amount and its size": "two-part model of whether the outcome is 0 and its size",
+    "terms of the effect": "curves and interactions for the effect",
+    "curve in the baseline": "effect as a curve in the predicted baseline outcome",
+    "line through the outliers": "effect as a line that extends to a feature's outliers",
+    "forest": "causal forest",
+    "boosting": "boosted trees",
+    "extra trees": "extremely randomised trees",
+    "kernel": "Gaussian kernel regression",
+    "clusters": "clusters of similar rows",
+    "clusters of components": "clusters of rows with similar principal components",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,7 @@ class Blend:
         if len(self.record) == 1:
             return "a constant effect, with too few rows, groups or events to try anything else."
         used = sorted((row for row in self.record if row["weight"]), key=lambda row: -row["weight"])
+        used = [row | {"model": _IN_WORDS.get(row["model"], row["model"])} for row in used]
         parts = ", ".join(f"{row['weight']:.0%} {row['model']}" for row in used)
         best = max(used, key=lambda row: row["gain"].low)
         if best["gain"].is_positive:
