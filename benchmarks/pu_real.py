@@ -1,6 +1,6 @@
 """AutoPU on real classes, against the strongest simple methods.
 
-python benchmarks/pu_real.py [tables] [few] [nhanes] [species] [speed]
+python benchmarks/pu_real.py [tables] [few] [unsaid] [nhanes] [species] [speed]
 
 It needs the data folder (see docs/architecture.md). Set HALFSEEN_CACHE to a folder to keep the
 peers' predictions between runs. AutoPU was developed on seeds 0 to 3.
@@ -8,6 +8,7 @@ peers' predictions between runs. AutoPU was developed on seeds 0 to 3.
 
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from halfseen import pu
 SEEDS = range(10, 14)
 # Added to both sides of a ratio, or a table that every method gets right would decide the mean.
 FLOOR = 0.001
+FEW_LABELS = 60
 
 
 def fitted(problem, **settings):
@@ -88,6 +90,28 @@ def few():
             row(n_labels, labelling, f"{covers.mean():.0%}", *medians)
 
 
+def unsaid(seeds=SEEDS):
+    """The default range where its assumptions fail, and nothing says so."""
+
+    def mostly_positive(name, seed):
+        p = real_problem(name, "even", seed)
+        y = p.y if p.y.mean() > 0.5 else 1 - p.y
+        chance = FEW_LABELS / y[: p.n].sum()
+        return replace(p, y=y, s=y * (np.random.default_rng(seed).random(len(y)) < chance))
+
+    header("Case", "Range holds", "Median top over bottom", "Median estimate over truth")
+    for case, make in {
+        "Labelling by risk": lambda name, seed: real_problem(name, "risk", seed),
+        f"Mostly positive, {FEW_LABELS} labels": mostly_positive,
+    }.items():
+        found = []
+        for p in (make(name, seed) for name in TABLES for seed in seeds):
+            got, truth = fitted(p).prior_estimate_, p.y[: p.n].mean()
+            found.append((got.low <= truth <= got.high, got.high / got.low, got.estimate / truth))
+        covers, *ratios = np.transpose(found)
+        row(case, f"{covers.mean():.0%}", *(f"{np.median(each):.2f}" for each in ratios))
+
+
 def nhanes():
     """Undiagnosed diabetes among the undiagnosed, with age as the driver."""
     frame = real_table("natural/nhanes_hba1c")
@@ -151,4 +175,4 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_sections({each.__name__: each for each in (tables, few, nhanes, species, speed)})
+    run_sections({each.__name__: each for each in (tables, few, unsaid, nhanes, species, speed)})
