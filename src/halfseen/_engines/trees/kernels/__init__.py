@@ -30,7 +30,7 @@ class _Notice(event.Listener):
 
     is_given = False
 
-    def on_start(self, _: Any) -> None:
+    def on_start(self, _: Any = None) -> None:
         if not _Notice.is_given:
             _Notice.is_given = True
             with line_cleared():
@@ -62,7 +62,8 @@ class _Kernel:
         turn: Any = nullcontext()
         with suppress(RuntimeError):  # no folder for the cache is writable
             keep_on_disk(found)
-            turn = in_turn(self._function.__qualname__)  # a fork may be about to put it there
+            # A fork may be about to put it there.
+            turn = in_turn(self._function.__qualname__, _Notice().on_start)
         with global_compiler_lock, turn, event.install_listener("numba:compile", _Notice()):
             found.compile(self._signature)
         found.disable_compile()
