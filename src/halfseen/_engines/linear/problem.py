@@ -142,8 +142,9 @@ class Problem:
         sums = self._sums_by_fold(parameters, folds, np.unique(folds).tolist())
         found = []
         for fold in range(len(sums) + 1):
-            gradient, *information = map(sum, zip(*sums[:fold], *sums[fold + 1 :], strict=True))
-            found.append((gradient, self._curvature(*information, 1.0)))
+            kept = zip(*sums[:fold], *sums[fold + 1 :], strict=True)
+            gradient, block, diagonal, squares = (np.sum(each, axis=0) for each in kept)
+            found.append((gradient, self._curvature(block, diagonal, squares, 1.0)))
         return found
 
     @summed

@@ -141,7 +141,7 @@ def _sketched_sums(pool: Pool, local: Expansion, fitted: Array) -> tuple[Array, 
     information = n_folds * by_fold[0][0]
     by_row = information.diagonal()[pool.starts[:-1]] * n_folds / len(pool.basis.order)
     information += np.diag(_MISSED_ROWS * by_row.repeat(np.diff(pool.starts)))
-    return information, sum(score for _, score in by_fold)
+    return information, np.sum([score for _, score in by_fold], axis=0)
 
 
 @summed

@@ -76,8 +76,8 @@ def promising_terms(
     wholes, n_views = total.clip(1e-25).astype(np.float32).swapaxes(1, 2), len(parent)
     found = np.zeros((len(features), _SHAPES_PER_VIEW, n_views), int)
     gains, views = np.zeros(found.shape), np.arange(n_views)
-    for lines, own in _batches(shapes, features):
-        table, whole, sums = shapes.table[own].swapaxes(1, 2), wholes[lines], stacked[lines]
+    for lines, picks in _batches(shapes, features):
+        table, whole, sums = shapes.table[picks].swapaxes(1, 2), wholes[lines], stacked[lines]
         # All are (features, views, shapes), which gives the loops below their longest runs.
         products, raw = np.square(sums @ table), sums[:, n_views:-1] @ np.square(table)
         information = raw - products[:, n_views:-1] / whole
@@ -86,14 +86,14 @@ def promising_terms(
         information += _OWN_RIDGE * raw
         information += _VIEW_RIDGE * whole
         gain = np.divide(0.5 * products[:, :n_views], information, out=information)
-        rank = gain + np.log(shapes.prior[own], dtype=np.float32)[:, None]
+        rank = gain + np.log(shapes.prior[picks], dtype=np.float32)[:, None]
         # A negation alone would repeat its flag.
-        is_negation = (shapes.opposite[own] > 0) & (shapes.opposite[own] < own)
+        is_negation = (shapes.opposite[picks] > 0) & (shapes.opposite[picks] < picks)
         rank[:, parent == 0] += np.where(is_negation, -np.inf, 0)[:, None]
         batch = np.arange(len(lines))[:, None]
-        for place in range(min(_SHAPES_PER_VIEW, own.shape[1])):
+        for turn in range(min(_SHAPES_PER_VIEW, picks.shape[1])):
             best = rank.argmax(axis=2)
-            found[lines, place], gains[lines, place] = own[batch, best], gain[batch, views, best]
+            found[lines, turn], gains[lines, turn] = picks[batch, best], gain[batch, views, best]
             rank[batch, views, best] = -np.inf
     first, second = found.ravel(), np.broadcast_to(parent, found.shape).ravel()
     is_valid = (first > 0) & ((second == 0) | (shapes.feature[first] != shapes.feature[second]))

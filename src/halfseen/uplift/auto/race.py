@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _PILOT_ROWS = 300_000
 # In each of two small forests.
 _PILOT_PAIRS = 5
 # Long steps, so that ten trees come near the whole fit.
-_PILOT_STEPS = {"n_estimators": 10, "learning_rate": 0.3, "early_stopping": False}
+_PILOT_STEPS: dict[str, Any] = {"n_estimators": 10, "learning_rate": 0.3, "early_stopping": False}
 # The forest is left out if its best weight is clearly below this. Where it has mattered in the
 # benchmarks, that weight could have been higher.
 _RULED_OUT = 0.4
