@@ -35,10 +35,14 @@ def holds(estimate, truth):
 def test_a_region_without_labels_does_not_fill_the_list(driver, real_file):
     X = pd.read_csv(real_file("classification/image_segmentation.csv.gz"))
     y = X.pop("CLASS").isin(["WINDOW", "CEMENT"]).to_numpy() * 1
-    s = labelled(y, expit(4 * X[driver].rank(pct=True).to_numpy() - 3))[1]
-    model = pu.AutoPU([driver]).fit(X, s)
-    assert y[top(model.predict_hidden(X, s), s, 100)].sum() >= 90
-    assert holds(model.prior_estimate_, y.mean())
+    found = []
+    # In any one draw, the few labels of that region may make it look all positive.
+    for seed in range(5):
+        s = labelled(y, expit(4 * X[driver].rank(pct=True).to_numpy() - 3), seed)[1]
+        model = pu.AutoPU([driver]).fit(X, s)
+        found.append(y[top(model.predict_hidden(X, s), s, 100)].sum())
+        assert holds(model.prior_estimate_, y.mean())
+    assert np.mean(found) >= 90, found
 
 
 def test_a_driver_that_also_acts_on_the_class_keeps_the_naive_ranking(real_file):

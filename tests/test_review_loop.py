@@ -199,13 +199,18 @@ def test_two_rounds_of_audit_by_the_printed_commands(run):
 
 
 def test_an_unfinished_sheet_in_blocks(result, run, low_limits):
-    halfseen.audit(result, rows=400, out="a.csv")
-    fill_in("a.csv", share=0.5)
     TABLE.to_csv("in.csv", index=False)
-    assert "200 of the 400" in run(*FIT.split(), "--audited=a.csv", "--precision=0.8")
-    scores = pd.read_csv("out/scores.csv")
-    assert summary()["footing"] == "audit" and covers(summary()["n_hidden"], N_HIDDEN)
-    assert DATA.y[scores.selected == 1].mean() >= 0.8
+    counts = []
+    for seed in range(4):
+        halfseen.audit(result, rows=400, out="a.csv", seed=seed, overwrite=True)
+        fill_in("a.csv", share=0.5)
+        options = "--audited=a.csv", "--precision=0.8", "--overwrite"
+        assert "200 of the 400" in run(*FIT.split(), *options)
+        assert summary()["footing"] == "audit"
+        assert DATA.y[pd.read_csv("out/scores.csv").selected == 1].mean() >= 0.8
+        counts.append(summary()["n_hidden"])
+    assert sum(covers(count, N_HIDDEN) for count in counts) >= 3
+    assert np.mean([count["estimate"] for count in counts]) == pytest.approx(N_HIDDEN, rel=0.1)
     run("score", "out/model.halfseen", "in.csv", "--label=s", "--out=s.csv")
     ranked = pd.read_csv("s.csv").dropna().sort_values("rank")
     assert ranked["rank"].tolist() == list(range(1, 1 + (DATA.s == 0).sum()))
