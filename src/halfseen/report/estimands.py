@@ -167,7 +167,7 @@ def _risk_section(
     lines = [
         [
             "Stratum",
-            "Outcomes, control + treated",
+            "People, control + treated",
             "Control",
             "Treated",
             wording.headed("Difference"),
