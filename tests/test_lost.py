@@ -235,3 +235,16 @@ def test_blank_times_and_events_are_lost_outcomes_too(run):
     assert "are lost" not in printed(flagged, "--missing-outcome=zero")
     coded = Censored(frame.days, frame.died.map({0: "NA", 1: "dead"}), 150, censored=["NA"])
     assert effects.average_effect(coded, frame.drug).n_effective > 990
+
+
+@pytest.mark.parametrize(
+    "job", ["uplift --features=site,age", "evaluate --score=age --features=site"]
+)
+def test_a_refusal_names_the_files_row_although_earlier_rows_are_left_out(run, job):
+    frame, _ = drug(600)
+    frame["site"] = np.where(frame.index < 400, "north", "south")
+    is_lost = (frame.site == "south") & (frame.drug == 1)
+    frame.loc[is_lost, "died"], frame.loc[:99, "drug"] = np.nan, np.nan
+    frame.to_csv("in.csv", index=False)
+    printed = run(*job.split(), "in.csv", *DRUG, "--missing-outcome=lost", status=2)
+    assert f"such as row {is_lost.argmax() + 1} " in printed

@@ -8,7 +8,8 @@ import errno
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 
 __all__ = ["DataWarning", "InputError", "ModelFileError"]
 
@@ -81,6 +82,12 @@ def nearest(wanted: object, choices: Iterable[object]) -> str:
     return f"Did you mean {by_text[close[0]]!r}?" if close else f"There are: {listed(options, 20)}."
 
 
+places_in_file: ContextVar[Sequence[int] | None] = ContextVar("places_in_file", default=None)
+"""Where a command has left rows out, the position in its file of each row that it kept."""
+
+
 def row_name(position: int) -> str:
     """Name a row so that readers who count from 1 and from 0 both find it."""
+    if (places := places_in_file.get()) is not None:
+        position = int(places[position])
     return f"row {position + 1} (position {position})"

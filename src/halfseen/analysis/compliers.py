@@ -55,7 +55,8 @@ def prepare(columns: TrialColumns) -> Finder | None:
 
 def _received(columns: TrialColumns, column: Column) -> Array:
     arms = read_arms(columns.assignment()["treatment"], columns.choice.control)
-    return read_received(column.take(columns.selection.rows), arms.values, arms.codes)
+    with columns.selection.naming_file_rows():
+        return read_received(column.take(columns.selection.rows), arms.values, arms.codes)
 
 
 def _find(columns: TrialColumns, column: Column, basis: Basis) -> Compliers:

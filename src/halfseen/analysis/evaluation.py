@@ -100,7 +100,8 @@ def evaluate_uplift(
             inputs |= {"X": columns.features(), "baseline": selection.baseline}
             inputs |= {"as_of": selection.as_of, "adjust_for": columns.adjusters}
         y = inputs.pop("y")
-        study = read_study(y, inputs.pop("treatment"), inputs, estimand=trial.estimand)
+        with selection.naming_file_rows():
+            study = read_study(y, inputs.pop("treatment"), inputs, estimand=trial.estimand)
         recording = Recording.without_model(y, study) if trial.recording.is_given else None
         evidence = worked_out(
             run, data, partial(UpliftEvidence.of, columns.goal, trial.estimand, study, *scores)

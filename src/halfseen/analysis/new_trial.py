@@ -222,7 +222,8 @@ class NewTrial:
     def _measurement(self, terms: Terms, changes: dict[str, Any]) -> Measurement:
         inputs = self.columns.inputs() | self._features() | changes
         inputs |= {"control": self.model.control_, "random_state": self.seed}
-        study = _study_of(inputs)
+        with self.columns.selection.naming_file_rows():
+            study = _study_of(inputs)
         self.prices.require_known_beforehand(study.trial.outcome)
         return Measurement(self.columns, inputs, judge_of(study, terms, []))
 

@@ -140,7 +140,8 @@ def run_pu(run: Run, labels: LabelChoice, choice: ColumnChoice, method: str | No
         model.set_params(
             **{k: v for k, v in settings.items() if v is not None and k in model.get_params()}
         )
-        held = worked_out(run, data, partial(fit_and_score, model, X, s, per_row))
+        with selection.naming_file_rows():
+            held = worked_out(run, data, partial(fit_and_score, model, X, s, per_row))
         model, scores = held.model, held.columns()
         marker = label.removeprefix(f"{labels.label.strip()} = ")
         model.notes_ |= {"id": choice.id, "positive": marker}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shlex
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -27,7 +28,7 @@ from halfseen._data.tables.vectors import read_weights
 from halfseen._parallel.blocks import Blocked
 from halfseen.analysis.choices import ColumnChoice
 from halfseen.analysis.leaks import gives_away
-from halfseen.errors import DataWarning, InputError, listed, nearest, warn
+from halfseen.errors import DataWarning, InputError, listed, nearest, places_in_file, warn
 
 _OUTPUT_NAMES = {
     "row",
@@ -183,6 +184,16 @@ class Selection:
         if isinstance(values, dict):
             return {arm: self.kept(each) for arm, each in values.items()}
         return values[self.rows] if isinstance(values, np.ndarray | Blocked) else values
+
+    @contextmanager
+    def naming_file_rows(self) -> Iterator[None]:
+        """In this block, an error about one of the used rows gives its place in the file."""
+        rows: Any = self.rows
+        token = places_in_file.set(rows if isinstance(rows, np.ndarray) else None)
+        try:
+            yield
+        finally:
+            places_in_file.reset(token)
 
     def left_out_note(self, detail: str = "") -> str | None:
         if not (n_left_out := int((~self.is_complete).sum())):

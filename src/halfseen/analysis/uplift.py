@@ -122,7 +122,8 @@ def run_uplift(run: Run, trial: TrialChoice, choice: ColumnChoice, method: str |
         model.set_params(
             adjust_for=adjusters or None, baseline=selection.baseline, as_of=selection.as_of
         )
-        as_read = model._read_study(X, **inputs, estimand=trial.estimand)
+        with selection.naming_file_rows():
+            as_read = model._read_study(X, **inputs, estimand=trial.estimand)
         model, study, scores = worked_out(run, data, partial(_fit_and_score, model, as_read))
         first, *repeats = [(columns.goal.sign * score, folds) for score, folds in scores.splits]
         benefit = replace(scores, score=first[0], repeats=tuple(repeats))
