@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import typer
 from hypothesis import settings
-from slow import is_slow
+from tiers import is_quick, is_slow
 
 from halfseen import datasets
 from halfseen.cli import main
@@ -27,6 +27,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if is_slow(item.nodeid):
             item.add_marker(pytest.mark.slow)
+        elif is_quick(item.nodeid):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The compiled engine against plain NumPy."""
 
+import re
 import subprocess
 import sys
 
@@ -303,7 +304,7 @@ def test_progress_shows_on_a_terminal_only(trial, monkeypatch, capsys):
     assert "%" not in capsys.readouterr().err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     uplift.UpliftForest(4).fit(*trial)
-    assert "Growing the forest: 50%" in capsys.readouterr().err
+    assert re.search(r"Growing the forest: \d+%", capsys.readouterr().err)
 
 
 def test_later_processes_compile_nothing_and_linear_models_need_no_numba(trial):

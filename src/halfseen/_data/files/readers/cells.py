@@ -54,13 +54,15 @@ class Cells(Database):
         return self._run(self._select(expressions, ending), parameters)
 
     def outer_rows(self, count: int, at_end: bool = False) -> dict[int, Any]:
-        """The first or the last rows of a file that holds only text, by line and in order."""
+        """The texts of the first or the last rows, by line and in order."""
         # Sorting the lines alone is much quicker than sorting whole rows.
         ending = f"ORDER BY line {'DESC' if at_end else 'ASC'} LIMIT {count}"
         if not (lines := [line for (line,) in self.rows("line", ending)]):
             return {}
         ending = f"WHERE line BETWEEN {min(lines)} AND {max(lines)} LIMIT {len(lines)}"
-        texts = f"[trim(cell) FOR cell IN {_stored_texts(range(len(self.kinds)))}]"
+        texts = f"[{self.all_texts}]"
+        if set(self.kinds) == {"VARCHAR"}:  # one trim is planned far sooner than thousands
+            texts = f"[trim(cell) FOR cell IN {_stored_texts(range(len(self.kinds)))}]"
         return {line: tuple(row) for line, row in sorted(self.rows(f"line, {texts}", ending))}
 
     def has_row(self, condition: str, **parameters: Any) -> bool:

@@ -1,6 +1,7 @@
-"""The tests that only `pytest -m slow` runs, as patterns of their names.
+"""The tiers of tests.
 
-They are long simulations, and further cases of tests that keep a case in the usual run.
+Only `pytest -m slow` runs the long simulations, and further cases of tests that keep a case in the
+usual run. `pytest -m quick` runs a few files that between them reach each layer.
 """
 
 import re
@@ -35,3 +36,10 @@ the_verdict_on_a_models_own_data|stratified_audits_cover_the_count|two_rounds_of
 boosting_as_a_base_learner_of_pu|a_sharp_rule_is_not_swapped
 """
 is_slow = re.compile("|".join(_PATTERNS.strip().splitlines())).search
+
+_QUICK_FILES = """
+dense_engines display docstrings drift estimands file_rows forks golden linear model_files
+model_selection money new_objective nuisances parquet planning plots policy_tree pu_metrics
+stored_values tables terms_engine threads wording
+"""
+is_quick = re.compile(rf"test_({'|'.join(_QUICK_FILES.split())})\.py").search
