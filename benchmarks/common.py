@@ -20,9 +20,14 @@ def option(name, default):
     return [type(default[0])(each) for each in given[name].split(",")] if name in given else default
 
 
+def clock():
+    """Seconds of wall time or, given ``clock=cpu``, of this process's CPU time."""
+    return time.process_time() if "clock=cpu" in sys.argv else time.perf_counter()
+
+
 def best_time(function, repeats=3):
     """The shortest of several runs in seconds, and the last result."""
-    times, clock = [], time.process_time if "clock=cpu" in sys.argv else time.perf_counter
+    times = []
     for _ in range(repeats):
         start = clock()
         result = function()

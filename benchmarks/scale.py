@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [streamed] [command] [default] [cluster]
 
-cluster takes millions=4 and outcomes=amount,y.
+cluster takes millions=4 and outcomes=amount,y. The others take clock=cpu.
 
 The data are written once into the folder HALFSEEN_CACHE, or the one for temporary files; that
 takes 10 GB, and the fits 20 GB more for a while. It needs Linux.
@@ -12,14 +12,13 @@ import multiprocessing
 import os
 import resource
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import best_time, header, option, row, run_sections, seconds
+from common import best_time, clock, header, option, row, run_sections, seconds
 from scipy.special import expit
 
 import halfseen
@@ -74,10 +73,10 @@ def apart(function, *arguments, cap=None):
 def _measured(function, arguments, cap):
     if cap:
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
-    start = time.perf_counter()
+    start = clock()
     function(*arguments)
     status = Path("/proc/self/status").read_text()
-    return time.perf_counter() - start, 1024 * int(status.split("VmHWM:")[1].split()[0])
+    return clock() - start, 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
 def fit_and_score(name, path, is_streamed):
