@@ -8,8 +8,9 @@ import errno
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextvars import ContextVar
+from typing import Any
 
 __all__ = ["DataWarning", "InputError", "ModelFileError"]
 
@@ -82,7 +83,7 @@ def nearest(wanted: object, choices: Iterable[object]) -> str:
     return f"Did you mean {by_text[close[0]]!r}?" if close else f"There are: {listed(options, 20)}."
 
 
-places_in_file: ContextVar[Sequence[int] | None] = ContextVar("places_in_file", default=None)
+places_in_file: ContextVar[Any] = ContextVar("places_in_file", default=None)
 """Where a command has left rows out, the position in its file of each row that it kept."""
 
 
