@@ -5,7 +5,7 @@
 cluster takes millions=4 and outcomes=amount,y. The others take clock=cpu.
 
 The data are written once into the folder HALFSEEN_CACHE, or the one for temporary files; that
-takes 10 GB, and the fits 20 GB more for a while. It needs Linux.
+takes 10 GB, and the fits over 40 GB more for a while. It needs Linux.
 """
 
 import multiprocessing
