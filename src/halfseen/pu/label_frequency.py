@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.folds import N_FOLDS, cross_fit, generator, random_folds, shared_draws
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import Design
@@ -86,7 +86,7 @@ def _best_bin(scores: Array, rows: Labelled) -> Estimate:
     sides = [rows.weight * side for side in (rows.labelled, 1 - rows.labelled)]
     labelled, unlabelled = (np.bincount(rank, side).cumsum() / side.sum() for side in sides)
     slack = sum(np.sqrt(np.log(4 / _BEST_BIN_RISK) / (2 * effective_size(side))) for side in sides)
-    bound = (unlabelled + _BEST_BIN_SLACK * slack) / np.maximum(labelled, 1e-300)
+    bound = (unlabelled + _BEST_BIN_SLACK * slack) / np.maximum(labelled, TINY)
     top = np.flatnonzero(-scores <= thresholds[bound.argmin()])
     return rows.take(top).mean(rows.labelled[top], LEVEL)
 

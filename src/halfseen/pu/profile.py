@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._engines.linear.problem import Problem
 from halfseen._engines.linear.solver import PINNED, Solution, minimise
 
@@ -60,7 +60,7 @@ def priors_within(priors: Array, excess: Array, allowed: float) -> Array:
     With them come the priors at which the profile leaves that bound. The root of the excess is
     nearly linear in the prior's logarithm.
     """
-    roots, logs = np.sqrt(excess.clip(0) / allowed), np.log(priors.clip(1e-300))
+    roots, logs = np.sqrt(excess.clip(0) / allowed), np.log(priors.clip(TINY))
     ends = np.flatnonzero((roots[:-1] < 1) != (roots[1:] < 1))
     crossed = logs[ends] + np.diff(logs)[ends] * (1 - roots[ends]) / np.diff(roots)[ends]
     return np.append(priors[roots < 1], np.exp(crossed))

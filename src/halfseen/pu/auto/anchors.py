@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.checks import require_choice, require_flag
 from halfseen._causal.labelled import Labelled, require_possible_prior
 from halfseen.errors import InputError
@@ -65,7 +65,7 @@ class Anchors:
             np.full(len(fits), _INCREASE * self.is_increasing),
         )
         if self.prior is not None:
-            priors = splits.priors(table, rows.weight).clip(1e-300)
+            priors = splits.priors(table, rows.weight).clip(TINY)
             log_weights = log_weights - np.abs(np.log(priors / priors.clip(*self.prior))) / _MOVE
         total = np.exp(log_weights - log_weights.max()).cumsum()
         drawn = np.searchsorted(total, (np.arange(_DRAWS) + 0.5) / _DRAWS * total[-1])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._causal.labelled import Labelled, read_audit
 from halfseen._data.tables.vectors import read_probabilities
 from halfseen._parallel.blocks import aligned
@@ -99,7 +99,7 @@ def looks_random(rows: Labelled, sampled_with: Array | float, score: Array) -> b
     assert rows.audit_chance is not None
     audited, count = np.flatnonzero(~np.isnan(rows.audit_chance)), np.ones(len(rows)) / sampled_with
     share = count[audited] / rows.audit_chance[audited]
-    share, order, gaps = share / max(share.sum(), 1e-300), np.unique_inverse(score)[1], []
+    share, order, gaps = share / max(share.sum(), TINY), np.unique_inverse(score)[1], []
     groups = None if rows.groups is None else rows.groups[audited]
     for pool in (rows.labelled == 0, may_be_audited(rows, rows.audit_chance)):
         tied = np.bincount(order, count * pool) / (count @ pool)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from halfseen._base.arrays import Array, State
+from halfseen._base.arrays import TINY, Array, State
 from halfseen._data.design import Design, Layout
 from halfseen._engines.objectives import Objective
 from halfseen._engines.trees.binning import Binner, bin_contents
@@ -75,7 +75,7 @@ def _shapes(share: Array, means: Array, is_category: bool) -> Array:
     if is_category:
         return _LEVEL_SIZE * (np.eye(len(share)) - share[:, None])[share > 0]
     is_gap = np.arange(len(share)) == 0
-    given = share * ~is_gap / max(share[1:].sum(), 1e-300)
+    given = share * ~is_gap / max(share[1:].sum(), TINY)
 
     def standardised(values: Array) -> Array:
         centred = (values - given @ values) * ~is_gap

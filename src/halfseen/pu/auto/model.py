@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import wrightomega
 
-from halfseen._base.arrays import Array, State
+from halfseen._base.arrays import TINY, Array, State
 from halfseen._data.design import Design, Layout
 from halfseen._engines.objectives import sigmoid
 from halfseen._engines.terms.model import TermSum
@@ -19,7 +19,7 @@ from halfseen.pu.auto.drivers import DriverShapes
 
 # No logit is moved further than this to meet a given prior.
 _FARTHEST_TILT = 30.0
-_TINY, UNBOUNDED = 1e-300, 1e300
+_TINY, UNBOUNDED = TINY, 1e300
 
 
 @dataclass(frozen=True)

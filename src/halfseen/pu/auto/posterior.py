@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._causal.labelled import Labelled
 from halfseen._data.design import plain_design
 from halfseen._engines.linear.problem import Problem
@@ -149,7 +149,7 @@ class SmallModel:
         return replace(
             model,
             noise=model.noise * cluster_inflation(errors, self.rows.groups),
-            separation=1 - low / max(high, 1e-300),
+            separation=1 - low / max(high, TINY),
         )
 
     def gain_over(self, column: int) -> float:
@@ -282,7 +282,7 @@ class SmallModel:
     def _belief(self, positive: Array, prior: float) -> float:
         """The log of the prior density of a split with these class probabilities."""
         weight = self._labelled[is_labelled := self._labelled > 0]
-        upper, top, highest = 1e-300 + np.quantile(
+        upper, top, highest = TINY + np.quantile(
             positive[is_labelled], _TOP, weights=weight, method="inverted_cdf"
         )
         flatness, shortfall = (upper / highest) ** _FLATNESS, -np.log(top)
@@ -290,4 +290,4 @@ class SmallModel:
         impurity = (
             _PURITY * self.separation**_DOUBT * shortfall * (1 + _FLAT_TOP * flatness * shortfall)
         )
-        return float(rarity * np.log(abs(1 - prior) + 1e-300) - impurity)
+        return float(rarity * np.log(abs(1 - prior) + TINY) - impurity)

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._causal.labelled import Labelled
 from halfseen._causal.score import Score
 from halfseen._causal.units import Units
@@ -87,7 +87,7 @@ def hidden_count(fitted: Fitted, rows: Labelled, footing: str, prior: Estimate) 
     some, count = fitted.rows, np.ones(len(fitted.rows)) / fitted.sample.chance
     positive, chance = fitted.sampled_chances
     hidden = hidden_probability(positive, chance, some.labelled) * (1 - some.labelled)
-    hidden = (hidden if some.audit is None else hidden * np.isnan(some.audit)) + 1e-300
+    hidden = (hidden if some.audit is None else hidden * np.isnan(some.audit)) + TINY
     scale = len(rows) * np.average(hidden, weights=count) / np.average(hidden, weights=some.weight)
     certain = np.average(rows.labelled + known, weights=rows.weight)
     return prior.plus(-certain).times(scale).clipped(0, n_open).plus(n_found)

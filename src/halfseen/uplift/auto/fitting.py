@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.folds import N_FOLDS, random_folds, sampled
 from halfseen._causal.trial import Trial
 from halfseen._data.design import Design
@@ -229,7 +229,7 @@ def _blended_outcomes(
 ) -> tuple[Array, Judge]:
     """The weights of the first candidates, which model the outcome, and the R-loss about those."""
     outcomes, own, errors = _own_outcomes(candidates, pair)
-    losses = squared_losses(own, pair.outcome, pair.weight * len(pair) / (errors.min() + 1e-300))
+    losses = squared_losses(own, pair.outcome, pair.weight * len(pair) / (errors.min() + TINY))
     prior = [_DENSE_OUTCOME_PRIOR if each.family == DENSE else 1.0 for each in candidates]
     weights = posterior_weights(losses, prior[: len(own)])
     return weights, Judge.of(pair, np.tensordot(weights, outcomes, 1), folds)

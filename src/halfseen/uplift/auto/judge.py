@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.folds import less_fold_means, sampled
 from halfseen._causal.score import Score
 from halfseen._causal.trial import Trial
@@ -55,7 +55,7 @@ class Judge:
 
     def variance(self, errors: Array, by: Array | float = 1.0) -> float:
         """That of weighted errors for a weight of 1, with the rows counted ``by`` this."""
-        plain = (by * errors**2).sum() / ((by * self.loss.weight).sum() + 1e-300)
+        plain = (by * errors**2).sum() / ((by * self.loss.weight).sum() + TINY)
         return float(plain * cluster_inflation(errors, self.pair.groups)) + 1e-12
 
     def precision(self, effects: Array) -> Array:
@@ -97,4 +97,4 @@ def _trust(pair: Trial, expected: Array, noise: Array) -> Array | float:
     else:
         powers = np.vander(mean, 3)
         variance = powers @ nnls(sampled(powers), sampled(noise) ** 2)[0]
-    return 1 / (variance / (variance.mean() + 1e-300) + _VARIANCE_FLOOR)
+    return 1 / (variance / (variance.mean() + TINY) + _VARIANCE_FLOOR)

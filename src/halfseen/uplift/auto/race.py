@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from halfseen._base.arrays import Array
+from halfseen._base.arrays import TINY, Array
 from halfseen._base.folds import N_FOLDS
 from halfseen._engines.trees.forest import grow_forest
 from halfseen.learners.boosted import BoostedLearner, Boosting
@@ -85,7 +85,7 @@ class Race:
         """These rows' values, less their mean and their line in the blend."""
         blend, weight = self.blend[rows], self.judge.loss.weight[rows]
         values, weighted = values - np.average(values, weights=weight), weight * blend
-        return values - float(weighted @ values / (weighted @ blend + 1e-300)) * blend
+        return values - float(weighted @ values / (weighted @ blend + TINY)) * blend
 
     def _covariance(self, effect: Array, rows: Array) -> tuple[float, float]:
         """The sum of these rows' effects times what the blend leaves, and its standard error."""
